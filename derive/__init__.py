@@ -1,0 +1,46 @@
+"""Formulas, exact values and LaTeX for the estimators of an exponential family.
+
+>>> import derive, families
+>>> derive.projected_bayes(families.normal(), "jeffreys").formula("standard")[1]
+variance*(N + 1)/(N - 2)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from derive.algebra.symbols import N as N
+    from derive.api.estimator import Estimator as Estimator
+    from derive.api.estimator import bias_corrected as bias_corrected
+    from derive.api.estimator import mdl as mdl
+    from derive.api.estimator import mle as mle
+    from derive.api.estimator import projected_bayes as projected_bayes
+    from derive.api.family import Family as Family
+    from derive.errors import DeriveError as DeriveError
+    from derive.errors import DoesNotExist as DoesNotExist
+    from derive.errors import InvalidInput as InvalidInput
+    from derive.errors import NoClosedForm as NoClosedForm
+    from derive.errors import PrecisionNotReached as PrecisionNotReached
+    from derive.priors import Prior as Prior
+
+# Loaded on first use, so that importing derive does not import sympy.
+_EXPORTS = {
+    "algebra.symbols": "N",
+    "api.estimator": "Estimator bias_corrected mdl mle projected_bayes",
+    "api.family": "Family",
+    "errors": "DeriveError DoesNotExist InvalidInput NoClosedForm PrecisionNotReached",
+    "priors": "Prior",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'derive' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"derive.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

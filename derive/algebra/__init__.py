@@ -1,0 +1,1 @@
+"""Bounded symbolic work that knows nothing of statistics."""

@@ -1,0 +1,106 @@
+"""Operations that visit each shared part of an expression once, where sympy's walk the whole tree."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from derive.algebra.symbols import IsolatedRoot, zeta_derivative
+
+_OPAQUE = (sp.Derivative, sp.Subs, IsolatedRoot)
+
+
+def parts(*expressions: sp.Basic) -> Iterator[sp.Basic]:
+    """Every distinct sub-expression, children first."""
+    seen: set[sp.Basic] = set()
+
+    def visit(node: sp.Basic) -> Iterator[sp.Basic]:
+        if node not in seen:
+            seen.add(node)
+            if not isinstance(node, IsolatedRoot):
+                for child in node.args:
+                    yield from visit(child)
+            yield node
+
+    for expression in expressions:
+        yield from visit(expression)
+
+
+def symbols_in(*expressions: sp.Basic) -> set[sp.Symbol]:
+    return {part for part in parts(*expressions) if part.is_Symbol}
+
+
+def tree_size(expression: sp.Basic) -> int:
+    """The number of leaves and function calls when written out in full."""
+    sizes: dict[sp.Basic, int] = {}
+    for part in parts(expression):
+        sizes[part] = sum(sizes.get(child, 0) for child in part.args) + (not (part.is_Add or part.is_Mul))
+    return sizes[expression]
+
+
+def substitute(expressions: Iterable[sp.Basic], values: Mapping[sp.Basic, sp.Basic]) -> list[sp.Expr]:
+    """Replace all at once."""
+    done = dict(values)
+
+    def visit(node: sp.Basic) -> sp.Basic:
+        if node not in done:
+            if isinstance(node, _OPAQUE):
+                done[node] = node.subs(values, simultaneous=True) if node.free_symbols & set(values) else node
+            else:
+                children = tuple(map(visit, node.args))
+                done[node] = node if children == node.args else node.func(*children)
+        return done[node]
+
+    return [visit(expression) for expression in expressions]
+
+
+def partial(call: sp.Expr, position: int) -> sp.Expr:
+    """The derivative of a function call in one argument, away from its kinks and jumps."""
+    if isinstance(call, sp.Abs):
+        return sp.sign(call.args[0])
+    if isinstance(call, sp.sign | sp.Heaviside):
+        return sp.S.Zero
+    if isinstance(call, sp.zeta) and position == 0:
+        return zeta_derivative(1, call.args[0], call.args[1] if len(call.args) > 1 else 1)
+    if isinstance(call, sp.besseli) and position == 1:  # this recurrence has no pole at zero
+        order, z = call.args
+        return (sp.besseli(order - 1, z) + sp.besseli(order + 1, z)) / 2
+    return call.fdiff(position + 1)
+
+
+class Differentiator:
+    """Differentiates without simplifying, and remembers every derivative."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[sp.Expr, sp.Symbol], sp.Expr] = {}
+
+    def __call__(self, expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
+        if not expression.args:
+            return sp.S.One if expression == symbol else sp.S.Zero
+        key = expression, symbol
+        if key not in self._known:
+            self._known[key] = self._derive(expression, symbol)
+        return self._known[key]
+
+    def _derive(self, node: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
+        if isinstance(node, sp.Piecewise):
+            return sp.Piecewise(*[(self(value, symbol), condition) for value, condition in node.args])
+        if isinstance(node, IsolatedRoot):
+            return sp.S.Zero
+        if isinstance(node, (AppliedUndef, sp.hyper, *_OPAQUE)):
+            return node.diff(symbol)
+        terms = []
+        for position, child in enumerate(node.args):
+            inner = self(child, symbol)
+            if inner == 0:
+                continue
+            if node.is_Add:
+                terms.append(inner)
+            elif node.is_Mul:
+                terms.append(sp.Mul(inner, *node.args[:position], *node.args[position + 1 :]))
+            elif node.is_Pow:
+                base, power = node.args
+                terms.append(inner * (node * sp.log(base) if position else power * base ** (power - 1)))
+            else:
+                terms.append(inner * partial(node, position))
+        return sp.Add(*terms)

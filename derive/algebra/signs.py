@@ -1,0 +1,108 @@
+"""Proofs that a rational function keeps one sign, which license splitting its roots and logarithms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import sympy as sp
+
+from derive.algebra.ratios import Polynomial, Ratio, coefficients, occurring
+
+if TYPE_CHECKING:
+    from derive.algebra.field import Field
+
+Oracle = Callable[[sp.Expr], int]
+_MAX_TERMS = 400
+
+
+class Signs:
+    """A sign of 1 means proved to be positive or zero, -1 the opposite, and 0 not proved."""
+
+    def __init__(self, field: Field, oracle: Oracle | None) -> None:
+        self.field, self.oracle = field, oracle
+        self.assumed: dict[str, int] = {}
+        self.ranges: dict[int, tuple[sp.Expr, sp.Expr]] = {}
+        self.proved: dict[str, int] = {}
+
+    def assume_positive(self, value: Ratio) -> None:
+        constant, factors = value.factors()
+        odd = [(factor, self.of_factor(factor)) for factor, power in factors if power % 2]
+        unknown = [factor for factor, sign in odd if not sign]
+        if len(unknown) != 1:
+            return
+        factor, sign = unknown[0], int(sp.sign(constant) * sp.prod(sign for _, sign in odd if sign))
+        self.assumed[str(factor)] = sign
+        self.proved.clear()
+        if factor.total_degree() == 1 and len(indices := occurring(factor)) == 1:
+            offset, slope = (int(c.leading_coefficient()) for c in coefficients(factor, indices[0]))
+            (low, high), edge = self._range(indices[0]), sp.Rational(-offset, slope)
+            self.ranges[indices[0]] = (max(low, edge), high) if sign > 0 else (low, min(high, edge))
+
+    def of(self, value: Ratio) -> int:
+        constant, factors = value.factors()
+        return int(sp.sign(constant) * sp.prod(self.of_factor(factor) for factor, power in factors if power % 2))
+
+    def of_factor(self, factor: Polynomial) -> int:
+        key = str(factor)
+        if key not in self.proved:
+            self.proved[key] = 0  # a proof may not rest on itself
+            sign = self.assumed.get(key, 0)
+            if not sign and len(factor) <= _MAX_TERMS:
+                sign = self._by_coefficients(factor)
+                if not sign and self.oracle:
+                    sign = self.oracle(self.field.expanded(factor))
+            self.proved[key] = sign
+        return self.proved[key]
+
+    def _by_coefficients(self, factor: Polynomial) -> int:
+        """Map each generator's range onto (0, ∞); then like signs of all coefficients are a proof."""
+        ranges = {index: self._range(index) for index in occurring(factor)}
+        ring = self.field
+        factor = ring.lift(factor)
+        for index, (low, high) in ranges.items():
+            x, powers = ring.context.gen(index), coefficients(factor, index)
+            if low.is_finite and high.is_finite:
+                top, bottom = low.p * high.q + high.p * low.q * x, low.q * high.q * (1 + x)
+            elif low.is_finite or high.is_finite:
+                edge, step = (low, x) if low.is_finite else (high, -x)
+                top, bottom = edge.p + step, x**0 * edge.q
+            elif any(not c.is_zero() for c in powers[1::2]):
+                return 0
+            else:
+                continue
+            factor = sum(c * top**k * bottom ** (len(powers) - 1 - k) for k, c in enumerate(powers))
+            if len(factor) > 50 * _MAX_TERMS:
+                return 0
+        signs = {1 if c > 0 else -1 for c in factor.coeffs()}
+        return signs.pop() if len(signs) == 1 else 0
+
+    def _range(self, index: int) -> tuple[sp.Expr, sp.Expr]:
+        if index in self.ranges:
+            return self.ranges[index]
+        generator, zero, one = self.field.generators[index], sp.S.Zero, sp.S.One
+        if isinstance(generator, sp.exp):
+            return {1: (one, sp.oo), -1: (zero, one), 0: (zero, sp.oo)}[self.field.sign(generator.exp)]
+        if isinstance(generator, sp.cosh):
+            return one, sp.oo
+        if isinstance(generator, sp.sin | sp.cos | sp.erf):
+            return -one, one
+        return {1: (zero, sp.oo), -1: (-sp.oo, zero), 0: (-sp.oo, sp.oo)}[self._of_generator(generator)]
+
+    def _of_generator(self, call: sp.Expr) -> int:
+        sign = self.field.sign
+        if call.is_Pow or isinstance(call, sp.Abs | sp.erfc):
+            return 1
+        if isinstance(call, sp.log):
+            return sign(call.args[0] - 1)
+        if isinstance(call, sp.sinh | sp.atan | sp.asinh):
+            return sign(call.args[0])
+        if isinstance(call, sp.gamma) and sign(call.args[0]) > 0:
+            return 1
+        if isinstance(call, sp.polygamma) and call.args[0].is_positive and sign(call.args[1]) > 0:
+            return 1 if call.args[0].is_odd else -1
+        if isinstance(call, sp.besseli | sp.besselk) and sign(call.order + 1) > 0:
+            return int(call.order == 0 or sign(call.argument) > 0)
+        if isinstance(call, sp.zeta) and sign(call.args[0] - 1) > 0:
+            return 1
+        return 1 if call.is_positive else -1 if call.is_negative else 0

@@ -1,0 +1,1 @@
+"""The public classes, which delegate to the stages."""

@@ -1,0 +1,30 @@
+"""What every public call does on its way in and out."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+from derive.algebra.ratios import TooLarge
+from derive.errors import NoClosedForm, PrecisionNotReached
+from derive.numerics.failures import Unresolved
+from derive.precision import working_bits
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def public(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Run one thread at a time, whatever the caller's precision, and raise only derive's own errors."""
+
+    @wraps(function)
+    def guarded(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        try:
+            with working_bits(64):
+                return function(*arguments, **keywords)
+        except Unresolved as error:
+            reachable = "" if error.digits is None else f"; about {error.digits} digits are reachable"
+            raise PrecisionNotReached(f"{error}{reachable}", error.digits) from None
+        except TooLarge:
+            raise NoClosedForm("the exact expression is too large to work out") from None
+
+    return guarded

@@ -1,0 +1,193 @@
+"""The four estimators' shared methods."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import sympy as sp
+
+from derive import limits
+from derive.api.boundary import public
+from derive.api.family import Family
+from derive.api.results import Assumptions, Estimate, Formula, Posterior, Series
+from derive.declaration.region import as_inequality
+from derive.declaration.text import parse, whole_number
+from derive.errors import DeriveError, InvalidInput, suggestion
+from derive.formulas.exact import closed_form, estimating_equations
+from derive.formulas.series import expand
+from derive.geometry.frame import Frame
+from derive.geometry.geometry import COORDINATE_NAMES
+from derive.priors import weigh
+from derive.rules import BiasCorrected, MaximumLikelihood, ProjectedBayes, Rule, ShortestDescription
+from derive.values.assumptions import check_assumptions
+from derive.values.audit import audit
+from derive.values.digits import read_digits
+from derive.values.mixture import Mixture
+from derive.values.sample import read_sample
+from derive.values.solver import METHODS, Solver
+
+
+class Estimator:
+    """Made by `mle`, `bias_corrected`, `mdl` or `projected_bayes`."""
+
+    def __init__(self, family: Family, rule: Rule) -> None:
+        self.family, self.rule = family, rule
+
+    def __repr__(self) -> str:
+        return f"<{self.title} for {self.family.name}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"family": self.family, "rule": self.rule}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self.family.__dict__["geometry"] = self.rule.geometry
+
+    @property
+    def title(self) -> str:
+        return ", ".join(filter(None, [self.rule.title, self.rule.detail]))
+
+    @cached_property
+    def _solver(self) -> Solver:
+        return Solver(self.rule)
+
+    @public
+    def evaluate(self, n: Any, mean: Any, digits: int | None = None, method: str = "auto") -> Estimate:
+        """The estimate from n observations whose statistic has this mean. Each digit is right, or it raises.
+
+        >>> import families, mpmath
+        >>> estimate = projected_bayes(families.bernoulli(), "exp(-t**2/2)").evaluate(n=10, mean="3/10", digits=25)
+        >>> mpmath.nstr(estimate.standard["p"], 25)
+        '0.361233147641579175872958'
+        """
+        if method not in METHODS:
+            raise InvalidInput(f"method must be one of {', '.join(METHODS)}{suggestion(str(method), METHODS)}")
+        return Estimate(*self._solver.solve(read_sample(self.family.means, n, mean), read_digits(digits), method))
+
+    @public
+    def formula(self, coords: Any = "standard", written_in: Any = None) -> Formula:
+        """The exact estimate for finite N, in the MLE's values of `written_in` (by default `coords`).
+
+        >>> import families
+        >>> formula = mdl(families.normal(), "uniform-eta").formula()
+        >>> formula[1], formula.condition
+        (N*variance/(N - 3), N > 3)
+        """
+        geometry, present = self.rule.geometry, self.family.present
+        target = geometry.coordinates(coords)
+        frame = geometry.best_frame(target, "standard") if written_in is None else geometry.frame(written_in)
+        form = closed_form(self.rule, target, frame, self._solver.forms)
+        if self._solver.needs_audit:
+            audit(form, self.family.means, lambda sample: self._solver.solve(sample, None, "auto")[0])
+        condition = sp.And(*map(as_inequality, form.margins))
+        return Formula(*map(present, (form.values, condition, frame.symbols, target.symbols)))
+
+    @public
+    def equation(self, coords: Any = None) -> tuple[sp.Eq, ...]:
+        """For MDL, the equations that the estimate solves, in the estimate's own values and the mean of the statistic."""
+        if not isinstance(self.rule, ShortestDescription):
+            raise InvalidInput("only the MDL estimator has an estimating equation")
+        sides = self.family.present(estimating_equations(self.rule, self._frame(coords)))
+        names = ["xbar"] if len(sides) == 1 else [f"xbar_{i + 1}" for i in range(len(sides))]
+        return tuple(sp.Eq(sp.Symbol(name), side, evaluate=False) for name, side in zip(names, sides, strict=True))
+
+    def expansion(self, order: int = 1, coords: Any = "eta", written_in: Any = None) -> Series:
+        """The estimate as a formal series in 1/N about the MLE.
+
+        >>> import families
+        >>> projected_bayes(families.bernoulli(), "jeffreys").expansion(order=2).terms
+        ((p,), (1/2 - p,), (p - 1/2,))
+        """
+        return self._series("estimate", coords, order, written_in)
+
+    def bias(self, of: Any = "standard", order: int = 1, written_in: Any = None) -> Series:
+        """The bias of a function of the estimate, or of each of some coordinates, as a series at the true parameter."""
+        return self._series("bias", of, order, written_in)
+
+    def mse(self, of: Any = "standard", order: int = 1, written_in: Any = None) -> Series:
+        """The mean squared error, likewise."""
+        return self._series("mse", of, order, written_in)
+
+    def _frame(self, coords: Any) -> Frame:
+        geometry = self.rule.geometry
+        return geometry.best_frame("standard") if coords is None else geometry.frame(coords)
+
+    @public
+    def _series(self, quantity: str, of: Any, order: int, written_in: Any) -> Series:
+        geometry, present, frame = self.rule.geometry, self.family.present, self._frame(written_in)
+        order = whole_number(order, "order", 0, limits.ORDER)
+        if quantity == "estimate" or isinstance(of, Mapping) or (isinstance(of, str) and of in COORDINATE_NAMES):
+            coordinates = geometry.coordinates(of)
+            names, functions = coordinates.symbols, coordinates.values
+        else:
+            functions = (parse(of, geometry.scope, "of"),)
+            names = (parse(of, {name: sp.Symbol(name, real=True) for name in geometry.scope}, "of"),)
+        terms = expand(self.rule, frame, quantity, functions, order)
+        return Series(present(terms), present(frame.symbols), names, quantity, self._warnings)
+
+    def _warnings(self) -> list[str]:
+        try:
+            failing = [check for check in self.assumptions() if not check.holds]
+        except DeriveError as error:
+            return [f"The paper's assumptions were not checked: {error}."]
+        return [f"This series is formal: {check.name} {check.verdict}." for check in failing]
+
+    @public
+    def assumptions(self) -> Assumptions:
+        """Which of the paper's assumptions hold, and from which N.
+
+        >>> import families
+        >>> projected_bayes(families.normal(), "jeffreys").assumptions().condition
+        N > 2
+        """
+        return self._assumptions
+
+    @cached_property
+    def _assumptions(self) -> Assumptions:
+        return Assumptions(check_assumptions(self.rule, self.family.means))
+
+    @public
+    def posterior(self, n: Any, mean: Any, digits: int | None = None) -> Posterior:
+        """The posterior under this estimator's prior."""
+        if not isinstance(self.rule, ProjectedBayes | ShortestDescription):
+            raise InvalidInput(f"the {self.rule.title} estimator has no prior, and so no posterior")
+        return Posterior(Mixture(self.rule.prior, read_sample(self.family.means, n, mean), read_digits(digits)))
+
+
+def _checked(family: Family) -> Family:
+    if not isinstance(family, Family):
+        hint = f"; call it, as in {family.__name__}()" if callable(family) and hasattr(family, "__name__") else ""
+        raise InvalidInput(f"an estimator needs a Family, not {type(family).__name__}{hint}")
+    return family
+
+
+@public
+def mle(family: Family) -> Estimator:
+    """The maximum-likelihood estimator: η = x̄."""
+    return Estimator(family, MaximumLikelihood(_checked(family).geometry))
+
+
+@public
+def bias_corrected(family: Family, unbiased_in: Any = "theta") -> Estimator:
+    """The MLE with its 1/N bias removed in some coordinates, by equation (13)."""
+    geometry = _checked(family).geometry
+    return Estimator(family, BiasCorrected(geometry, geometry.coordinates(unbiased_in)))
+
+
+@public
+def mdl(family: Family, prior: Any = "uniform-eta", local: bool = False) -> Estimator:
+    """The MDL estimator of Section V, which is Wallace and Freeman's MML87: it maximises p(x^N | θ) w/√det g.
+
+    With `local`, the stationary point next to the MLE; under "uniform-eta" that is Firth's estimator.
+    """
+    geometry = _checked(family).geometry
+    return Estimator(family, ShortestDescription(geometry, weigh(geometry, prior), bool(local)))
+
+
+@public
+def projected_bayes(family: Family, prior: Any = "jeffreys") -> Estimator:
+    """The member closest to the Bayes mixture: its η is the posterior mean of η (Proposition 1)."""
+    geometry = _checked(family).geometry
+    return Estimator(family, ProjectedBayes(geometry, weigh(geometry, prior)))

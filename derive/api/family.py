@@ -1,0 +1,259 @@
+"""The public face of a family."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import sympy as sp
+
+from derive import limits
+from derive.algebra.dag import substitute
+from derive.algebra.matrices import eliminate
+from derive.algebra.symbols import real
+from derive.api.boundary import public
+from derive.declaration import combine
+from derive.declaration.model import Model, declare, restrict
+from derive.declaration.region import as_inequality
+from derive.declaration.text import parse, whole_number
+from derive.errors import InvalidInput
+from derive.geometry.geometry import Geometry
+from derive.geometry.means import Means
+from derive.output.document import Displayed, Document, Equations, Paragraph
+from derive.priors import weigh
+from derive.values.normaliser import prior_mass
+
+
+class Family(Displayed):
+    """An exponential family p(x | θ) = carrier(x)·exp(θ·statistic(x) − ψ(θ)), declared by ψ.
+
+    Every mathematical argument is text or a sympy object; docs/families.md describes each keyword.
+
+    >>> normal = Family("-a**2/(4*b) + log(-pi/b)/2", theta="a b")
+    >>> normal.domain, normal.jeffreys
+    (b < 0, 1/(2*(-b)**(3/2)))
+    """
+
+    @public
+    def __init__(
+        self,
+        psi: Any,
+        theta: Any,
+        domain: Any = None,
+        *,
+        natural_domain: Any = None,
+        standard: Mapping[Any, Any] | None = None,
+        constants: Any = None,
+        x: Any = None,
+        statistic: Any = None,
+        carrier: Any = None,
+        support: Any = None,
+        name: str | None = None,
+    ) -> None:
+        self.model = declare(
+            psi, theta, domain, natural_domain, standard, constants, x, statistic, carrier, support, name
+        )
+        given = [theta, constants, standard, x, constants.values() if isinstance(constants, Mapping) else None]
+        own = {s.name: s for group in given for s in _flatten(group) if isinstance(s, sp.Symbol)}
+        internal = [*self.model.theta, *self.model.standard.symbols, *self.model.natural.constants]
+        self._own = {symbol: own[symbol.name] for symbol in internal if own.get(symbol.name, symbol) != symbol}
+
+    def _derived(self, model: Model) -> Family:
+        family = Family.__new__(Family)
+        family.model, family._own = model, self._own
+        return family
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"model": self.model, "_own": self._own}
+
+    @cached_property
+    @public
+    def geometry(self) -> Geometry:
+        return Geometry(self.model)
+
+    @cached_property
+    @public
+    def means(self) -> Means:
+        return Means(self.geometry)
+
+    def present(self, value: Any) -> Any:
+        """A result in the user's own symbols, if the family was declared with any."""
+        return _mapped(lambda entry: substitute([entry], self._own)[0], value) if self._own else value
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    @property
+    def dimension(self) -> int:
+        return len(self.model.theta)
+
+    @property
+    def theta(self) -> tuple[sp.Symbol, ...]:
+        return self.present(self.model.theta)
+
+    @property
+    def psi(self) -> sp.Expr:
+        return self.present(self.model.psi)
+
+    @property
+    def domain(self) -> sp.Basic:
+        """Θ, as a condition on θ."""
+        return self.present(sp.And(*map(as_inequality, self.model.domain.positive)))
+
+    @property
+    def natural_domain(self) -> sp.Basic:
+        return self.present(sp.And(*map(as_inequality, self.model.natural.positive)))
+
+    @property
+    def standard(self) -> dict[str, sp.Expr]:
+        """The textbook parameters, in θ."""
+        return {name: self.present(value) for name, value in self.model.standard.scope.items()}
+
+    @property
+    def eta(self) -> tuple[sp.Expr, ...]:
+        return self.present(self.geometry.eta)
+
+    @property
+    @public
+    def g(self) -> sp.Matrix:
+        return sp.Matrix(self.present(self.geometry.metric))
+
+    @property
+    @public
+    def g_inv(self) -> sp.Matrix:
+        return sp.Matrix(self.present(self.geometry.inverse_metric))
+
+    @property
+    @public
+    def det_g(self) -> sp.Expr:
+        return self.present(self.geometry.determinant)
+
+    @property
+    def T(self) -> sp.Array:
+        return self.cumulants(3)
+
+    @public
+    def cumulants(self, order: int) -> sp.Array:
+        """The derivatives of ψ of this order."""
+        order = whole_number(order, "order", 1, 2 * limits.ORDER)
+        if self.dimension**order > limits.TENSOR_ENTRIES:
+            raise InvalidInput(f"this tensor has more than the limit of {limits.TENSOR_ENTRIES} entries")
+        return self.present(self.geometry.tensor(order, self.geometry.native))
+
+    @property
+    @public
+    def jeffreys(self) -> sp.Expr:
+        """√det g: Jeffreys' prior with respect to dθ, not normalised."""
+        return self.present(self.geometry.jeffreys)
+
+    @public
+    def jeffreys_normaliser(self, digits: int | None = None) -> Any:
+        """∫ √det g dθ over Θ: an expression where there is a closed form and no digits are asked for, else a number."""
+        return self.present(prior_mass(weigh(self.geometry, "jeffreys"), self.means, digits))
+
+    @property
+    @public
+    def dual_potential(self) -> sp.Expr:
+        """φ = θ·η − ψ, in θ."""
+        return self.present(self.geometry.field.tidy(self.geometry.dual_potential))
+
+    @public
+    def symbols(self, coords: Any = "standard") -> tuple[sp.Symbol, ...]:
+        """The symbols in which results in these coordinates are written."""
+        return self.present(self.geometry.coordinates(coords).symbols)
+
+    @public
+    def express(self, quantity: Any, coords: Any = "standard") -> Any:
+        """The same expression, sequence, matrix or array, written in other coordinates.
+
+        It is not transformed as a tensor or a density; `fisher` and `prior_density` do that.
+
+        >>> import families
+        >>> families.normal().express(families.normal().det_g, "standard")
+        2*variance**3
+        """
+        frame, scope = self.geometry.frame(coords), self.geometry.scope
+        return self.present(_mapped(lambda entry: frame.express(parse(entry, scope, "the quantity")), quantity))
+
+    @public
+    def fisher(self, coords: Any = "standard") -> sp.Matrix:
+        """The Fisher information with respect to these coordinates."""
+        frame, size = self.geometry.frame(coords), range(self.dimension)
+        theta, eta = frame.jacobian(list(map(frame.field, frame.theta))), frame.jacobian(frame.eta)
+        entries = [[sum((theta[i][a] * eta[i][b] for i in size), frame.field.number(0)) for b in size] for a in size]
+        return sp.Matrix(self.present(sp.Matrix([[frame.field.expression(entry) for entry in row] for row in entries])))
+
+    @public
+    def prior_density(self, prior: Any = "jeffreys", coords: Any = "standard") -> sp.Expr:
+        """A prior's density with respect to these coordinates, Jacobian included."""
+        frame = self.geometry.frame(coords)
+        volume = eliminate(frame.jacobian(list(map(frame.field, frame.theta))), invert=False)[0]
+        volume *= self.geometry.orientation(frame.coordinates)
+        return self.present(frame.field.expression(frame.lift(weigh(self.geometry, prior).density) * volume))
+
+    @public
+    def kl(self, coords: Any = "standard") -> sp.Expr:
+        """D(p‖q), where p has the symbols of these coordinates and q has the same names followed by _q.
+
+        >>> import families
+        >>> families.poisson().kl()
+        rate*log(rate/rate_q) - rate + rate_q
+        """
+        second = {symbol: real(f"{symbol.name}_q") for symbol in self.geometry.coordinates(coords).symbols}
+        return self.present(self.geometry.divergence(self.geometry.frame(coords), second))
+
+    @property
+    def density(self) -> sp.Expr:
+        """p(x | θ), for a family declared with its statistic and carrier."""
+        observation = self.model.observation
+        if observation is None or observation.carrier is None:
+            raise InvalidInput("the density needs the family's statistic and carrier")
+        exponent = sp.Add(*[t * s for t, s in zip(self.model.theta, observation.statistic, strict=True)])
+        return self.present(observation.carrier * sp.exp(exponent - self.model.psi))
+
+    @public
+    def restrict(self, conditions: Any) -> Family:
+        """Narrow Θ by inequalities in θ or the standard parameters. The natural domain stays."""
+        return self._derived(restrict(self.model, conditions))
+
+    @public
+    def transform(
+        self, of: Any = None, *, x: Any = None, support: Any = None, standard: Any = None, name: str | None = None
+    ) -> Family:
+        """The family of x such that of(x) follows this one; ψ stays. Without `of`, only the names change.
+
+        >>> import families
+        >>> families.normal().transform("log(x)", support="x > 0").model.observation.carrier
+        1/x
+        """
+        return self._derived(combine.transform(self.model, of, x, support, standard, name))
+
+    @public
+    def __mul__(self, other: Family) -> Family:
+        """The joint family of two independent observations."""
+        if not isinstance(other, Family):
+            return NotImplemented
+        return self._derived(combine.multiply(self.model, other.model))
+
+    def document(self) -> Document:
+        standard = [
+            (s, v) for s, v in zip(self.model.standard.symbols, self.model.standard.values, strict=True) if s != v
+        ]
+        return [
+            Paragraph(f"{self.name}, on {self.model.domain}"),
+            Equations([(("ψ", r"\psi"), self.model.psi), *standard]),
+        ]
+
+
+def _flatten(group: Any) -> list[Any]:
+    return list(group) if isinstance(group, Iterable | sp.MatrixBase) and not isinstance(group, str) else [group]
+
+
+def _mapped(function: Any, value: Any) -> Any:
+    if isinstance(value, sp.MatrixBase | sp.NDimArray):
+        return value.applyfunc(function)
+    if isinstance(value, list | tuple):
+        return tuple(_mapped(function, entry) for entry in value)
+    return value if hasattr(value, "_mpf_") and not isinstance(value, sp.Basic) else function(value)

@@ -1,0 +1,185 @@
+"""What estimators return."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import mpmath
+import sympy as sp
+
+from derive.algebra.symbols import N
+from derive.api.boundary import public
+from derive.declaration.text import parse, parse_numbers
+from derive.errors import DeriveError
+from derive.output.document import Displayed, Document, Equations, Marked, Paragraph, Table, number
+from derive.values.assumptions import Assumption
+from derive.values.digits import certify, rounded
+from derive.values.mixture import Mixture
+from derive.values.solution import Solution
+
+
+@dataclass(frozen=True, repr=False)
+class Formula(Sequence, Displayed):
+    """An estimator for finite N: one expression for each of `coords`, in N and the MLE's values of `symbols`."""
+
+    expressions: tuple[sp.Expr, ...]
+    condition: sp.Basic
+    symbols: tuple[sp.Symbol, ...]
+    coords: tuple[sp.Symbol, ...]
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.expressions[index]
+
+    def __len__(self) -> int:
+        return len(self.expressions)
+
+    def document(self) -> Document:
+        rows = [(Marked(name), value) for name, value in zip(self.coords, self.expressions, strict=True)]
+        return [Equations(rows, hats=self.symbols, condition=self.condition)]
+
+
+@dataclass(frozen=True, repr=False)
+class Series(Displayed):
+    """terms[k][i] is the coefficient of N^-k for the i-th of `coords`, written in `symbols`.
+
+    For an estimate those are the MLE's values; for a bias or a mean squared error, the true ones.
+    """
+
+    terms: tuple[tuple[sp.Expr, ...], ...]
+    symbols: tuple[sp.Symbol, ...]
+    coords: tuple[sp.Expr, ...]
+    quantity: str
+    warnings: Callable[[], list[str]] = field(compare=False)
+
+    @property
+    def order(self) -> int:
+        return len(self.terms) - 1
+
+    @property
+    def expressions(self) -> tuple[sp.Expr, ...]:
+        """The truncated sums."""
+        return tuple(
+            sp.Add(*[term / N**k for k, term in enumerate(column)]) for column in zip(*self.terms, strict=True)
+        )
+
+    def document(self) -> Document:
+        rows = [(Marked(name, self.quantity), column) for name, *column in zip(self.coords, *self.terms, strict=True)]
+        hats = self.symbols if self.quantity == "estimate" else ()
+        return [Equations(rows, hats=hats), *map(Paragraph, self.warnings())]
+
+
+class Estimate(Displayed):
+    """Numbers with `digits` right digits each. θ and the standard parameters are worked out when first read."""
+
+    def __init__(self, solution: Solution, digits: int) -> None:
+        self._solution, self.digits, self.method = solution, digits, solution.method
+        self.n, self.mean = solution.sample.n, solution.sample.mean
+        geometry = solution.geometry
+        self._functions = {"eta": geometry.eta, "theta": geometry.theta, "standard": geometry.model.standard.values}
+        self._names = {
+            "eta": geometry.eta_coordinates.symbols,
+            "theta": geometry.theta,
+            "standard": geometry.model.standard.symbols,
+        }
+        self._known: dict[str, Any] = {}
+        self.eta = self._certified("eta")
+
+    @public
+    def _certified(self, key: str) -> tuple[mpmath.mpf, ...]:
+        if key not in self._known:
+            solution, functions = self._solution, self._functions.get(key, self._functions["standard"])
+            if key == "errors":
+                self._known[key] = tuple(rounded(error, 6) for error in solution.errors(functions))
+            else:
+                compute = solution.eta if key == "eta" else lambda digits: solution.values(functions, digits)
+                self._known[key] = certify(compute, self.digits, lambda: solution.errors(functions), solution.cheap)
+        if isinstance(self._known[key], DeriveError):
+            raise self._known[key]
+        return self._known[key]
+
+    @property
+    def theta(self) -> tuple[mpmath.mpf, ...]:
+        return self._certified("theta")
+
+    @property
+    def standard(self) -> dict[str, mpmath.mpf]:
+        return dict(zip(map(str, self._names["standard"]), self._certified("standard"), strict=True))
+
+    @property
+    def standard_errors(self) -> dict[str, mpmath.mpf]:
+        """Of the standard parameters, from the Fisher information at the estimate; NaN on the boundary."""
+        return dict(zip(map(str, self._names["standard"]), self._certified("errors"), strict=True))
+
+    def outcome(self, key: str) -> dict[str, mpmath.mpf] | DeriveError:
+        """The values of "eta", "theta" or "standard" by name, or the reason why there are none."""
+        try:
+            return dict(zip(map(str, self._names.get(key, self._names["standard"])), self._certified(key), strict=True))
+        except DeriveError as error:
+            self._known[key] = error
+            return error
+
+    def __getstate__(self) -> dict[str, Any]:
+        for key in ("theta", "standard", "errors"):
+            self.outcome(key)
+        return {**self.__dict__, "_solution": None}
+
+    def document(self) -> Document:
+        values: dict[str, mpmath.mpf] = {}
+        notes = [f"{self.digits} digits, by {self.method}"]
+        for outcome in map(self.outcome, ("standard", "theta", "eta")):
+            if isinstance(outcome, DeriveError):
+                notes.append(str(outcome))
+            else:
+                values |= outcome
+        rows = [[sp.Symbol(name), number(value, self.digits)] for name, value in values.items()]
+        return [Table(None, rows), *map(Paragraph, dict.fromkeys(notes))]
+
+
+class Posterior:
+    """The posterior for given data. Every number has `digits` right digits."""
+
+    def __init__(self, mixture: Mixture) -> None:
+        self._mixture, self.digits = mixture, mixture.digits
+
+    @public
+    def expectation(self, of: Any) -> mpmath.mpf:
+        """The posterior mean of an expression in θ, η or the standard parameters."""
+        return self._mixture.expectation(parse(of, self._mixture.weight.geometry.scope, "of"), str(of))
+
+    @public
+    def predictive(self, x: Any) -> mpmath.mpf:
+        """The Bayes predictive density f_w of Section III at a new observation, carrier included."""
+        return self._mixture.predictive(parse_numbers(x, "x"))
+
+    @public
+    def log_evidence(self, normalise: bool = True) -> mpmath.mpf:
+        """ln ∫ exp(N (θ·x̄ − ψ)) w dθ with w scaled to integrate to 1. Add Σ ln carrier(x_t) for the data's density."""
+        return self._mixture.log_evidence(normalise)
+
+
+@dataclass(frozen=True, repr=False)
+class Assumptions(Displayed):
+    """Steepness and the paper's assumptions that an estimator rests on. Look one up by "steep" or its number."""
+
+    checks: tuple[Assumption, ...]
+
+    def __iter__(self) -> Iterator[Assumption]:
+        return iter(self.checks)
+
+    def __getitem__(self, key: int | str) -> Assumption:
+        return {check.name: check for check in self.checks}[f"Assumption {key}" if isinstance(key, int) else key]
+
+    @property
+    def holds(self) -> bool:
+        return all(check.holds for check in self.checks)
+
+    @cached_property
+    def condition(self) -> sp.Basic:
+        """The N for which all hold, leaving aside any whose threshold depends on the mean."""
+        return max(self.checks, key=lambda check: (not check.holds, check.threshold or 0)).condition
+
+    def document(self) -> Document:
+        return [Table(None, [[check.name, check.verdict, f"({check.method})"] for check in self.checks])]

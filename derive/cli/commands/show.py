@@ -1,0 +1,32 @@
+"""Show a family's geometry, Jeffreys' prior, and which of the paper's assumptions hold."""
+
+from argparse import ArgumentParser, Namespace
+
+from derive.cli import options
+
+EXAMPLE = "derive show --psi 'log(1 + exp(t))' --theta t --coords eta"
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_family(parser)
+    options.add_prior(parser)
+    options.add_coords(parser)
+    options.add_format(parser)
+
+
+def run(arguments: Namespace) -> options.Result:
+    import derive
+    from derive.api.summaries import AssumptionSummary, GeometrySummary
+    from derive.cli import reading, writing
+
+    family = reading.family(arguments)
+    geometry = GeometrySummary(family, reading.coordinates(arguments.coords))
+    bayes, mdl = (
+        derive.projected_bayes(family, reading.prior(arguments, "jeffreys")),
+        derive.mdl(family, reading.prior(arguments, "uniform-eta")),
+    )
+    assumptions = AssumptionSummary([bayes, mdl])
+    return options.Result(
+        lambda: writing.rendered([*geometry.document(), *assumptions.document()], arguments.format),
+        lambda: geometry.data() | {"assumptions": assumptions.data()},
+    )

@@ -1,0 +1,67 @@
+"""The `derive` command. It imports the engine only once a command needs it."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any, NoReturn
+
+from derive.cli import options
+from derive.errors import DeriveError, InvalidInput, suggestion
+
+# Each is a module of derive.cli.commands, with a docstring, EXAMPLE, configure(parser) and run(arguments).
+COMMANDS = ["list", "show", "formula", "exact", "report", "verify"]
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InvalidInput(f"{message}; see {self.prog} --help")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="derive",
+        description="Formulas, exact values and LaTeX for the estimators of an exponential family.",
+        epilog="example: derive formula normal",
+    )
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name in COMMANDS:
+        module = import_module(f"derive.cli.commands.{name}")
+        summary = (module.__doc__ or "").strip()
+        command = commands.add_parser(
+            name, help=summary, description=summary, epilog=f"example: {module.EXAMPLE}", allow_abbrev=False
+        )
+        module.configure(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if words is None else words)
+    try:
+        parser = _parser()
+        if words and not words[0].startswith("-") and words[0] not in COMMANDS:
+            raise InvalidInput(f"unknown command {words[0]!r}{suggestion(words[0], COMMANDS) or '; see derive --help'}")
+        arguments = parser.parse_args(options.attach_values(words))
+        if arguments.command is None:
+            parser.print_help()
+            return 0
+        return _emit(arguments.run(arguments), getattr(arguments, "json", False))
+    except DeriveError as error:
+        print(f"derive: {' '.join(str(error).split())}", file=sys.stderr)
+        return 2 if isinstance(error, InvalidInput) else 1
+    except KeyboardInterrupt:
+        print("derive: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+
+
+def _emit(result: options.Result, as_json: bool) -> int:
+    text: Any = json.dumps(result.data(), indent=2) if as_json else result.text()
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    return result.status

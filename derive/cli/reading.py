@@ -1,0 +1,108 @@
+"""From command-line arguments to families, priors and estimators."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import tomllib
+from argparse import Namespace
+from collections.abc import Callable
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+import derive
+from derive.cli.options import ESTIMATORS, FAMILY_KEYS
+from derive.errors import InvalidInput, suggestion
+
+
+def catalogue() -> dict[str, Callable[..., derive.Family]]:
+    """Every installed package that registers a module under the entry-point group derive.catalogues."""
+    modules = [point.load() for point in entry_points(group="derive.catalogues")]
+    return {name: getattr(module, name) for module in modules for name in module.__all__}
+
+
+def pairs(text: str, what: str) -> dict[str, str]:
+    """'a=f(x, y), b=g' as a mapping."""
+    found = [entry.partition("=") for entry in re.split(r"[,;]\s*(?=\w+\s*=(?!=))", text)]
+    if not all(sign and name.strip() for name, sign, _ in found):
+        raise InvalidInput(f"{what} must look like 'name=expression, name=expression', not {text!r}")
+    return {name.strip(): value for name, _, value in found}
+
+
+def coordinates(text: str | None, default: Any = None) -> Any:
+    return default if text is None else pairs(text, "coordinates") if "=" in text else text
+
+
+def family(arguments: Namespace) -> derive.Family:
+    given = {key: value for key in FAMILY_KEYS if (value := getattr(arguments, key)) is not None}
+    for key in ("standard", "constants"):
+        if key in given and (key == "standard" or "=" in given[key]):
+            given[key] = pairs(given[key], f"--{key}")
+    source = arguments.family
+    if source is None or source.lower().endswith(".toml"):
+        declared = _declared((_read_toml(Path(source)) if source else {}) | given)
+    elif given.keys() - {"domain"}:
+        key = sorted(given.keys() - {"domain"})[0].replace("_", "-")
+        raise InvalidInput(f"--{key} declares a family in place, so it cannot go with the catalogue name {source}")
+    else:
+        declared = _entry(source).restrict(given["domain"]) if given else _entry(source)
+    return declared.restrict(arguments.restrict) if arguments.restrict else declared
+
+
+def _declared(keywords: dict[str, Any]) -> derive.Family:
+    if unknown := sorted(keywords.keys() - FAMILY_KEYS.keys()):
+        raise InvalidInput(f"unknown key {unknown[0]!r}{suggestion(unknown[0], list(FAMILY_KEYS))}")
+    if missing := [key for key in ("psi", "theta") if key not in keywords]:
+        raise InvalidInput(
+            f"{missing[0]} is missing: name a family (see derive list), or declare one with psi and theta"
+        )
+    return derive.Family(**keywords)
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        keywords = tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=str)
+    except OSError as error:
+        raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InvalidInput(f"cannot read {path}: it is not saved as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidInput(f"{path} is not valid TOML: {error}; expressions need plain quotes") from None
+    return {"name": path.stem} | {key.replace("-", "_"): value for key, value in keywords.items()}
+
+
+def _entry(text: str) -> derive.Family:
+    """NAME, or NAME:ARGUMENT,ARGUMENT."""
+    name, _, rest = text.partition(":")
+    name, entries = name.strip().lower().replace("-", "_"), catalogue()
+    if name not in entries:
+        raise InvalidInput(f"unknown family {name!r}{suggestion(name, list(entries)) or '; see derive list'}")
+    values = (
+        [int(v) if re.fullmatch(r"\s*-?[0-9]{1,18}\s*", v) else v.strip() for v in re.split("[,:]", rest)]
+        if rest
+        else []
+    )
+    parameters = list(inspect.signature(entries[name]).parameters)
+    if len(values) > len(parameters):
+        raise InvalidInput(f"{name} takes {', '.join(parameters) or 'no arguments'}")
+    return entries[name](*values)
+
+
+def prior(arguments: Namespace, default: Any = None) -> Any:
+    if arguments.prior_coords is None:
+        return arguments.prior or default
+    if arguments.prior is None:
+        raise InvalidInput("--prior-coords needs a density in --prior")
+    return derive.Prior(arguments.prior, coords=coordinates(arguments.prior_coords))
+
+
+def estimators(chosen: derive.Family, arguments: Namespace) -> list[derive.Estimator]:
+    """By default paired as in Theorem 2: Bayes with Jeffreys' prior, MDL with the prior uniform in η."""
+    builders = {
+        "mle": lambda: derive.mle(chosen),
+        "bias-corrected": lambda: derive.bias_corrected(chosen, coordinates(arguments.unbiased_in)),
+        "mdl": lambda: derive.mdl(chosen, prior(arguments, "uniform-eta"), arguments.local),
+        "projected-bayes": lambda: derive.projected_bayes(chosen, prior(arguments, "jeffreys")),
+    }
+    return [builders[name]() for name in arguments.estimator or ESTIMATORS]

@@ -1,0 +1,39 @@
+"""From results to the screen, JSON and files."""
+
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+from derive.errors import DeriveError, InvalidInput
+
+
+def rendered(document: Any, form: str) -> str:
+    from derive.output import as_latex, as_text
+
+    return {"text": as_text.render, "latex": as_latex.render, "markdown": as_latex.render_markdown}[form](document)
+
+
+def json_number(value: Any, digits: int) -> float | str:
+    """A string for an infinity, and for more digits or range than a double holds."""
+    from derive.output.document import number
+
+    text = number(value, digits)
+    short = len(text.lstrip("-").partition("e")[0].replace(".", "").strip("0")) <= 15
+    return float(text) if short and math.isfinite(float(text)) and (abs(float(text)) > 1e-300 or not value) else text
+
+
+def json_error(error: DeriveError) -> dict[str, str]:
+    return {"error": type(error).__name__, "reason": str(error)}
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """An existing file is replaced in one step, or not at all."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    except OSError as error:
+        raise InvalidInput(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        draft.unlink(missing_ok=True)

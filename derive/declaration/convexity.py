@@ -1,0 +1,94 @@
+"""Checks that ψ is finite, real and strictly convex, at points spread over many scales."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import sympy as sp
+from flint import arb
+
+from derive.algebra.dag import Differentiator, substitute
+from derive.algebra.field import Field
+from derive.algebra.roots import Unsolved, roots
+from derive.declaration.region import SAMPLE_BITS, Region, trial_values
+from derive.errors import InvalidInput
+from derive.numerics.balls import Ball, Vector, ball_sign, dot, finite, pivots, scale_of, sharpen, solve, square
+from derive.numerics.lambdify import across_holes, ball
+from derive.precision import working_bits
+
+CONVEX, NOT_REAL, NOT_CONVEX, FLAT = "convex", "not real", "not convex", "flat"
+
+
+class Curvature:
+    def __init__(self, psi: sp.Expr, space: Region) -> None:
+        self.psi, self.space = psi, space
+        differentiate, theta = Differentiator(), space.theta
+        self.gradient = [differentiate(psi, t) for t in theta]
+        size = range(len(theta))
+        self.hessian = [differentiate(self.gradient[min(i, j)], theta[max(i, j)]) for i in size for j in size]
+
+    @cached_property
+    def jet(self) -> Callable[..., Vector]:
+        """ψ, its gradient and its Hessian, in one flat list."""
+        return across_holes(self.space.function([self.psi, *self.gradient, *self.hessian]))
+
+    def metric(self, point: Vector) -> list[list[Ball]]:
+        return square(self.jet(*point)[1 + len(point) :])
+
+    def verdict(self, point: Vector) -> str:
+        def tests() -> list[Ball]:
+            values = self.jet(*point)
+            return [values[0], *pivots(square(values[1 + len(point) :]))]
+
+        with working_bits(128):
+            values = sharpen(tests, lambda found: finite(found) and bool(ball_sign(found[-1])), most=1024)
+        if not finite(values):
+            return NOT_REAL
+        return {1: CONVEX, -1: NOT_CONVEX, 0: FLAT}[ball_sign(values[-1])]
+
+    def complaint(self, point: Vector, verdict: str) -> InvalidInput:
+        where = self.space.describe(point)
+        if verdict == NOT_REAL:
+            return InvalidInput(f"psi is not finite and real at {where}")
+        if verdict == NOT_CONVEX:
+            return InvalidInput(f"psi is not convex at {where}: its Hessian has a negative eigenvalue")
+        if direction := self._flat_direction(point):
+            return InvalidInput(
+                f"the family is not minimal: psi is linear along ({', '.join(map(str, self.space.theta))}) = "
+                f"({direction}), so it is not strictly convex; drop or fix a redundant parameter"
+            )
+        return InvalidInput(f"psi is not strictly convex at {where}: its Hessian is singular")
+
+    def _flat_direction(self, point: Vector) -> str:
+        """A null vector of the Hessian that is still one at a point nearby."""
+        with working_bits(SAMPLE_BITS):
+            metric = self.metric(point)
+            last = len(pivots(metric)) - 1
+            head = solve([row[:last] for row in metric[:last]], [-row[last] for row in metric[:last]]) if last else []
+            direction = [*head, arb(1), *[arb(0)] * (len(point) - last - 1)]
+            nearby = self.metric([(x + scale_of(x) * (k + 1) / 4096).mid() for k, x in enumerate(point)])
+            if not all(dot(row, direction).contains(0) for row in nearby):
+                return ""
+            return ", ".join("0" if v.contains(0) else f"{float(v):.4g}" for v in direction)
+
+    def require_convex(self, region: Region) -> None:
+        count = 40 if len(region.theta) == 1 else 16 if len(region.theta) < 4 else 6
+        for point in [*region.samples(count, 4), *self._suspects(region)]:
+            if (verdict := self.verdict(point)) != CONVEX:
+                raise self.complaint(point, verdict)
+        for point in region.samples(count // 2, 30):  # far out, only a proved failure counts
+            with working_bits(256):
+                if pivots(square(self.space.function(self.hessian)(*point)))[-1] < 0:
+                    raise self.complaint(point, NOT_CONVEX)
+
+    def _suspects(self, region: Region) -> Sequence[Vector]:
+        """The origin, and in one dimension the zeros of ψ'', which samples would miss."""
+        with working_bits(SAMPLE_BITS):
+            points = [[arb(0)] * len(region.theta)]
+            if len(region.theta) == 1:
+                (curvature,) = substitute(self.hessian, trial_values(region.constants))
+                try:
+                    zeros = [ball(root) for root in roots(Field(), curvature, region.theta[0])]
+                except Unsolved:
+                    zeros = []
+                points += [[zero] for zero in zeros if zero.is_finite() and finite(self.jet(zero))]
+            return [point for point in points if region.side(point) > 0]

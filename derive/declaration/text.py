@@ -1,0 +1,284 @@
+"""Reading mathematics from text or sympy objects. Text is parsed here, and never run as Python."""
+
+import numbers
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+from typing import Any
+
+import mpmath
+import sympy as sp
+
+from derive import limits
+from derive.algebra.dag import parts, substitute
+from derive.algebra.symbols import erfc
+from derive.errors import InvalidInput, suggestion
+
+Scope = Mapping[str, Any]
+
+_FUNCTIONS: dict[str, Callable[..., sp.Basic]] = {
+    name: getattr(sp, name)
+    for name in """
+        exp log sqrt cbrt root Abs sign Min Max Heaviside Piecewise And Or sin cos tan cot sec csc sinc asin acos
+        atan acot atan2 sinh cosh tanh coth sech csch asinh acosh atanh acoth gamma loggamma digamma trigamma
+        polygamma beta factorial binomial lowergamma uppergamma erf erfc erfi erfinv erfcinv besseli besselk besselj
+        bessely airyai airybi zeta polylog lerchphi Ei expint li Si Ci Shi Chi LambertW elliptic_k elliptic_e
+        fresnels fresnelc hyper
+    """.split()
+} | {"ln": sp.log, "abs": sp.Abs, "min": sp.Min, "max": sp.Max, "lgamma": sp.loggamma}
+_CONSTANTS = {"pi": sp.pi, "π": sp.pi, "E": sp.E, "EulerGamma": sp.EulerGamma, "oo": sp.oo, "True": sp.true}
+_COMPARISONS = {"<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge, "==": sp.Eq}
+_TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">=", "∞": "oo"})
+_SUPERSCRIPTS = re.compile("[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+")
+_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_TOKEN = re.compile(rf"{_NUMBER}|[^\W\d]\w*|\*\*|<=|>=|==|\S")
+_PLAIN_FRACTION = re.compile(r"(-?[0-9]{1,99})/([1-9][0-9]{0,99})")
+_MAX_SPECIAL_ARGUMENT = 2_000  # sympy evaluates gamma(k), zeta(k) and their kin exactly
+
+
+def parse(source: Any, scope: Scope, what: str) -> sp.Expr:
+    """One expression. Symbols, in text or sympy objects alike, are looked up by name in `scope`."""
+    found = parse_list(source, scope, what)
+    if len(found) != 1 or not isinstance(found[0], sp.Expr):
+        raise InvalidInput(f"{what} must be one expression, not {_quote(source)}")
+    if found[0].has(sp.nan, sp.zoo, sp.I) or found[0].is_infinite:
+        raise InvalidInput(f"{what} is not finite and real: {_quote(source)}")
+    return _stable(found[0])
+
+
+def _stable(expression: sp.Expr) -> sp.Expr:
+    """c*(2 - erfc(x)) and c*(1 + erf(x)) as c*erfc(-x), which keeps its digits in the tail."""
+    tails = {}
+    for total in (part for part in parts(expression) if part.is_Add and len(part.args) == 2):
+        constant, (weight, call) = total.args[0], total.args[1].as_coeff_Mul()
+        if isinstance(call, sp.erfc) and constant == -2 * weight:
+            tails[total] = -weight * erfc(-call.args[0])
+        elif isinstance(call, sp.erf) and constant in (weight, -weight):
+            tails[total] = constant * erfc(-call.args[0] * weight / constant)
+    return substitute([expression], tails)[0] if tails else expression
+
+
+def parse_list(source: Any, scope: Scope, what: str) -> list[sp.Basic]:
+    """Expressions or conditions, as a sequence or separated by commas."""
+    if isinstance(source, str):
+        return _Parser(source, scope, what).everything()
+    if isinstance(source, sp.Basic) and not isinstance(source, sp.MatrixBase | sp.Tuple | sp.NDimArray):
+        return [_adopt(source, scope, what)]
+    if isinstance(source, Iterable | sp.MatrixBase) and not isinstance(source, bytes | Mapping | set):
+        if getattr(source, "ndim", 1) == 0:
+            return parse_list(source.item(), scope, what)  # type: ignore[union-attr]
+        return [item for entry in source for item in parse_list(entry, scope, what)]
+    return [_exact(source, what)]
+
+
+def parse_numbers(source: Any, what: str) -> tuple[sp.Expr, ...]:
+    """Exact real numbers. A float means its shortest decimal."""
+    found = parse_list(source, {}, what)
+    for value in found:
+        if not value.is_Rational and not (isinstance(value, sp.Expr) and value.is_real):
+            raise InvalidInput(f"{what} must be finite and real, not {value}")
+    return tuple(found)
+
+
+def parse_number(source: Any, what: str) -> sp.Expr:
+    found = parse_numbers(source, what)
+    if len(found) != 1:
+        raise InvalidInput(f"{what} must be one number, not {_quote(source)}")
+    return found[0]
+
+
+def parse_names(source: Any, what: str) -> list[str]:
+    """Names, from text separated by spaces or commas, or from symbols."""
+    if isinstance(source, str):
+        source = source.replace(",", " ").split()
+    entries = list(source) if isinstance(source, Iterable | sp.MatrixBase) else [source]
+    names = []
+    for entry in entries:
+        if not isinstance(entry, sp.Symbol) and not (isinstance(entry, str) and re.fullmatch(r"[^\W\d]\w*", entry)):
+            raise InvalidInput(f"{what}: {_quote(entry)} is not a name; use letters, digits and underscores")
+        names.append(entry.name if isinstance(entry, sp.Symbol) else entry)
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InvalidInput(f"{what} names {repeated[0]} twice")
+    return names
+
+
+def whole_number(value: Any, what: str, lowest: int, highest: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not lowest <= int(value) <= highest:
+        raise InvalidInput(f"{what} must be a whole number from {lowest} to {highest}, not {_quote(value)}")
+    return int(value)
+
+
+def _quote(source: Any) -> str:
+    text = repr(source)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def _exact(value: Any, what: str) -> sp.Rational:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real | Decimal | mpmath.mpf):
+        raise InvalidInput(f"{what} must be text, a sympy object or a real number, not {_quote(value)}")
+    if isinstance(value, numbers.Rational):
+        return sp.Rational(int(value.numerator), int(value.denominator))
+    if hasattr(value, "_mpf_") and mpmath.isfinite(value):
+        if value._mpf_[3] > 53 or value != float(value):  # more than a double holds, so taken as it is
+            if abs(value._mpf_[2]) > 4 * limits.NUMBER_DIGITS:
+                raise InvalidInput(f"{what} has a number past the limit of {limits.NUMBER_DIGITS} digits")
+            return sp.Rational(*map(int, mpmath.libmp.to_rational(value._mpf_)))
+        value = float(value)
+    return _decimal(str(value), what)
+
+
+def _decimal(text: str, what: str) -> sp.Rational:
+    try:
+        number = Decimal(text)
+    except ArithmeticError:
+        number = Decimal("nan")
+    if not number.is_finite():
+        raise InvalidInput(f"{what} must be finite, not {_quote(text)}")
+    if max(len(text), abs(number.adjusted())) > limits.NUMBER_DIGITS:
+        raise InvalidInput(f"{what} has a number past the limit of {limits.NUMBER_DIGITS} digits")
+    return sp.Rational(*number.as_integer_ratio())
+
+
+def _lookup(name: str, scope: Scope, what: str) -> sp.Basic:
+    if name in scope:
+        return scope[name]
+    hint = suggestion(name, list(scope)) or (f"; declared: {', '.join(scope)}" if scope else "")
+    if name == "e":
+        hint = "; write exp(x) for e^x"
+    raise InvalidInput(f"{what} uses the undeclared symbol {name}{hint}")
+
+
+def _adopt(expression: sp.Basic, scope: Scope, what: str) -> sp.Basic:
+    values = {symbol: _lookup(symbol.name, scope, what) for symbol in expression.free_symbols}
+    values |= {part: _exact(part, what) for part in parts(expression) if part.is_Float}
+    return substitute([expression], values)[0]
+
+
+class _Parser:
+    """Recursive descent. From loosest to tightest: comma, or, and, comparison, sum, product, sign, power."""
+
+    def __init__(self, text: str, scope: Scope, what: str) -> None:
+        if len(text) > limits.TEXT_LENGTH:
+            raise InvalidInput(f"{what} is longer than the limit of {limits.TEXT_LENGTH} characters")
+        self.text, self.scope, self.what, self.depth = text, scope, what, 0
+        plain = _SUPERSCRIPTS.sub(lambda m: f"^({unicodedata.normalize('NFKC', m[0])})", text).translate(_TYPOGRAPHY)
+        self.tokens = ["", *reversed(_TOKEN.findall(plain))]
+
+    def everything(self) -> list[sp.Basic]:
+        if simple := _PLAIN_FRACTION.fullmatch(self.text):
+            return [sp.Rational(int(simple[1]), int(simple[2]))]
+        try:
+            return self.items("")
+        except InvalidInput:
+            raise
+        except (TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            raise self.error(str(error).strip().splitlines()[0]) from None
+
+    def error(self, problem: str) -> InvalidInput:
+        return InvalidInput(f"cannot read {self.what} {_quote(self.text)}: {problem}")
+
+    def take(self, *choices: str) -> str | None:
+        return self.tokens.pop() if self.tokens[-1] in choices else None
+
+    def items(self, closing: str) -> list[sp.Basic]:
+        found = [] if closing and self.tokens[-1] == closing else [self.either()]
+        while self.take(",") and self.tokens[-1] != closing:
+            found.append(self.either())
+        if (token := self.tokens[-1]) != closing:
+            if not token:
+                raise self.error(f"a closing {closing} is missing")
+            raise self.error(f"unexpected {token!r}" + ("; write * for a product" if re.match(r"[\w(]", token) else ""))
+        self.tokens.pop()
+        return found
+
+    def either(self) -> sp.Basic:
+        value = self.both()
+        while self.take("|", "or"):
+            value = sp.Or(value, self.both())
+        return value
+
+    def both(self) -> sp.Basic:
+        value = self.comparison()
+        while self.take("&", "and"):
+            value = sp.And(value, self.comparison())
+        return value
+
+    def comparison(self) -> sp.Basic:
+        left, links = self.sum(), []
+        while operator := self.take(*_COMPARISONS):
+            right = self.sum()
+            links.append(_COMPARISONS[operator](left, right))
+            left = right
+        return sp.And(*links) if links else left
+
+    def sum(self) -> sp.Basic:
+        terms = [self.product()]
+        while operator := self.take("+", "-"):
+            terms.append(self.product() if operator == "+" else -self.product())
+        return sp.Add(*map(self.arithmetic, terms)) if terms[1:] else terms[0]
+
+    def product(self) -> sp.Basic:
+        value = self.signed()
+        while operator := self.take("*", "/"):
+            left, right = self.arithmetic(value), self.arithmetic(self.signed())
+            value = self.bounded(left * right if operator == "*" else left / right, 1)
+        return value
+
+    def arithmetic(self, value: sp.Basic) -> sp.Expr:
+        if not isinstance(value, sp.Expr):
+            raise self.error(f"{value} is not a number; for a condition use Piecewise or Heaviside")
+        return value
+
+    def bounded(self, base: sp.Expr, power: Any) -> sp.Expr:
+        number = base.as_coeff_Mul()[0] if not base.is_Pow else base.base
+        if number.is_Rational and (max(abs(number.p), number.q).bit_length() - 1) * power > 3.33 * limits.NUMBER_DIGITS:
+            raise self.error(f"a number is past the limit of {limits.NUMBER_DIGITS} digits")
+        return base
+
+    def signed(self) -> sp.Basic:
+        self.depth += 1
+        if self.depth > limits.NESTING:
+            raise self.error(f"it is nested deeper than the limit of {limits.NESTING}")
+        if sign := self.take("+", "-"):
+            value = self.arithmetic(self.signed()) * (1 if sign == "+" else -1)
+        else:
+            value = self.atom()
+            if self.take("^", "**"):
+                exponent = self.arithmetic(self.signed())
+                size = abs(exponent) if exponent.is_Rational else 1
+                if size > limits.EXPONENT:
+                    raise self.error(f"an exponent is past the limit of {limits.EXPONENT}")
+                value = self.bounded(self.arithmetic(value), size) ** exponent
+        self.depth -= 1
+        return value
+
+    def atom(self) -> sp.Basic:
+        token = self.tokens.pop()
+        if token in ("(", "["):
+            inside = self.items(")" if token == "(" else "]")
+            return inside[0] if len(inside) == 1 and token == "(" else sp.Tuple(*inside)
+        if re.fullmatch(_NUMBER, token):
+            return _decimal(token, self.what)
+        if not re.match(r"[^\W\d]", token):
+            raise self.error(f"unexpected {token!r}" if token else "it ends too early")
+        if self.take("("):
+            return self.call(token)
+        return _CONSTANTS[token] if token in _CONSTANTS and token not in self.scope else self.symbol(token)
+
+    def symbol(self, name: str) -> sp.Basic:
+        if name in _FUNCTIONS and name not in self.scope and name not in ("beta", "gamma", "zeta"):
+            raise self.error(f"{name} is a function and needs brackets")
+        return _lookup(name, self.scope, self.what)
+
+    def call(self, name: str) -> sp.Basic:
+        # A name may be a parameter and a function at once, as in gamma*gamma(a): the bracket tells them apart.
+        if name not in _FUNCTIONS:
+            if name in self.scope:
+                raise self.error(f"{name} is not a function; write {name}*(...) for a product")
+            raise self.error(f"unknown function {name}{suggestion(name, list(_FUNCTIONS))}")
+        arguments = self.items(")")
+        special = "gamma" in name or name in ("factorial", "binomial", "beta", "zeta", "polylog", "expint")
+        if special and any(a.is_Rational and abs(a) > _MAX_SPECIAL_ARGUMENT for a in arguments):
+            return _FUNCTIONS[name](*arguments, evaluate=False)
+        return _FUNCTIONS[name](*arguments)

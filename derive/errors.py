@@ -1,0 +1,33 @@
+"""The errors that derive raises on purpose."""
+
+
+class DeriveError(Exception):
+    """Base of every error below."""
+
+
+class InvalidInput(DeriveError, ValueError):
+    """The input is malformed, contradicts itself or is past a stated limit."""
+
+
+class DoesNotExist(DeriveError):
+    """The quantity is infinite, a minimum is not attained, or a correction leaves the domain."""
+
+
+class NoClosedForm(DeriveError):
+    """No exact formula was found. Expansions and numbers are still available."""
+
+
+class PrecisionNotReached(DeriveError):
+    """The digits asked for cannot be vouched for. `reachable` is how many can, where that is known."""
+
+    def __init__(self, message: str, reachable: int | None = None) -> None:
+        super().__init__(message)
+        self.reachable = reachable
+
+
+def suggestion(name: str, known: list[str]) -> str:
+    """The tail of a message about an unknown name."""
+    from difflib import get_close_matches
+
+    close = get_close_matches(name, known, n=1)
+    return f"; did you mean {close[0]}?" if close else ""

@@ -1,0 +1,1 @@
+"""Estimators as expressions: series in 1/N and exact closed forms."""

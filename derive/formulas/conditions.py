@@ -1,0 +1,55 @@
+"""Reducing the conditions of a formula to what a reader needs, such as N > 2."""
+
+from collections.abc import Sequence
+
+import sympy as sp
+
+from derive.algebra.dag import symbols_in
+from derive.algebra.field import Field
+from derive.algebra.symbols import N
+from derive.declaration.region import SAMPLE_BITS
+from derive.geometry.frame import Frame
+from derive.geometry.geometry import Geometry
+from derive.numerics.balls import ball_sign
+from derive.precision import working_bits
+
+
+def reduce_conditions(geometry: Geometry, frame: Frame, margins: Sequence[sp.Expr]) -> tuple[sp.Expr, ...]:
+    """Drop what holds for every MLE inside Θ, and what the remaining conditions imply."""
+    field = geometry.field_in(frame.coordinates)
+    essential = dict.fromkeys(_essential(geometry, frame, field, margin) for margin in margins)
+    thresholds = [m for m in essential if symbols_in(m) == {N} and sp.degree(m, N) == 1 and m.coeff(N) > 0]
+    kept = [min(thresholds, key=lambda margin: margin.subs(N, 0) / margin.coeff(N))] if thresholds else []
+    for margin in sorted(essential, key=sp.count_ops):
+        if margin != 1 and margin not in thresholds:
+            excess = sp.Dummy(positive=True)
+            shifted = margin.subs(N, sp.solve(kept[0], N)[0] + excess) if thresholds else margin
+            if (
+                field.sign(shifted) <= 0
+                and (rest := _essential(geometry, frame, geometry.field_in(frame.coordinates, kept), margin)) != 1
+            ):
+                kept.append(rest)
+    return tuple(kept)
+
+
+def _essential(geometry: Geometry, frame: Frame, field: Field, margin: sp.Expr) -> sp.Expr:
+    """The factors whose sign is not settled. A square only matters where it vanishes, and is dropped."""
+    constant, factors = field(margin).factors()
+    sign, kept = sp.sign(constant), list[sp.Expr]()
+    for factor, power in factors:
+        if power % 2:
+            written = field.expanded(factor)
+            known = field.signs.of_factor(factor) or _sampled_sign(geometry, frame, written)
+            sign, kept = sign * (known or 1), kept + [written] * (not known)
+    return sign * sp.Mul(*kept)
+
+
+def _sampled_sign(geometry: Geometry, frame: Frame, factor: sp.Expr) -> int:
+    """For factors such as the minors of a covariance matrix, whose sign no coefficient test proves."""
+    if not symbols_in(factor) <= set(frame.symbols) or len(symbols_in(factor)) < 2:
+        return 0
+    domain = geometry.model.domain
+    function = domain.function([factor.xreplace(dict(zip(frame.symbols, frame.coordinates.values, strict=True)))])
+    with working_bits(8 * SAMPLE_BITS):
+        signs = {ball_sign(function(*point)[0]) for point in domain.samples(80, 40)}
+    return signs.pop() if len(signs) == 1 else 0

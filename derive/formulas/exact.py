@@ -1,0 +1,166 @@
+"""Estimators in closed form for finite N, and the condition under which each holds."""
+
+from dataclasses import dataclass
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from derive.algebra.dag import substitute, symbols_in
+from derive.algebra.ratios import TooLarge
+from derive.algebra.symbols import N
+from derive.algebra.walls import must_be_positive
+from derive.declaration.model import Coordinates
+from derive.declaration.region import SAMPLE_BITS, Region, trial_values
+from derive.errors import NoClosedForm
+from derive.formulas.conditions import reduce_conditions
+from derive.formulas.posterior import BayesForms, Conjugacy, conjugacy
+from derive.formulas.series import expand
+from derive.geometry.frame import Frame
+from derive.geometry.geometry import Geometry
+from derive.geometry.inverse import Witness, solve_system
+from derive.geometry.means import Means, Place, magnitude
+from derive.numerics.lambdify import ball
+from derive.precision import working_bits
+from derive.rules import BiasCorrected, ProjectedBayes, Rule, ShortestDescription
+
+
+@dataclass(frozen=True)
+class ClosedForm:
+    """The estimate in `coordinates`, written in N and the MLE's values in `frame`."""
+
+    coordinates: Coordinates
+    values: tuple[sp.Expr, ...]
+    margins: tuple[sp.Expr, ...]  # the formula holds where all are positive
+    frame: Frame
+
+
+def closed_form(rule: Rule, target: Coordinates, frame: Frame, bayes: BayesForms | None) -> ClosedForm:
+    try:
+        return _converted(rule.geometry, _solve(rule, target, frame, bayes), target)
+    except TooLarge:
+        raise NoClosedForm(f"the {rule.title} estimator's formula is too large to work out") from None
+
+
+def _solve(rule: Rule, target: Coordinates, frame: Frame, bayes: BayesForms | None) -> ClosedForm:
+    geometry = rule.geometry
+    mean = tuple(map(frame.field.expression, frame.eta))
+    unchanged = ClosedForm(target, tuple(map(frame.rewrite, target.values)), (), frame)
+    if isinstance(rule, BiasCorrected):
+        own, correction = expand(rule, frame, "estimate", rule.unbiased_in.values, 1)
+        if not any(correction):
+            return unchanged
+        values = tuple(u + c / N for u, c in zip(own, correction, strict=True))
+        return ClosedForm(
+            rule.unbiased_in, values, _inside(geometry, rule.unbiased_in, geometry.model.natural, values), frame
+        )
+    if isinstance(rule, ProjectedBayes):
+        assert bayes is not None
+        if bayes.conjugacy:
+            return _linear(geometry, bayes.conjugacy, mean, frame) or unchanged
+        if not bayes.integrated:
+            raise NoClosedForm(
+                "the posterior mean of eta has no closed form that conjugacy or Gaussian, gamma and beta integrals "
+                "give; use expansion() for a series or evaluate() for numbers"
+            )
+        data = dict(zip(geometry.mean, mean, strict=True))
+        margins = substitute([condition.margin for condition in bayes.integrated.conditions], data)
+        return ClosedForm(
+            geometry.eta_coordinates, tuple(substitute(bayes.integrated.means, data)), tuple(margins), frame
+        )
+    if isinstance(rule, ShortestDescription):
+        if linear := conjugacy(rule.prior.over_jeffreys):
+            return _linear(geometry, linear, mean, frame) or unchanged
+        return _stationary(rule, mean, frame)
+    return unchanged
+
+
+def _inside(
+    geometry: Geometry, coordinates: Coordinates, region: Region, values: tuple[sp.Expr, ...]
+) -> tuple[sp.Expr, ...]:
+    """What must be positive for these values of the coordinates to be a point of the region."""
+    frame = geometry.frame(coordinates)
+    margins = [*map(frame.express, region.positive), *must_be_positive(sp.Tuple(*frame.theta))]
+    margins += [geometry.field.sign(value) * u or 1 for u, value in zip(frame.symbols, coordinates.values, strict=True)]
+    binding = [margin for margin in map(sp.sympify, margins) if not _always_positive(margin, frame.symbols, region)]
+    return tuple(substitute(binding, dict(zip(frame.symbols, values, strict=True))))
+
+
+def _always_positive(margin: sp.Expr, symbols: tuple[sp.Symbol, ...], region: Region) -> bool:
+    """Such as atan(η) + π/2, which says nothing."""
+    if not margin.has(sp.atan):
+        return bool(margin.is_positive)
+    whole = Region(symbols, (), symbols, region.constants)
+    with working_bits(SAMPLE_BITS):
+        return all(whole.function([margin])(*point)[0] > 0 for point in whole.samples(60, 100))
+
+
+def _linear(geometry: Geometry, prior: Conjugacy, mean: tuple[sp.Expr, ...], frame: Frame) -> ClosedForm | None:
+    """None if the estimate is the MLE itself."""
+    if not prior.strength and not any(prior.offset):
+        return None
+    values, margins = prior.updated(N, mean), (N + prior.strength,)
+    if geometry.find_frame(geometry.eta_coordinates):
+        margins += _inside(geometry, geometry.eta_coordinates, geometry.model.natural, values)
+    elif not _is_proper(geometry, prior):
+        raise NoClosedForm(f"eta is {values} wherever that is the mean of a member, but that region has no closed form")
+    return ClosedForm(geometry.eta_coordinates, values, margins, frame)
+
+
+def _is_proper(geometry: Geometry, prior: Conjugacy) -> bool:
+    """Then the estimate lies between two interior points of the convex mean space."""
+    if symbols_in(prior.strength, *prior.offset, geometry.model.psi) - set(geometry.theta) or not prior.strength > 0:
+        return False
+    centre = [a / prior.strength for a in prior.offset]
+    return Means(geometry).locate(centre, magnitude(*centre)).place is Place.INTERIOR
+
+
+def estimating_equations(rule: ShortestDescription, frame: Frame) -> tuple[sp.Expr, ...]:
+    """η − ∂ ln ρ/N, which equals the mean of the statistic at the estimate (proof of Lemma 1)."""
+    write = frame.field.expression
+    return tuple(
+        write(eta) - write(s) / N for eta, s in zip(frame.eta, rule.prior.over_jeffreys.score(frame), strict=True)
+    )
+
+
+def _stationary(rule: ShortestDescription, mean: tuple[sp.Expr, ...], frame: Frame) -> ClosedForm:
+    geometry, region = rule.geometry, rule.prior.region
+    solvable = not rule.prior.given.has(AppliedUndef) and rule.prior.smooth
+    for working in dict.fromkeys([geometry.best_frame("standard"), geometry.best_frame("eta", "standard")] * solvable):
+        sides = estimating_equations(rule, working)
+        constants = trial_values(region.constants)
+        back = dict(zip(working.symbols, working.coordinates.values, strict=True))
+        witness = []
+        with working_bits(SAMPLE_BITS):
+            for k, point in enumerate(geometry.samples[:6]):  # the branch that a large sample takes
+                n = sp.Integer(10**6 + 997 * k)
+                known = region.function([*working.coordinates.values, *substitute(sides, {**back, N: n})])(*point)
+                witness.append([*known, ball(n), *map(ball, constants.values())])
+        equations = [side - x for side, x in zip(sides, geometry.mean, strict=True)]
+        symbols = [*working.symbols, *geometry.mean, N, *constants]
+        if solution := solve_system(equations, working.symbols, Witness(symbols, witness)):
+            values = tuple(substitute(solution, dict(zip(geometry.mean, mean, strict=True))))
+            margins = (*_inside(geometry, working.coordinates, region, values), *must_be_positive(sp.Tuple(*values)))
+            return ClosedForm(working.coordinates, values, margins, frame)
+    raise NoClosedForm("the MDL estimator's estimating equation has no closed-form solution; equation() shows it")
+
+
+def _converted(geometry: Geometry, form: ClosedForm, target: Coordinates) -> ClosedForm:
+    values = form.values
+    if form.coordinates != target:
+        meaning = geometry.between(form.coordinates, target)
+        values = tuple(substitute(meaning, dict(zip(form.coordinates.symbols, values, strict=True))))
+    margins = reduce_conditions(geometry, form.frame, form.margins)
+    field = geometry.field_in(form.frame.coordinates, margins)
+    return ClosedForm(target, tuple(_monic_in_n(field.tidy(value)) for value in values), margins, form.frame)
+
+
+def _monic_in_n(value: sp.Expr) -> sp.Expr:
+    """(N*p + 1/2)/(N + 1), not (2*N*p + 1)/(2*(N + 1))."""
+    constant, factors = value.as_coeff_mul()
+    scaled = []
+    for base, power in (factor.as_base_exp() for factor in factors):
+        leading = sp.Add(*[term for term in sp.Add.make_args(base) if term.has(N)]).as_content_primitive()[0]
+        scaled.append((base / leading, power, leading) if base.is_Add and power.is_Integer else (base, power, 1))
+    if constant != 1 and constant * sp.Mul(*[leading**power for _, power, leading in scaled]) == 1:
+        return sp.Mul(*[base**power for base, power, _ in scaled])
+    return value

@@ -1,0 +1,124 @@
+"""The posterior as expressions in N and the mean, and its expectation of η where that has a closed form."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from derive.algebra.dag import symbols_in
+from derive.algebra.ratios import TooLarge
+from derive.algebra.symbols import N
+from derive.declaration.region import trial_values
+from derive.formulas.integrals import Condition, Marginal, integrate_all
+from derive.geometry.geometry import Geometry, facts
+from derive.numerics.rays import at_walls, far_rays
+from derive.priors import Weight
+
+
+def log_likelihood(geometry: Geometry) -> sp.Expr:
+    """N (θ·x̄ − ψ), which is ln F_N(x̄, θ) of Section III."""
+    inner = sp.Add(*[t * m for t, m in zip(geometry.theta, geometry.mean, strict=True)]) - geometry.model.psi
+    return N * inner
+
+
+def marginals(
+    weight: Weight, observables: tuple[sp.Expr, ...], likelihood: bool = True
+) -> list[tuple[Marginal, sp.Expr]]:
+    """One integrand for each component of each piece of the prior, with that component."""
+    data = log_likelihood(weight.geometry) if likelihood else sp.S.Zero
+    return [
+        (Marginal(piece.cell, data + weight.logarithm(component), observables), component)
+        for piece in weight.pieces
+        for component in weight.components(piece)
+    ]
+
+
+@dataclass(frozen=True)
+class Conjugacy:
+    """∂ ln w = offset − strength·η, so that w is the likelihood of `strength` earlier observations."""
+
+    offset: tuple[sp.Expr, ...]
+    strength: sp.Expr
+
+    def updated(self, n: sp.Expr, mean: tuple[sp.Expr, ...]) -> tuple[sp.Expr, ...]:
+        return tuple((n * x + a) / (n + self.strength) for x, a in zip(mean, self.offset, strict=True))
+
+
+def conjugacy(weight: Weight) -> Conjugacy | None:
+    """Only on the whole natural domain: a restriction leaves a boundary term in equation (3)."""
+    geometry = weight.geometry
+    if geometry.model.restricted or weight.given.has(AppliedUndef) or not weight.smooth:
+        return None
+    frame, field = geometry.native, geometry.field
+    smoothed = Weight(geometry, "", weight.pieces[0].given, weight.tilt, weight.power)
+    try:
+        score = smoothed.score(frame)
+        strength = -frame.d(score[0], 0) / frame.metric[0][0]
+        if field.depends_on(strength, geometry.theta):
+            return None
+        offset = [slope + strength * eta for slope, eta in zip(score, frame.eta, strict=True)]
+    except TooLarge:
+        return None
+    if any(field.depends_on(value, geometry.theta) for value in offset):
+        return None
+    return Conjugacy(tuple(map(field.expression, offset)), field.expression(strength))
+
+
+def is_regular(geometry: Geometry) -> bool:
+    """Whether ψ grows without bound at every finite boundary, so that the natural domain is open."""
+    natural = geometry.model.natural
+    psi = natural.function([geometry.model.psi])
+    for cell in natural.cells if natural.positive else []:
+        numeric = cell.with_values(trial_values(natural.constants))
+        for ray in far_rays(numeric, lambda point: psi(*[point[t] for t in natural.theta]), 128, at_walls(cell)):
+            if not ray.stations[2].values[0] - ray.stations[1].values[0] > 1e-3:
+                return False
+    return True
+
+
+@dataclass(frozen=True)
+class Integrated:
+    """The posterior's total mass and its means, in N and the mean of the statistic."""
+
+    log_mass: sp.Expr
+    means: tuple[sp.Expr, ...]
+    conditions: tuple[Condition, ...]
+
+
+def integrate_exactly(weight: Weight, observables: tuple[sp.Expr, ...], likelihood: bool = True) -> Integrated | None:
+    if weight.given.has(AppliedUndef):
+        return None
+    model, done = weight.geometry.model, []
+    for marginal, _ in marginals(weight, observables, likelihood):
+        if (result := integrate_all(marginal, facts(model, model.domain))) is None:
+            return None
+        done.append(result)
+    conditions = tuple(dict.fromkeys(condition for result in done for condition in result.conditions))
+    if len(done) == 1:
+        return Integrated(done[0].log_density, done[0].observables, conditions)
+    field = weight.geometry.local_field
+    odds = [sp.exp(field.tidy(result.log_density - done[0].log_density)) for result in done]
+    columns = zip(*(result.observables for result in done), strict=True)
+    means = tuple(
+        sp.Add(*[o * mean for o, mean in zip(odds, column, strict=True)]) / sp.Add(*odds) for column in columns
+    )
+    return Integrated(done[0].log_density + sp.log(sp.Add(*odds)), means, conditions)
+
+
+class BayesForms:
+    """The two routes to an exact projected Bayes estimate, each worked out once."""
+
+    def __init__(self, weight: Weight) -> None:
+        self.weight = weight
+
+    @cached_property
+    def conjugacy(self) -> Conjugacy | None:
+        """Diaconis and Ylvisaker (1979): in a regular family the posterior mean of η is then linear in x̄."""
+        found = conjugacy(self.weight)
+        return found if found and is_regular(self.weight.geometry) else None
+
+    @cached_property
+    def integrated(self) -> Integrated | None:
+        found = integrate_exactly(self.weight, self.weight.geometry.eta)
+        return found if found and not symbols_in(*found.means) & set(self.weight.geometry.theta) else None

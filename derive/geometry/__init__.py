@@ -1,0 +1,1 @@
+"""The metric, the cumulants and changes of coordinates."""

@@ -1,0 +1,91 @@
+"""The geometry of a family, written in one system of coordinates."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import sympy as sp
+
+from derive.algebra.dag import substitute
+from derive.algebra.field import Field
+from derive.algebra.matrices import Matrix, eliminate
+from derive.algebra.ratios import Ratio
+from derive.declaration.model import Coordinates, Model
+
+
+class Frame:
+    """Indices always refer to θ; only the symbols in which things are written change."""
+
+    def __init__(
+        self, model: Model, coordinates: Coordinates, theta: Sequence[sp.Expr], field: Field, eta: Sequence[sp.Expr]
+    ):
+        """`theta` is θ in these coordinates, and `eta` is η in θ."""
+        self.model, self.coordinates, self.symbols, self.field = model, coordinates, coordinates.symbols, field
+        self.theta = tuple(map(field.tidy, theta))
+        self._eta = eta
+
+    def rewrite(self, expression: sp.Expr) -> sp.Expr:
+        """An expression in θ, in these coordinates, unsimplified."""
+        return substitute([expression], dict(zip(self.model.theta, self.theta, strict=True)))[0]
+
+    def lift(self, expression: sp.Expr) -> Ratio:
+        return self.field(self.rewrite(expression))
+
+    def express(self, expression: sp.Expr) -> sp.Expr:
+        return self.field.tidy(self.rewrite(expression))
+
+    def jacobian(self, values: Sequence[Ratio]) -> Matrix:
+        return [[self.field.diff(value, symbol) for symbol in self.symbols] for value in values]
+
+    @cached_property
+    def eta(self) -> list[Ratio]:
+        if self.coordinates.values == tuple(self._eta):
+            return [self.field(symbol) for symbol in self.symbols]
+        return [self.lift(component) for component in self._eta]
+
+    @cached_property
+    def _by_theta(self) -> tuple[Ratio, Matrix]:
+        return eliminate(self.jacobian([self.field(component) for component in self.theta]), invert=True)
+
+    @cached_property
+    def theta_rates(self) -> Matrix:
+        """∂u_a/∂θ^i at [a][i], for these coordinates u."""
+        return self._by_theta[1]
+
+    @cached_property
+    def eta_rates(self) -> Matrix:
+        """∂u_a/∂η_i at [a][i]."""
+        return eliminate(self.jacobian(self.eta), invert=True)[1]
+
+    def along(self, value: Ratio, rates: Matrix, index: int) -> Ratio:
+        moving = [(row[index], symbol) for row, symbol in zip(rates, self.symbols, strict=True) if row[index]]
+        return sum((rate * self.field.diff(value, symbol) for rate, symbol in moving), self.field.number(0))
+
+    def d(self, value: Ratio, index: int) -> Ratio:
+        """∂/∂θ^index."""
+        return self.along(value, self.theta_rates, index)
+
+    @cached_property
+    def metric(self) -> Matrix:
+        size = range(len(self.symbols))
+        upper = {(i, j): self.d(self.eta[i], j) for i in size for j in size if i <= j}
+        return [[upper[min(i, j), max(i, j)] for j in size] for i in size]
+
+    @cached_property
+    def inverse_metric(self) -> Matrix:
+        size = range(len(self.symbols))
+        return [[self.along(self.field(component), self.eta_rates, j) for j in size] for component in self.theta]
+
+    @cached_property
+    def determinant(self) -> Ratio:
+        return eliminate(self.jacobian(self.eta), invert=False)[0] / self._by_theta[0]
+
+    def log_gradient(self, value: Ratio) -> list[Ratio]:
+        """∂_i ln|value|, factor by factor, which keeps every step small."""
+        factors = [(self.field.whole(factor), power) for factor, power in value.factors()[1]]
+        zero = self.field.number(0)
+        return [sum((self.d(f, i) / f * power for f, power in factors), zero) for i in range(len(self.symbols))]
+
+    @cached_property
+    def jeffreys_score(self) -> list[Ratio]:
+        """∂_i ln √det g, which is T_ijk g^jk / 2 by equation (1)."""
+        return [slope / 2 for slope in self.log_gradient(self.determinant)]

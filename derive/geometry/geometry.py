@@ -1,0 +1,200 @@
+"""Everything that follows from ψ alone, derived on first use."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import combinations_with_replacement, product
+from typing import Any
+
+import sympy as sp
+from flint import arb_mat
+
+from derive.algebra.dag import Differentiator, substitute, symbols_in
+from derive.algebra.field import Field
+from derive.algebra.symbols import real
+from derive.algebra.walls import must_be_positive
+from derive.declaration.model import Coordinates, Model, read_coordinates
+from derive.declaration.region import SAMPLE_BITS, Region, trial_values
+from derive.errors import InvalidInput, NoClosedForm, suggestion
+from derive.geometry.frame import Frame
+from derive.geometry.inverse import Witness, solve_system
+from derive.numerics.balls import Ball, ball_sign, square
+from derive.numerics.lambdify import ball
+from derive.precision import working_bits
+
+COORDINATE_NAMES = ["theta", "eta", "standard"]
+
+
+def facts(model: Model, region: Region) -> list[sp.Expr]:
+    """What is positive throughout a region: its margins, and whatever ψ takes the logarithm or root of."""
+    return [*region.positive, *must_be_positive(model.psi)]
+
+
+class Geometry:
+    def __init__(self, model: Model) -> None:
+        self.model, self.theta, self.size = model, model.theta, len(model.theta)
+        self.field = Field(facts(model, model.natural))
+        psi = self.field(model.psi)
+        self.eta = tuple(self.field.expression(self.field.diff(psi, axis)) for axis in self.theta)
+        self.native = Frame(model, Coordinates(self.theta, self.theta), self.theta, self.field, self.eta)
+        self._frames: dict[Coordinates, Frame | None] = {self.native.coordinates: self.native}
+        self.mean = tuple(sp.Dummy(f"x{i + 1}", real=True) for i in range(self.size))  # x̄, in derived expressions
+        self._orientations: dict[Coordinates, int] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[Model]]:
+        return Geometry, (self.model,)
+
+    @cached_property
+    def metric(self) -> sp.ImmutableMatrix:
+        return sp.ImmutableMatrix([[self.field.expression(entry) for entry in row] for row in self.native.metric])
+
+    @cached_property
+    def inverse_metric(self) -> sp.ImmutableMatrix:
+        return sp.ImmutableMatrix([[self.field.expression(e) for e in row] for row in self.native.inverse_metric])
+
+    @cached_property
+    def determinant(self) -> sp.Expr:
+        return self.field.expression(self.native.determinant)
+
+    @cached_property
+    def jeffreys(self) -> sp.Expr:
+        return self.field.tidy(sp.Pow(self.determinant, sp.S.Half, evaluate=False))
+
+    def cumulants(self, order: int, frame: Frame) -> dict[tuple[int, ...], sp.Expr]:
+        """The distinct derivatives of ψ of one order, by their rising indices."""
+        layer: dict[tuple[int, ...], Any] = {(i,): value for i, value in enumerate(frame.eta)}
+        for rank in range(2, order + 1):
+            indices = combinations_with_replacement(range(self.size), rank)
+            layer = {index: frame.d(layer[index[:-1]], index[-1]) for index in indices}
+        return {index: frame.field.expression(value) for index, value in layer.items()}
+
+    def tensor(self, order: int, frame: Frame) -> sp.ImmutableDenseNDimArray:
+        distinct = self.cumulants(order, frame)
+        entries = [distinct[tuple(sorted(index))] for index in product(range(self.size), repeat=order)]
+        return sp.ImmutableDenseNDimArray(entries, (self.size,) * order)
+
+    @cached_property
+    def dual_potential(self) -> sp.Expr:
+        return sp.Add(*[t * e for t, e in zip(self.theta, self.eta, strict=True)]) - self.model.psi
+
+    def divergence(self, frame: Frame, second: Mapping[sp.Symbol, sp.Symbol]) -> sp.Expr:
+        """D(p‖q) = (θ_p − θ_q)·η_p − ψ_p + ψ_q, with q written in the `second` symbols."""
+        back = {other: symbol for symbol, other in second.items()}
+        psi, eta = frame.express(self.model.psi), map(frame.field.expression, frame.eta)
+        other_psi, *other_theta = substitute([psi, *frame.theta], second)
+
+        def oracle(factor: sp.Expr) -> int:
+            mixed = symbols_in(factor) & back.keys() and symbols_in(factor) & second.keys()
+            return 0 if mixed else frame.field.sign(substitute([factor], back)[0])
+
+        terms = [(mine - theirs) * mean for mine, theirs, mean in zip(frame.theta, other_theta, eta, strict=True)]
+        return Field((), oracle).tidy(sp.Add(*terms) - psi + other_psi)
+
+    @cached_property
+    def eta_coordinates(self) -> Coordinates:
+        for stem in (*["eta", "mu"], *(f"eta{k}" for k in range(self.size * 3))):
+            names = [stem] if self.size == 1 else [f"{stem}_{i + 1}" for i in range(self.size)]
+            if not set(names) & set(self.model.scope):
+                break
+        return Coordinates(tuple(map(real, names)), self.eta)
+
+    @cached_property
+    def scope(self) -> dict[str, sp.Expr]:
+        return self.eta_coordinates.scope | self.model.scope
+
+    def coordinates(self, choice: Any) -> Coordinates:
+        if isinstance(choice, Coordinates):
+            return choice
+        if isinstance(choice, Mapping):
+            chosen = read_coordinates(choice, self.scope, self.theta, "coords")
+            self.orientation(chosen)
+            return chosen
+        if choice not in COORDINATE_NAMES:
+            raise InvalidInput(
+                f"coordinates are 'theta', 'eta', 'standard' or a mapping of names to expressions, not {choice!r}"
+                + suggestion(str(choice), COORDINATE_NAMES)
+            )
+        return (
+            self.eta_coordinates
+            if choice == "eta"
+            else self.model.standard
+            if choice == "standard"
+            else self.native.coordinates
+        )
+
+    @cached_property
+    def samples(self) -> list[list[Ball]]:
+        return self.model.domain.samples(24 if self.size < 4 else 8, 3)
+
+    def orientation(self, coordinates: Coordinates) -> int:
+        """The sign of the Jacobian, which must be the same throughout Θ."""
+        if coordinates not in self._orientations:
+            differentiate = Differentiator()
+            entries = [differentiate(value, axis) for value in coordinates.values for axis in self.theta]
+            jacobian = self.model.domain.function(entries)
+            with working_bits(SAMPLE_BITS):
+                signs = {ball_sign(arb_mat(square(jacobian(*point))).det()) for point in self.samples}
+            if signs not in ({1}, {-1}):
+                names = ", ".join(map(str, coordinates.symbols))
+                problem = "vanishes or is not real" if 0 in signs else "changes sign"
+                raise InvalidInput(f"({names}) are not coordinates on the domain: their Jacobian {problem}")
+            self._orientations[coordinates] = signs.pop()
+        return self._orientations[coordinates]
+
+    @cached_property
+    def local_field(self) -> Field:
+        """Knows the signs that hold in Θ, where `field` knows those of the whole natural domain."""
+        return Field(facts(self.model, self.model.domain)) if self.model.restricted else self.field
+
+    def field_in(self, coordinates: Coordinates, positive: Sequence[sp.Expr] = ()) -> Field:
+        """A field that proves signs in these coordinates by going back to θ."""
+        meaning = dict(zip(coordinates.symbols, coordinates.values, strict=True))
+        return Field(positive, lambda expression: self.local_field.sign(substitute([expression], meaning)[0]))
+
+    def find_frame(self, coordinates: Coordinates) -> Frame | None:
+        if coordinates not in self._frames:
+            self.orientation(coordinates)
+            theta = self._invert(coordinates)
+            self._frames[coordinates] = theta and Frame(
+                self.model, coordinates, theta, self.field_in(coordinates), self.eta
+            )  # type: ignore[assignment]
+        return self._frames[coordinates]
+
+    def frame(self, choice: Any) -> Frame:
+        coordinates = self.coordinates(choice)
+        if (frame := self.find_frame(coordinates)) is None:
+            names = ", ".join(map(str, coordinates.symbols))
+            raise NoClosedForm(f"theta has no closed form in terms of ({names}); write the result in theta instead")
+        return frame
+
+    def best_frame(self, *choices: Any) -> Frame:
+        """The first of the choices that has a closed form, and θ itself if none does."""
+        return next(filter(None, (self.find_frame(self.coordinates(choice)) for choice in choices)), self.native)
+
+    def between(self, source: Coordinates, target: Coordinates) -> list[sp.Expr]:
+        """The target coordinates in terms of the source's symbols."""
+        if source.values == self.eta and target.values != self.theta and (frame := self.find_frame(target)):
+            # η is usually a plain function of the standard parameters, and far easier to invert there than in θ.
+            eta = [frame.field.expression(component) for component in frame.eta]
+            if solution := self._solve(source, eta, target):
+                return solution
+        return [self.frame(source).express(value) for value in target.values]
+
+    def _invert(self, coordinates: Coordinates) -> list[sp.Expr] | None:
+        return self._solve(coordinates, coordinates.values, self.native.coordinates)
+
+    def _solve(self, coordinates: Coordinates, values: Sequence[sp.Expr], unknown: Coordinates) -> list[sp.Expr] | None:
+        """The unknown coordinates in terms of others, whose `values` are written in the unknown ones."""
+        targets = [sp.Dummy(symbol.name, real=True) for symbol in coordinates.symbols]
+        constants = trial_values(self.model.domain.constants)
+        forward = self.model.domain.function([*unknown.values, *coordinates.values])
+        with working_bits(SAMPLE_BITS):
+            points = [[*forward(*point), *map(ball, constants.values())] for point in self.samples]
+        equations = [value - target for value, target in zip(values, targets, strict=True)]
+        signs = [self.local_field.sign(value) for value in coordinates.values]
+        positive = [sign * target for sign, target in zip(signs, targets, strict=True) if sign]
+        positive += self.model.domain.positive if unknown.symbols == self.theta else ()
+        witness = Witness([*unknown.symbols, *targets, *constants], points)
+        solution = solve_system(equations, unknown.symbols, witness, positive)
+        if solution is None or symbols_in(*solution) & set(unknown.symbols):
+            return None
+        return substitute(solution, dict(zip(targets, coordinates.symbols, strict=True)))

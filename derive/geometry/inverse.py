@@ -1,0 +1,125 @@
+"""Inverting a change of coordinates in closed form, by elimination with a fixed list of moves.
+
+Each equation is factored, and only the factor or root that is true at sample points is kept, so
+the elimination never branches.
+"""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import sympy as sp
+
+from derive.algebra.dag import parts, substitute, symbols_in, tree_size
+from derive.algebra.field import Field
+from derive.algebra.ratios import TooLarge, occurring
+from derive.algebra.roots import Unsolved, roots
+from derive.numerics.balls import Vector
+from derive.numerics.lambdify import lambdify
+from derive.precision import working_bits
+
+_BITS = 512
+_BUDGET = 60_000
+_LARGEST = 1_000
+
+
+class Witness:
+    """Points at which the equations hold: values of the unknowns and of everything else in them."""
+
+    def __init__(self, symbols: Sequence[sp.Symbol], points: Sequence[Vector]) -> None:
+        self.symbols, self.points = symbols, points
+
+    def vanishes(self, expression: sp.Expr) -> bool:
+        function = lambdify(self.symbols, [expression])
+        with working_bits(_BITS):
+            return all(abs(function(*point)[0]) < 2.0**-100 for point in self.points)
+
+
+def solve_system(
+    equations: Sequence[sp.Expr], unknowns: Sequence[sp.Symbol], witness: Witness, positive: Sequence[sp.Expr] = ()
+) -> list[sp.Expr] | None:
+    """The solution through the witness's points, or None if it has no closed form within reach."""
+    field = Field(positive)
+    field.budget = _BUDGET
+    left, steps = list(unknowns), []
+    try:
+        pending = [_true_factor(field, equation, left, witness) for equation in equations]
+        for _ in range(4 * len(unknowns)):
+            if not left:
+                break
+            step = _solve_one(field, pending, left, witness)
+            if not step or _has_radical(step[2], left):  # a resultant may avoid the radical
+                try:
+                    pending = _reduce_pair(field, pending, left, witness)
+                    continue
+                except Unsolved:
+                    if not step:
+                        raise
+            equation, unknown, value = step
+            pending.remove(equation)
+            left.remove(unknown)
+            steps.append((unknown, value))
+            pending = [_true_factor(field, e, left, witness) for e in substitute(pending, {unknown: value})]
+        if left:
+            return None
+        solution: dict[sp.Symbol, sp.Expr] = {}
+        for unknown, value in reversed(steps):
+            solution[unknown] = field.tidy(substitute([value], solution)[0])
+    except (Unsolved, TooLarge, ZeroDivisionError):
+        return None
+    values = [solution[unknown] for unknown in unknowns]
+    return values if max(map(tree_size, values)) <= _LARGEST else None
+
+
+def _has_radical(value: sp.Expr, unknowns: list[sp.Symbol]) -> bool:
+    return any(p.is_Pow and not p.exp.is_Integer and symbols_in(p) & set(unknowns) for p in parts(value))
+
+
+def _true_factor(field: Field, equation: sp.Expr, unknowns: list[sp.Symbol], witness: Witness) -> sp.Expr:
+    candidates = [f for f in field(equation).zeros() if field.depends_on(field.whole(f), unknowns)]
+    written = [field.expanded(factor) for factor in candidates]
+    for factor in written:
+        if len(written) == 1 or witness.vanishes(factor):
+            return factor
+    raise Unsolved
+
+
+def _degree(field: Field, equation: sp.Expr, unknown: sp.Symbol) -> int:
+    top = field(equation).top
+    return sum(top.degrees()[index] for index in occurring(top) if unknown in field.symbols_of(index))
+
+
+def _solve_one(
+    field: Field, equations: list[sp.Expr], unknowns: list[sp.Symbol], witness: Witness
+) -> tuple[sp.Expr, sp.Symbol, sp.Expr] | None:
+    """The simplest equation that can be solved for one of its unknowns."""
+    options = [
+        (_degree(field, equation, unknown), len(present), tree_size(equation), equation, unknown)
+        for equation in equations
+        for present in [[u for u in unknowns if u in symbols_in(equation)]]
+        for unknown in present
+    ]
+    for *_, equation, unknown in sorted(options, key=lambda option: option[:3]):
+        try:
+            candidates = roots(field, equation, unknown, turns=0)
+        except Unsolved:
+            continue
+        for value in candidates:
+            if witness.vanishes(value - unknown):
+                return equation, unknown, value
+    return None
+
+
+def _reduce_pair(field: Field, equations: list[sp.Expr], unknowns: list[sp.Symbol], witness: Witness) -> list[sp.Expr]:
+    """Remove a generator from one equation by its resultant with another."""
+    calls = [part for part in parts(*equations) if part.is_Function and symbols_in(part) & set(unknowns)]
+    if not all(isinstance(call, sp.exp) and call.exp.is_polynomial() for call in calls):
+        raise Unsolved
+    for first, second in combinations(equations, 2):
+        a, b = field(first), field(second)
+        for index in sorted(set(a.generators()) & set(b.generators()), reverse=True):
+            if field.symbols_of(index) & set(unknowns) and len(a) * len(b) < 2_000:
+                reduced = _true_factor(field, field.expanded(a.top.resultant(b.top, index)), unknowns, witness)
+                worse = max(first, second, key=lambda equation: field(equation).top.total_degree())
+                if field(reduced).top.total_degree() < field(worse).top.total_degree():
+                    return [reduced if equation == worse else equation for equation in equations]
+    raise Unsolved

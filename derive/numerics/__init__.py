@@ -1,0 +1,1 @@
+"""Ball arithmetic, quadrature and optimisation that know nothing of statistics."""

@@ -1,0 +1,17 @@
+"""How a numerical method gives up. The stages above turn these into errors in the user's terms."""
+
+
+class Diverges(Exception):
+    """An integral is infinite. Component 0 is the mass, and the others are the observables."""
+
+    def __init__(self, where: str, component: int) -> None:
+        super().__init__(where)
+        self.where, self.component = where, component
+
+
+class Unresolved(Exception):
+    """The method cannot vouch for a result. `digits` is what it could reach, where that is known."""
+
+    def __init__(self, reason: str, digits: int | None = None) -> None:
+        super().__init__(reason)
+        self.digits = digits

@@ -1,0 +1,314 @@
+"""The tuned integrator: an iterated integral whose every line is centred and scaled anew.
+
+One pass gives the mass and every observable. Centring each inner line at each outer node is
+what handles funnels and strong correlation.
+"""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import sympy as sp
+from flint import arb
+
+from derive import limits
+from derive.numerics.balls import ONE, ZERO, Ball, Vector, log_size
+from derive.numerics.cells import Cell
+from derive.numerics.failures import Unresolved
+from derive.numerics.features import Feature
+from derive.numerics.interval import Interval
+from derive.numerics.lambdify import ball, lambdify, staged
+from derive.numerics.line import Line
+from derive.numerics.peak import NoPeak, Peak, find_peak
+from derive.numerics.rules import EXTRAPOLATION, Centred, Stalled, by_mpmath, trapezoid
+from derive.precision import bits_for, current_bits, working_bits
+
+_MAX_SPLITS = 40
+_DEEP = 1e7  # nats: no second peak is sought behind a valley this deep
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+@dataclass(frozen=True)
+class Integrand:
+    """exp(log_density)·(1, *observables) over a cell. The expressions may hold parameters besides the axes."""
+
+    cell: Cell
+    parameters: tuple[sp.Symbol, ...]
+    log_density: sp.Expr
+    observables: tuple[sp.Expr, ...]
+    features: tuple[Feature, ...] = ()
+
+
+@dataclass(frozen=True)
+class Request:
+    values: tuple[sp.Expr, ...]  # of the parameters
+    digits: float  # relative to the integral of each component's absolute value
+    reach: float
+    use_mpmath: bool = False
+    advance: Callable[[int], object] = lambda steps: None
+
+
+def integrate(integrands: Sequence[Integrand], request: Request) -> list[Ball]:
+    """The sum of the integrals. Each radius covers step size, truncation and rounding."""
+
+    def attempt(strict: bool) -> list[Ball]:
+        jobs = [Job(integrand, request, strict) for integrand in integrands]
+        with working_bits(jobs[0].bits):
+            return _sum([line for job in jobs for line in job.lines([], 0.0, None)], None)
+
+    try:
+        return attempt(strict=False)
+    except Stalled:
+        return attempt(strict=True)
+
+
+class Job:
+    """What the lines of one integrand share."""
+
+    def __init__(self, integrand: Integrand, request: Request, strict: bool = False) -> None:
+        self.integrand, self.request, self.strict = integrand, request, strict
+        self.cell, self.reach, self.dimension = integrand.cell, request.reach, len(integrand.cell.axes)
+        self.bits = bits_for(request.digits) + 24 + 6 * self.dimension
+        self.grain = arb(2) ** (12 - self.bits)
+        self.noise = 10.0 ** -min(request.digits, 12)
+        stages = (*integrand.parameters, *self.cell.axes[:-1]), self.cell.axes[-1:]
+        self._density = staged(*stages, (integrand.log_density,))
+        self._everything = staged(*stages, (integrand.log_density, *integrand.observables))
+        self._parameters: dict[int, list[Ball]] = {}
+        self._peaks: list[list[tuple[Line, Ball, Peak]]] = [[] for _ in self.cell.axes]
+        self.steps: list[tuple[float, float] | None] = [None] * self.dimension
+        self.swept, self.splits, self.started = 0, 0, time.monotonic()
+
+    def functions(self, outer: Vector) -> tuple[Any, Any]:
+        if (bits := current_bits()) not in self._parameters:
+            self._parameters[bits] = [ball(value) for value in self.request.values]
+        given = [*self._parameters[bits], *outer]
+        return self._density(*given), self._everything(*given)
+
+    def total(self, lines: list[Line]) -> list[Ball]:
+        with working_bits(lines[0].bits):
+            return _sum(lines, None)
+
+    def guess(self, line: Line) -> tuple[Ball, Ball]:
+        """Start from the neighbouring lines, extrapolating along their outer axis."""
+        history = self._peaks[line.level]
+        if line.parent is None or not history:
+            return arb(0.109375), ONE
+        parent, y = line.parent
+        siblings = sorted((entry for entry in history if entry[0] is parent), key=lambda entry: abs(entry[1] - y).mid())
+        _, near_y, near = siblings[0] if siblings else history[0]
+        if len(siblings) < 2 or siblings[1][1] == near_y:
+            return near.centre, near.width
+        _, far_y, far = siblings[1]
+        with working_bits(line.bits + 4 * int(line.reach)):
+            ahead = ((y - near_y) / (near_y - far_y)).mid().max(arb(-8)).min(arb(8))
+            return (near.centre + (near.centre - far.centre) * ahead).mid(), near.width
+
+    def remember(self, line: Line, peak: Peak) -> None:
+        """Keeps the first two lines under a parent, where each sweep starts, and the last few."""
+        if line.parent is not None:
+            history = self._peaks[line.level]
+            if history and history[0][0] is not line.parent[0]:
+                history.clear()
+            history.append((*line.parent, peak))
+            del history[2:-3]
+
+    def lines(self, outer: list[Ball], extent: float, parent: tuple[Line, Ball] | None) -> list[Line]:
+        """The next axis, cut at every feature that the grid around its peak could step over."""
+        whole = Line(self, outer, Interval(None, None), extent, parent)
+        cuts: list[Ball] = []
+        for feature in self.integrand.features:
+            if feature.level == len(outer) and (cut := self._narrow(whole, feature)) is not None and cut not in cuts:
+                cuts.append(cut)
+        return _cut(whole, sorted(cuts)) if cuts else [whole]
+
+    def _narrow(self, line: Line, feature: Feature) -> Ball | None:
+        axes = self.cell.axes[: line.level + 1]
+        with working_bits(2 * line.bits):
+            (position,) = lambdify(axes[:-1], [feature.position])(*line.outer)
+            interval = line.stage()[0]
+            if not (y := interval.locate(position)).is_finite():
+                return None
+            (width,) = lambdify(axes, [feature.width])(*line.outer, position)
+            spacing = (line.peak.width + abs(y - line.peak.centre) / 4) * interval.place(y)[1]
+            return None if width > spacing / 2 else ZERO if position.contains(0) else position.mid()
+
+    def account(self, nodes: int) -> None:
+        self.swept += 1
+        self.request.advance(nodes)
+
+    def require_time(self, nodes_done: int, nodes_expected: float) -> None:
+        """Refuse as soon as the pace of the outermost axis shows that the work is too long."""
+        spent = time.monotonic() - self.started
+        projected = spent * max(nodes_expected / nodes_done, 1)
+        if spent > 3 and projected > limits.QUADRATURE_SECONDS:
+            share = (limits.QUADRATURE_SECONDS / projected / 2) ** (1 / (1.3 * self.dimension + 0.5))
+            raise Unresolved(f"it would take about {projected / 60:.0f} minutes", int(self.request.digits * share))
+
+
+def _cut(line: Line, cuts: list[Ball]) -> list[Line]:
+    return [line.piece(Interval(low, high)) for low, high in pairwise([line.ends.low, *cuts, line.ends.high])]
+
+
+def _sum(lines: list[Line], floor: Vector | None) -> list[Ball]:
+    """`floor` is an absolute error that is good enough for each component."""
+    job, level = lines[0].job, lines[0].level
+    estimates = [line.estimate() for line in lines]
+    tolerance = arb(10) ** -(job.request.digits + level) / (2 * len(lines))
+    allowed = [(sum(column, ZERO) * tolerance).mid() for column in zip(*estimates, strict=True)]
+    if floor is not None:
+        allowed = [max(own, (given / len(lines)).mid()) for own, given in zip(allowed, floor, strict=True)]
+    wary = level == 0 or len(lines) > 1
+    results = [_Sweep(line, sizes, allowed, wary).run() for line, sizes in zip(lines, estimates, strict=True)]
+    return results[0] if len(results) == 1 else [sum(column, ZERO) for column in zip(*results, strict=True)]
+
+
+class _Replace(Exception):
+    """The line is better integrated as these others."""
+
+    def __init__(self, lines: list[Line]) -> None:
+        self.lines = lines
+
+
+class _Sweep:
+    """The integral along one line. A wary sweep also searches beyond the nodes for more weight."""
+
+    def __init__(self, line: Line, sizes: Vector, allowed: list[Ball], wary: bool) -> None:
+        self.line, self.job, self.sizes, self.allowed, self.wary = line, line.job, sizes, allowed, wary
+        self.digits = max(log_size(s) - log_size(a) for s, a in zip(sizes, allowed, strict=True) if a > 0) / math.log(
+            10
+        )
+        # A logarithmic map puts singularities at distance π, so a wider peak must not set a wider scale.
+        self.scale = line.peak.width if line.linear else min(line.peak.width, ONE)
+        self.breadth = max(2.0, 0.75 * math.sqrt(max(self.digits, 1)))
+        self.spread = self.scale * self.breadth
+        self.checked: set[int] = set()
+        self.searched: dict[int, float] = {}
+        self.nodes = 0
+
+    def run(self) -> list[Ball]:
+        job, line = self.job, self.line
+        if self.digits < -4 and not self.wary:
+            return [arb(0, size * 64) for size in self.sizes]
+        digits = max(self.digits, 1.0)
+        strict = line.level == 0 or job.strict
+        step = self.first_step(digits, strict)
+        self.expected = 12 / step
+        try:
+            with working_bits(line.bits):
+                row = self.quick_row() if line.innermost else self.outer_row
+                integrand = Centred(row, self.sharp_row if line.innermost else row, self.allowed, self.far, self.beyond)
+                if job.request.use_mpmath:
+                    return by_mpmath(integrand, step, digits, line.level == 0).values
+                offset = round((job.swept + 1) * _GOLDEN % 1 * 1024) / 1024
+                result = trapezoid(
+                    integrand, step, offset, digits, strict, not line.innermost and not job.strict and strict
+                )
+        except _Replace as other:
+            job.splits += line.level == 0
+            if job.splits > _MAX_SPLITS:
+                raise Unresolved("the integrand has too many separate peaks") from None
+            parts = [_Sweep(piece, piece.estimate(), self.allowed, True).run() for piece in other.lines]
+            return [sum(column, ZERO) for column in zip(*parts, strict=True)]
+        if self.digits > 4:
+            job.steps[line.level] = result.step * self.breadth, min(max(result.gained, 1), 2 * digits)
+        job.account(int(4 / result.step))
+        return result.values
+
+    def first_step(self, digits: float, strict: bool) -> float:
+        """What a Gaussian would need, or on an inner line what its neighbour turned out to need."""
+        wanted = digits if strict else max(EXTRAPOLATION * digits, 3) * 1.1 + 0.5
+        spacing = 1.2 / math.sqrt(wanted)
+        if not strict and (neighbour := self.job.steps[self.line.level]):
+            spacing = min(1.2 * spacing, neighbour[0] * (neighbour[1] / wanted) ** 0.7)
+        return float(arb(spacing / self.breadth * 2**20).floor()) / 2**20
+
+    def position(self, u: Ball) -> tuple[Ball, Ball]:
+        grown = u.exp()
+        shrunk, half = 1 / grown, self.spread / 2
+        return self.line.peak.centre + half * (grown - shrunk), half * (grown + shrunk)
+
+    def quick_row(self) -> Callable[[Ball], Vector]:
+        """The inner loop, with everything that does not change looked up once."""
+        interval, _, function = self.line.stage()
+        centre, half, place, linear = self.line.peak.centre, self.spread / 2, interval.place, interval.linear
+
+        def row(u: Ball) -> Vector:
+            grown = u.exp()
+            grown, shrunk = half * grown, half / grown
+            point, weight = centre + (grown - shrunk), grown + shrunk
+            if not linear:
+                point, slope = place(point)
+                weight *= slope
+            values = function(point)
+            weight *= values[0].exp()
+            return [weight, *[weight * value for value in values[1:]]]
+
+        return row
+
+    def sharp_row(self, u: Ball) -> Vector:
+        limits = [limit / 2048 for limit in self.allowed]
+        return self.line.sharp_row(lambda: self.quick_row()(u.mid()), limits, self.position(u)[0])
+
+    def outer_row(self, u: Ball) -> Vector:
+        y, weight = self.position(u)
+        lines, slope = self.line.inner(y.mid())
+        weight *= slope
+        values = _sum(lines, [limit / (weight * 32) for limit in self.allowed])
+        if self.line.level == 0:
+            self.nodes += 1
+            self.job.require_time(self.nodes, self.expected)
+        return [weight * value for value in values]
+
+    def far(self, u: float) -> None:
+        line, side = self.line, 1 if u > 0 else -1
+        if line.linear and abs(u) > 7:  # a power-law tail: stretch the axis once more
+            stretch = line.peak.centre, line.peak.width
+            raise _Replace([line.piece(Interval(None, None, stretch))])
+        if not line.linear and side not in self.checked and float(self.spread) * math.sinh(abs(u)) > line.reach:
+            self.checked.add(side)
+            line.require_decay(side)
+
+    def excess(self, y: Ball) -> Ball | None:
+        """The logarithm of the largest component near y, as a multiple of its allowed error."""
+        if (sizes := self.line.rough(y)) is None:
+            return None
+        worst = max((size / limit).mid() for size, limit in zip(sizes, self.allowed, strict=True) if limit > 0)
+        return (worst * (abs(y - self.line.peak.centre) + self.spread)).log().mid() if worst > 0 else None
+
+    def beyond(self, u: float) -> float:
+        """Probe the rest of the line at growing distances, and climb any rise."""
+        side = 1 if u > 0 else -1
+        if self.wary and side not in self.searched:
+            self.searched[side] = self.search(u, side)
+        return self.searched.get(side, 0.0)
+
+    def search(self, u: float, side: int) -> float:
+        line, probes, needed = self.line, [], 0.0
+        end = 70.0 if line.linear else math.asinh(line.reach / max(float(self.spread), 1e-300))
+        distance, stride = abs(u), 0.4 if line.innermost else 0.7
+        while distance < end + stride:
+            y = self.position(arb(side * distance))[0].mid()
+            if (value := self.excess(y)) is None:
+                break
+            probes.append((y, value))
+            if value > -8:
+                needed = distance
+            if value < -_DEEP:
+                break
+            distance += stride
+            stride *= 1.25 if line.linear else 1
+        for (before, low), (y, value), (_, after) in zip(probes, probes[1:], probes[2:], strict=False):
+            if low < value > after and value < -8:
+                try:
+                    hidden = find_peak(self.excess, y, abs(y - before) / 4, abs(probes[-1][0]) * 4 + 1)
+                except NoPeak:
+                    continue
+                if hidden.height > -8 and abs(hidden.centre - line.peak.centre) > abs(probes[0][0] - line.peak.centre):
+                    raise _Replace(_cut(line, [line.place(hidden.centre)[0]]))
+        if len(probes) > 1 and probes[-1][1] > probes[-2][1] and not needed:
+            line.require_decay(side)
+        return needed if needed > abs(u) else 0.0

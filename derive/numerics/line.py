@@ -1,0 +1,184 @@
+"""One axis of an iterated integral, at fixed values of the axes outside it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from flint import arb
+
+from derive.numerics.balls import MAX_BITS, ONE, ZERO, Ball, Vector, finite, log_size, rising_bits, short
+from derive.numerics.failures import Diverges, Unresolved
+from derive.numerics.growth import Tail, judge
+from derive.numerics.interval import Interval
+from derive.numerics.peak import NoPeak, Peak, find_peak
+from derive.precision import current_bits, working_bits
+
+if TYPE_CHECKING:
+    from derive.numerics.iterated import Job
+
+_PROBE_BITS = 8192  # for looking around, as opposed to summing
+_ROUGH = 8  # bits
+
+
+class Line:
+    """The integrand as a function of y, the coordinate that maps the whole line onto this piece of the axis."""
+
+    def __init__(
+        self, job: Job, outer: list[Ball], ends: Interval, extent: float = 0.0, parent: tuple[Line, Ball] | None = None
+    ) -> None:
+        """`ends` holds exact cuts; where one is None, the cell's own bound applies."""
+        self.job, self.outer, self.ends, self.extent, self.parent = job, outer, ends, extent, parent
+        self.level = len(outer)
+        self.innermost = self.level == job.dimension - 1
+        self.bits = job.bits
+        self._stages: dict[int, tuple[Interval, Any, Any]] = {}
+        self.linear = self.stage()[0].linear
+        # Past this distance the tail has settled, whatever the data and the outer axes are.
+        self.reach = max(job.reach, 8 * extent)
+        self.peak = self._find_peak()
+
+    def piece(self, ends: Interval) -> Line:
+        return Line(self.job, self.outer, ends, self.extent)
+
+    def stage(self) -> tuple[Interval, Any, Any]:
+        """The interval, and the log-density without and with the observables, at the precision in force."""
+        bits = current_bits()
+        if bits not in self._stages:
+            low, high, _ = self.job.cell.interval(self.outer)
+            cut_low, cut_high, stretch = self.ends
+            interval = Interval(low if cut_low is None else cut_low, high if cut_high is None else cut_high, stretch)
+            density, everything = self.job.functions(self.outer) if self.innermost else (None, None)
+            self._stages[bits] = interval, density, everything
+        return self._stages[bits]
+
+    def place(self, y: Ball) -> tuple[Ball, Ball]:
+        """An exact point, true to y even where it lies very near a bound, and the Jacobian."""
+        for bits in rising_bits(max(self.bits, current_bits())):
+            with working_bits(bits):
+                point, slope = self.stage()[0].place(y.mid())
+                if point.rad() <= slope * self.job.grain:
+                    return point.mid(), slope
+        raise Unresolved("the integrand has weight closer to a boundary than can be resolved")
+
+    def inner(self, y: Ball) -> tuple[list[Line], Ball]:
+        point, slope = self.place(y)
+        extent = abs(log_size(abs(point) + 1)) if self.linear else abs(float(y))
+        return self.job.lines([*self.outer, point], max(self.extent, extent), (self, y)), slope
+
+    def _sharp(self, compute: Callable[[], Vector], good: Callable[[Vector], bool], most: int) -> Vector | None:
+        for bits in rising_bits(self.bits, max(most, 4 * self.bits)):
+            with working_bits(bits):
+                if good(values := compute()):
+                    return values
+        return None
+
+    def height(self, y: Ball) -> Ball | None:
+        """The log-density in y, with any inner axes in Laplace's approximation."""
+        if not self.innermost:
+            try:
+                lines, slope = self.inner(y)
+            except Unresolved:
+                return None
+            areas = [line.peak.log_area() for line in lines]
+            return (max(area.mid() for area in areas) + slope.log()).mid()
+
+        def compute() -> Vector:
+            interval, density, _ = self.stage()
+            point, slope = interval.place(y)
+            return [density(point)[0] + slope.log()]
+
+        values = self._sharp(compute, lambda found: found[0].rad() < 2.0**-_ROUGH, _PROBE_BITS)
+        return None if values is None else values[0].mid()
+
+    def row(self, y: Ball) -> Vector:
+        """On the innermost axis: the density in y, and its products with the observables."""
+        interval, _, function = self.stage()
+        point, slope = interval.place(y)
+        log_density, *observables = function(point)
+        weight = log_density.exp() * slope
+        return [weight, *[weight * value for value in observables]]
+
+    def sharp_row(self, compute: Callable[[], Vector], limits: Vector, y: Ball) -> Vector:
+        def good(values: Vector) -> bool:
+            return all(
+                value.rad() <= limit or value.rel_accuracy_bits() > self.job.bits - 16
+                for value, limit in zip(values, limits, strict=True)
+            )
+
+        if (values := self._sharp(compute, good, MAX_BITS // 2)) is None:
+            raise Unresolved(f"the integrand cannot be evaluated at {self.where(y)}")
+        return values
+
+    def rough(self, y: Ball) -> Vector | None:
+        """The sizes of the components at y, to within a modest factor."""
+        if self.innermost:
+
+            def good(values: Vector) -> bool:
+                return values[0].rel_accuracy_bits() > _ROUGH and all(v.rel_accuracy_bits() > 0 for v in values)
+
+            values = self._sharp(lambda: self.row(y), good, _PROBE_BITS)
+            return None if values is None else [abs(value.mid()) for value in values]
+        try:
+            lines, slope = self.inner(y)
+            return [sum(column, ZERO) * slope for column in zip(*(line.estimate() for line in lines), strict=True)]
+        except Unresolved:
+            return None
+
+    def estimate(self) -> Vector:
+        """The sizes of the integrals of the components' absolute values."""
+        centre, width, _ = self.peak
+        with working_bits(self.bits):
+            values = self.rough((centre + width * 0.40625).mid())
+            if values is None or not finite(values):
+                raise Unresolved(f"the integrand cannot be evaluated at {self.where(centre)}")
+            return [(value * width * 2.5).mid() for value in values]
+
+    def where(self, y: Ball) -> str:
+        point = [*self.outer, self.stage()[0].place(y)[0]]
+        return ", ".join(f"{axis} = {short(value)}" for axis, value in zip(self.job.cell.axes, point, strict=False))
+
+    def diverges(self, side: int, component: int) -> Diverges:
+        cut = self.ends[side > 0]
+        axes = self.job.cell.axes
+        limit = self.job.cell.towards(self.level, side) if cut is None else f"{axes[self.level]} → {short(cut)}"
+        return Diverges(
+            ", ".join([limit, *(f"{a} = {short(v)}" for a, v in zip(axes, self.outer, strict=False))]), component
+        )
+
+    def far_sizes(self, side: int, reach: float) -> list[list[Ball]] | None:
+        """Each log-component, per unit of log-distance, at a quarter, a half and the whole of the reach."""
+        found = []
+        for distance in (reach / 4, reach / 2, reach):
+            y = (side * arb(distance).exp() if self.linear else arb(side * distance)).mid()
+            if (values := self.rough(y)) is None:
+                return None
+            if not self.innermost:  # Laplace's approximation is too noisy to tell a level tail from a falling one
+                lines, slope = self.inner(y)
+                values = [abs(value.mid()) * slope for value in self.job.total(lines)]
+            found.append([value.log() + distance * self.linear for value in values])
+        return found
+
+    def require_decay(self, side: int) -> None:
+        sizes = self.far_sizes(side, self.reach + 8 * abs(float(self.peak.centre)) * (not self.linear))
+        for component, (near, middle, far) in enumerate(zip(*sizes or (), strict=True)):
+            if far.is_finite() and judge(float(middle - near), float(far - middle), self.job.noise) in (
+                Tail.RISES,
+                Tail.LEVEL,
+            ):
+                raise self.diverges(side, component)
+
+    def _find_peak(self) -> Peak:
+        guess, width = self.job.guess(self)
+        reach = arb(self.reach).exp() if self.linear else arb(64 * self.reach)
+        try:
+            with working_bits(self.bits + 4 * int(self.reach)):
+                peak = find_peak(self.height, guess, width, reach)
+        except NoPeak as error:
+            raise self.diverges(error.side, 0) from None
+        # The nodes, and the log-density, must be right to a small part of the width and of one nat.
+        loss = max(log_size(peak.centre / peak.width), log_size(peak.height), log_size(ONE)) / math.log(2)
+        self.bits += 32 * int(loss / 32 + 0.6)
+        self.job.remember(self, peak)
+        return peak

@@ -1,0 +1,246 @@
+"""Newton's method on balls: descending to a minimum inside a region, and polishing a root."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from typing import NamedTuple
+
+import sympy as sp
+from flint import arb
+
+from derive.algebra.dag import Differentiator
+from derive.numerics.balls import ONE, ZERO, Ball, Vector, dot, finite, pivots, rising_bits, solve, square, widen
+from derive.numerics.failures import Unresolved
+from derive.numerics.lambdify import across_holes, ball, staged
+from derive.precision import current_bits, working_bits
+
+System = Callable[[Vector], tuple[Vector, Sequence[Vector]]]  # residuals and their Jacobian
+
+
+class End(Enum):
+    MINIMUM = "a minimum"
+    WALL = "the value falls towards a finite boundary"
+    LEVELS = "the value levels off at infinity or at a boundary"
+    SINKS = "the value falls without bound, more slowly than linearly"
+    PLUNGES = "the value falls at least linearly, without bound"
+
+
+class Descent(NamedTuple):
+    end: End
+    point: list[Ball]
+    value: Ball
+
+
+def jet_of(value: sp.Expr, variables: Sequence[sp.Symbol]) -> tuple[sp.Expr, ...]:
+    """The value, the gradient and the Hessian in one flat tuple."""
+    differentiate, size = Differentiator(), range(len(variables))
+    gradient = [differentiate(value, v) for v in variables]
+    return value, *gradient, *(differentiate(gradient[min(i, j)], variables[max(i, j)]) for i in size for j in size)
+
+
+class Bound:
+    """Expressions with their parameters bound to exact values or balls, for use at any precision."""
+
+    def __init__(
+        self,
+        expressions: Sequence[sp.Expr],
+        variables: Sequence[sp.Symbol],
+        parameters: Sequence[sp.Symbol] = (),
+        values: Sequence[sp.Expr | Ball] = (),
+    ) -> None:
+        self._staged = staged(tuple(parameters), tuple(variables), tuple(expressions))
+        self._values = values
+        self._at: dict[int, Callable[..., Vector]] = {}
+        self.filled = across_holes(self.plain)
+
+    def plain(self, *point: Ball) -> Vector:
+        if (bits := current_bits()) not in self._at:
+            self._at[bits] = self._staged(*[v if isinstance(v, arb) else ball(v) for v in self._values])
+        return self._at[bits](*point)
+
+
+@dataclass(frozen=True)
+class Landscape:
+    """A function to minimise where all the margins are positive."""
+
+    variables: tuple[sp.Symbol, ...]
+    parameters: tuple[sp.Symbol, ...]
+    jet: tuple[sp.Expr, ...]
+    margins: tuple[sp.Expr, ...]
+
+    @cached_property
+    def barrier(self) -> tuple[sp.Expr, ...]:
+        return jet_of(sp.Add(*[sp.log(1 + 1 / margin) for margin in self.margins]), self.variables)
+
+    def bind(self, expressions: Sequence[sp.Expr], values: Sequence[sp.Expr | Ball]) -> Bound:
+        return Bound(expressions, self.variables, self.parameters, values)
+
+    def stationarity(self, values: Sequence[sp.Expr | Ball]) -> System:
+        return system_of(self.bind(self.jet[1:], values))
+
+
+def system_of(bound: Bound) -> System:
+    """From residuals followed by their Jacobian, row by row."""
+
+    def system(point: Vector) -> tuple[Vector, Sequence[Vector]]:
+        values = bound.filled(*point)
+        return values[: len(point)], square(values[len(point) :])
+
+    return system
+
+
+def minimise(landscape: Landscape, values: Sequence[sp.Expr | Ball], start: Vector, reach: float) -> Descent:
+    """Descend from the start. Nothing of interest is larger than exp(reach) or smaller than its reciprocal.
+
+    Where Newton's steps jam against a wall, a barrier of shrinking weight leads along it.
+    """
+    walker = _Walker(landscape, values, reach)
+    descent = walker.descend(list(start), ZERO, patience=25)
+    weight, point = ONE, list(start)
+    while descent.end is End.WALL and weight > arb(-reach / 3).exp():
+        guided = walker.descend(point, weight, patience=int(4 * reach))
+        if guided.end is not End.MINIMUM:
+            return guided
+        point, weight = guided.point, weight / 1024
+        descent = walker.descend(point, ZERO, patience=1)
+    return descent
+
+
+class _Walker:
+    def __init__(self, landscape: Landscape, values: Sequence[sp.Expr | Ball], reach: float) -> None:
+        self.landscape, self.values, self.reach = landscape, values, reach
+        self.jet, self.value = landscape.bind(landscape.jet, values), landscape.bind(landscape.jet[:1], values)
+        self.margins = landscape.bind(landscape.margins, values).plain
+        self.bits, self.huge = 96, arb(reach).exp()
+
+    @cached_property
+    def barrier(self) -> Bound:
+        return self.landscape.bind(self.landscape.barrier, self.values)
+
+    def guided(self, values: Vector, point: Vector, weight: Ball) -> Vector:
+        if weight.is_zero():
+            return values
+        return [value + weight * push for value, push in zip(values, self.barrier.plain(*point), strict=False)]
+
+    def direction(self, point: Vector, weight: Ball) -> tuple[Ball, list[Ball], Ball, list[Ball]]:
+        """The value, the step, the decrement and the pivots, at a precision that leaves them all meaningful."""
+        size = len(point)
+        for self.bits in rising_bits(self.bits, 16 * int(self.reach) + 4096):  # noqa: B020
+            with working_bits(self.bits):
+                values = self.guided(self.jet.filled(*point), point, weight)
+                gradient, hessian = values[1 : size + 1], square(values[size + 1 :])
+                found = pivots(hessian)
+                singular = self.bits > 4 * self.reach and found[-1].contains(0)
+                if not finite(values) or not (
+                    singular or all(p.is_zero() or p.rel_accuracy_bits() > 24 for p in found)
+                ):
+                    continue
+                if not found[-1] > 0:
+                    hessian = _made_convex(hessian, gradient, point)
+                step = solve(hessian, [-g for g in gradient])
+                decrement = -dot(gradient, step)
+                if decrement.rel_accuracy_bits() > 8 and values[0].rad() < decrement / 1024:
+                    return values[0], [s.mid() for s in step], decrement.mid(), found
+                if found[-1] > 0 and abs(decrement) < 2.0**-40 and self.settled(point, step, weight, found):
+                    return values[0], [s.mid() for s in step], ZERO, found
+        raise Unresolved("the function cannot be evaluated accurately enough along the search")
+
+    def settled(self, point: Vector, step: Vector, weight: Ball, before: Vector) -> bool:
+        """A minimum is at hand once the curvature no longer changes over a whole Newton step."""
+        there = [(x + s.mid() + s.rad()).mid() for x, s in zip(point, step, strict=True)]
+        if not finite(step) or not all(margin > 0 for margin in self.margins(*there)):
+            return False
+        after = pivots(square(self.guided(self.jet.filled(*there), there, weight)[len(point) + 1 :]))
+        return len(after) == len(before) and all(abs(a - b) < b / 128 for a, b in zip(after, before, strict=True))
+
+    def descend(self, point: list[Ball], weight: Ball, patience: int) -> Descent:
+        blocked = 0
+        for _ in range(200 + 8 * int(self.reach)):
+            value, step, decrement, found = self.direction(point, weight)
+            with working_bits(self.bits):
+                if decrement.is_zero() or (
+                    decrement < 1e-3 and found[-1] > 0 and self.settled(point, step, weight, found)
+                ):
+                    return Descent(End.MINIMUM, [(x + s).mid() for x, s in zip(point, step, strict=True)], value)
+                size = max(abs(x) for x in point)
+                if decrement * self.huge < 1:
+                    return Descent(End.LEVELS, point, value)
+                if size > self.huge or any(margin * self.huge < 1 for margin in self.margins(*point)):
+                    return Descent(End.LEVELS if decrement < 1e-6 else End.SINKS, point, value)
+                longest = (15 * (size + 1) / max(abs(s) for s in step)).mid()
+                point, value, length, hit = self.search(point, step, value, weight, longest)
+                if decrement > self.huge and length >= longest:
+                    return Descent(End.PLUNGES, point, value)
+                blocked = blocked + 1 if hit else 0
+                if blocked >= patience:
+                    return Descent(End.WALL, point, value)
+        raise Unresolved("the search for a minimum does not settle")
+
+    def search(
+        self, point: Vector, step: Vector, value: Ball, weight: Ball, longest: Ball
+    ) -> tuple[list[Ball], Ball, Ball, bool]:
+        """Shorten the step until the value falls, or lengthen it while it does. Also says whether a wall was met."""
+
+        def attempt(length: Ball) -> tuple[list[Ball], Ball | None]:
+            there = [(x + s * length).mid() for x, s in zip(point, step, strict=True)]
+            if not all(margin > 0 for margin in self.margins(*there)):
+                return there, None
+            return there, self.guided(self.value.plain(*there), there, weight)[0]
+
+        length, hit = min(ONE, longest), False
+        for tries in range(8 * int(self.reach)):
+            there, lower = attempt(length)
+            if lower is not None and lower < value:
+                break
+            hit, length = hit or lower is None, length / (2 if tries < 8 else 4)
+            if tries % 64 == 63:
+                self.bits = min(2 * self.bits, 16 * int(self.reach))
+                return list(point), value, ZERO, hit
+        while not tries and length < 32 and 2 * length <= longest:
+            further, lowest = attempt(2 * length)
+            if lowest is None or not lowest < lower:
+                break
+            there, lower, length = further, lowest, 2 * length
+        return there, lower, length, hit
+
+
+def _made_convex(hessian: Sequence[Vector], gradient: Vector, point: Vector) -> list[list[Ball]]:
+    """Levenberg and Marquardt's remedy, scaled to each axis."""
+    size = range(len(point))
+    scales = [(abs(hessian[i][i]) + abs(gradient[i]) / (abs(point[i]) + 1) / 1024).mid() for i in size]
+    for power in range(-12, 4000):
+        shifted = [
+            [hessian[i][j].mid() + (scales[i] * arb(2) ** power * 1.25 if i == j else 0) for j in size] for i in size
+        ]
+        if pivots(shifted)[-1] > 0:
+            return shifted
+    raise Unresolved("the function is flat where the search stands")
+
+
+def polish(system: System, start: Vector, bits: int) -> list[Ball]:
+    """Newton's method from near a simple root, to about this many bits or as far as the residuals' radii allow.
+
+    The radius is twice the last step, whose ball carries the rounding and the data's own error.
+    """
+    point, best = list(start), None
+    for working in rising_bits(bits + 32, 16 * bits + 8192):
+        with working_bits(working):
+            for _ in range(60):
+                step = solve(*reversed(system(point)))
+                if not finite(step):
+                    break
+                point = [(x - s).mid() for x, s in zip(point, step, strict=True)]
+                noise = [s.rad() + abs(x) * arb(2) ** (4 - working) for x, s in zip(point, step, strict=True)]
+                if all(
+                    abs(s.mid()) <= 4 * n or abs(s) < arb(2) ** (-8 * working) for s, n in zip(step, noise, strict=True)
+                ):
+                    found = [widen(x, 2 * abs(s) + n) for x, s, n in zip(point, step, noise, strict=True)]
+                    sharp = all(x.rel_accuracy_bits() >= bits or x.is_zero() for x in found)
+                    if sharp or best is not None:  # a second precision shows what rounding was to blame for
+                        return found
+                    best = found
+                    break
+    if best is None:
+        raise Unresolved("Newton's method does not converge")
+    return best

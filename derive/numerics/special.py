@@ -1,0 +1,89 @@
+"""Special functions on balls, where a sympy function is not simply an Arb method."""
+
+from collections.abc import Callable
+from math import factorial
+from typing import Any
+
+import mpmath
+from flint import arb, arb_series
+
+from derive.numerics.balls import NAN, ONE, ZERO, Ball, from_mpf, to_mpf, widen
+from derive.precision import current_bits, working_bits
+
+_HALF = arb(0.5)
+
+
+def polygammas(x: Ball, count: int) -> list[Ball]:
+    """loggamma and its first count - 1 derivatives, from one series."""
+    if not x > 0:
+        return [NAN] * count if not x < 0 else [NAN, x.digamma(), *(polygamma(k, x) for k in range(1, count - 1))]
+    terms = arb_series([x, 1], prec=count).lgamma().coeffs()
+    return [term * factorial(k) if k > 1 else term for k, term in enumerate(terms)]
+
+
+def polygamma(order: int, x: Ball) -> Ball:
+    return x.digamma() if order == 0 else arb(order + 1).zeta(x) * ((-1) ** (order + 1) * factorial(order))
+
+
+def zeta_derivative(order: int, s: Ball, a: Ball) -> Ball:
+    terms = arb_series([s, 1], prec=order + 1).zeta(a).coeffs() if s != 1 else []
+    return terms[order] * factorial(order) if len(terms) > order else NAN
+
+
+def log_sum(small: Ball, total: Ball) -> Ball:
+    """log(total), for total = 1 + small."""
+    return small.log1p() if abs(small) < _HALF else total.log()
+
+
+def choose(margin: Ball, closed: bool, then: Ball, otherwise: Ball) -> Ball:
+    """`then` where the margin is positive, or zero and the condition closed."""
+    if margin > 0 or (closed and margin.is_zero()):
+        return then
+    return otherwise if margin <= 0 else then.union(otherwise)
+
+
+def heaviside(x: Ball, at_zero: Ball) -> Ball:
+    return at_zero if x.is_zero() else choose(x, False, ONE, ZERO)
+
+
+def isolated_root(function: Callable[[Ball], Ball], low: Ball, high: Ball) -> Ball:
+    """Bisect, jumping ahead by the secant wherever that brackets the root."""
+    bits = current_bits()
+    with working_bits(2 * bits):
+        low, high = low.mid(), high.mid()
+        rising = function(high) > 0
+        least = (high - low) * arb(2) ** -bits  # the root may be zero
+        while high - low > abs(high).max(least) * arb(2) ** -bits:
+            at_low, at_high, width = function(low), function(high), high - low
+            guess = low - at_low * width / (at_high - at_low)
+            margin = width * (width / abs(low).max(abs(high))).sqrt().min(ONE) / 8
+            for point in ((low + high) / 2, guess - margin, guess + margin):
+                point = point.mid()
+                if low < point < high and not (value := function(point)).contains(0):
+                    low, high = (low, point) if (value > 0) == rising else (point, high)
+            if high - low >= width:
+                break
+    return low.union(high)
+
+
+def through_mpmath(function: Callable[..., Any], *arguments: Ball) -> Ball:
+    """A function that Arb lacks. The radius is an estimate: from two precisions, and from each argument's radius."""
+    if not all(argument.is_finite() for argument in arguments):
+        return NAN
+    bits, middle = current_bits(), [to_mpf(argument) for argument in arguments]
+
+    def at(point: list[Any], extra: int) -> Ball:
+        with working_bits(bits + extra):
+            try:
+                value = mpmath.mpmathify(function(*point))
+            except (ArithmeticError, ValueError, mpmath.libmp.NoConvergence):
+                return NAN
+            return from_mpf(value.real) if abs(value.imag) <= abs(value.real) * mpmath.eps * 1024 else NAN
+
+    value = at(middle, 32)
+    error = abs(value - at(middle, 0)) + abs(value) * arb(2) ** -bits
+    for position, argument in enumerate(arguments):
+        if not argument.is_exact():
+            moved = [*middle[:position], to_mpf(argument.upper()), *middle[position + 1 :]]
+            error += 2 * abs(at(moved, 32) - value)
+    return widen(value, error)

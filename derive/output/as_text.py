@@ -1,0 +1,62 @@
+"""Documents as text for a terminal."""
+
+import textwrap
+from typing import Any
+
+import sympy as sp
+
+from derive.algebra.symbols import N
+from derive.output.document import Document, Equations, Heading, Label, Marked, Paragraph, Table
+from derive.output.layout import Line, lay_out
+
+WIDTH = 100
+
+
+def render(document: Document) -> str:
+    chunks = []
+    for block in document:
+        if isinstance(block, Heading):
+            chunks.append(f"\n{block.text}\n{'-' * min(len(block.text), WIDTH)}")
+        elif isinstance(block, Paragraph):
+            chunks.append(textwrap.fill(block.text, WIDTH, break_long_words=False, break_on_hyphens=False))
+        else:
+            chunks.append(_table(block) if isinstance(block, Table) else _equations(block))
+    return "\n".join(chunks).lstrip("\n")
+
+
+def _table(table: Table) -> str:
+    rows = [[str(cell) for cell in row] for row in ([table.header] if table.header else []) + list(table.rows)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _label(label: Label) -> str:
+    if isinstance(label, Marked):
+        return f"{label.quantity}~" if label.kind == "estimate" else f"{label.kind}({label.quantity})"
+    return label[0] if isinstance(label, tuple) else str(label)
+
+
+def _equations(block: Equations) -> str:
+    layout = lay_out(block)
+    n = sp.Symbol("N_obs") if layout.clash else N
+
+    def show(expression: Any) -> str:
+        return str(expression.xreplace({N: n}) if layout.clash else expression)
+
+    def line(entry: Line, indent: str) -> str:
+        pieces = [show(entry.terms[0])] if entry.terms[0] != 0 or not entry.series else []
+        for k, term in enumerate(entry.terms[1:], 1):
+            if term != 0:
+                sign, size = ("-", -term) if term.could_extract_minus_sign() and not term.is_Add else ("+", term)
+                body = show(size) if size.is_Atom and not (size.is_Rational and size.q > 1) else f"({show(size)})"
+                pieces.append(f"{sign} {body}/{n**k}")
+        pieces += [f"+ O(1/{n ** len(entry.terms)})"] if entry.series else []
+        text = f"{_label(entry.label)} = {' '.join(pieces).removeprefix('+ ')}"
+        options: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
+        return textwrap.fill(text, WIDTH, initial_indent=indent, subsequent_indent=indent + "    ", **options)
+
+    lines = [line(entry, "  ") for entry in layout.lines]
+    lines += ["  where", *(line(entry, "    ") for entry in layout.definitions)] if layout.definitions else []
+    if block.condition != sp.true:
+        lines.append(f"  for {' and '.join(map(show, sp.And.make_args(block.condition)))}")
+    return "\n".join(lines)

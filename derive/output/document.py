@@ -1,0 +1,80 @@
+"""The blocks that every display is made of. One renderer turns them into text, another into LaTeX."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import mpmath
+import sympy as sp
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+
+
+@dataclass(frozen=True)
+class Marked:
+    """The left side for the "estimate", the "bias" or the "mse" of a quantity."""
+
+    quantity: sp.Expr
+    kind: str = "estimate"
+
+
+Label: TypeAlias = sp.Expr | Marked | tuple[str, str]  # a pair is text and LaTeX, both written by derive itself
+
+
+@dataclass(frozen=True)
+class Equations:
+    """A right side that is a sequence holds the coefficients of a series in 1/N."""
+
+    rows: Sequence[tuple[Label, Any]]
+    hats: Sequence[sp.Symbol] = ()
+    condition: sp.Basic = sp.true
+
+
+@dataclass(frozen=True)
+class Table:
+    """A cell is text or an expression."""
+
+    header: Sequence[Any] | None
+    rows: Sequence[Sequence[Any]]
+
+
+Document = list[Heading | Paragraph | Equations | Table]
+
+
+def number(value: mpmath.mpf, digits: int) -> str:
+    return (
+        str(mpmath.libmp.to_str(value._mpf_, digits, min_fixed=-6, max_fixed=max(digits, 6)))
+        .removeprefix("+")
+        .removesuffix(".0")
+    )
+
+
+class Displayed:
+    """Shows as tidy text in a terminal and as mathematics in a notebook."""
+
+    def document(self) -> Document:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        from derive.output.as_text import render
+
+        return render(self.document())
+
+    def latex(self) -> str:
+        """A fragment that needs the amsmath and longtable packages."""
+        from derive.output.as_latex import render
+
+        return render(self.document())
+
+    def _repr_markdown_(self) -> str:
+        from derive.output.as_latex import render_markdown
+
+        return render_markdown(self.document())

@@ -1,0 +1,245 @@
+"""A prior as a density with respect to dθ, and its smooth pieces."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from derive.algebra.dag import parts, substitute, symbols_in
+from derive.algebra.field import Field
+from derive.algebra.matrices import eliminate
+from derive.algebra.ratios import Ratio
+from derive.algebra.roots import solvable
+from derive.algebra.walls import factors, kinks, must_be_positive, poles
+from derive.declaration.model import read_constants
+from derive.declaration.region import SAMPLE_BITS, Region
+from derive.declaration.text import parse, parse_list
+from derive.errors import InvalidInput, suggestion
+from derive.geometry.frame import Frame
+from derive.geometry.geometry import Geometry
+from derive.numerics.balls import Vector, ball_sign, finite, sharpen
+from derive.numerics.cells import Cell
+from derive.precision import working_bits
+
+NAMES = ["jeffreys", "uniform-theta", "uniform-eta", "uniform-standard"]
+_MAX_COMPONENTS = 64
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A density, which need be neither normalised nor proper, with respect to the coordinates `coords`.
+
+    `constants` names hyperparameters, as for a family.
+
+    >>> import derive, families
+    >>> prior = Prior("p**(a - 1)*(1 - p)**(b - 1)", coords="standard", constants="a b")
+    >>> derive.projected_bayes(families.bernoulli(), prior).formula("standard")[0]
+    (N*p + a)/(N + a + b)
+    """
+
+    density: Any
+    coords: Any = "theta"
+    constants: Any = None
+
+    @staticmethod
+    def conjugate(n0: Any, mean0: Any) -> Prior:
+        """exp(n0 (θ·mean0 − ψ)) dθ: what n0 earlier observations with that mean would leave."""
+        return Prior(_Conjugate(n0, mean0))
+
+    @staticmethod
+    def unspecified(name: str = "w") -> Prior:
+        """An arbitrary smooth density w(θ), for expansions."""
+        return Prior(sp.Function(name, positive=True))
+
+
+@dataclass(frozen=True)
+class _Conjugate:
+    n0: Any
+    mean0: Any
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A cell in which the prior is smooth, with `given` freed of its corners."""
+
+    cell: Cell
+    given: sp.Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Weight:
+    """w(θ) = given · exp(tilt) · (det g)**power. Only `given` can have corners, zeros or bumps."""
+
+    geometry: Geometry
+    label: str
+    given: sp.Expr = sp.S.One
+    tilt: sp.Expr = sp.S.Zero
+    power: sp.Rational = sp.S.Zero
+    constants: tuple[sp.Symbol, ...] = ()
+
+    @cached_property
+    def density(self) -> sp.Expr:
+        volume = sp.Pow(self.geometry.determinant, self.power, evaluate=False) if self.power else sp.S.One
+        derived = self.geometry.field.tidy(sp.Mul(sp.exp(self.tilt), volume, evaluate=False))
+        return self.geometry.local_field.tidy(self.given * derived) if derived != 1 else self.given
+
+    @cached_property
+    def over_jeffreys(self) -> Weight:
+        """ρ = w/√det g of Section V."""
+        return replace(self, power=self.power - sp.S.Half)
+
+    def score(self, frame: Frame) -> list[Ratio]:
+        """∂_i ln w."""
+        tilt = frame.lift(self.tilt)
+        score = [own + frame.d(tilt, i) for i, own in enumerate(frame.log_gradient(frame.lift(self.given)))]
+        if not self.power:
+            return score
+        return [own + volume * (2 * self.power) for own, volume in zip(score, frame.jeffreys_score, strict=True)]
+
+    def logarithm(self, given: sp.Expr) -> sp.Expr:
+        """ln w with this in place of `given`, in a form that cannot overflow."""
+        terms, plain = [self.tilt], []
+        for factor in sp.Mul.make_args(given):
+            base, exponent = factor.as_base_exp()
+            if base is sp.E:
+                terms.append(exponent)
+            elif not exponent.is_Integer:
+                terms.append(exponent * sp.log(base, evaluate=False))
+            else:
+                plain.append(factor)
+        terms.append(sp.log(sp.Mul(*plain), evaluate=sp.Mul(*plain) == 1))
+        if self.power:
+            terms.append(self.power * sp.log(self.geometry.determinant, evaluate=self.geometry.determinant == 1))
+        return sp.Add(*terms)
+
+    @cached_property
+    def region(self) -> Region:
+        domain = self.geometry.model.domain
+        return replace(domain, constants=(*domain.constants, *self.constants)) if self.constants else domain
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        """Where the prior is zero there is no piece."""
+        field, theta = self.geometry.local_field, self.geometry.theta
+        singular = factors(field, [*must_be_positive(self.given), *poles(self.given)])
+        walls = [wall for wall in singular if len(symbols_in(wall)) == 1 or solvable(Field(), wall, theta)]
+        walls = [wall for wall in [*kinks(self.given), *walls] if symbols_in(wall) & set(theta)]
+        cells = self.region.cut(walls) if walls else self.region.cells
+        with working_bits(SAMPLE_BITS):
+            pieces = [Piece(cell, self._smoothed(self.region.place(cell, [0.1] * len(theta)))) for cell in cells]
+        return [piece for piece in pieces if piece.given != 0]
+
+    @cached_property
+    def smooth(self) -> bool:
+        """Whether one formula holds on all of Θ."""
+        return [piece.cell.bounds for piece in self.pieces] == [cell.bounds for cell in self.region.cells]
+
+    def _smoothed(self, point: Vector) -> sp.Expr:
+        def value(expression: sp.Expr) -> Any:
+            return self.region.function([expression])(*point)[0]
+
+        choices = {}
+        for part in parts(self.given):
+            if isinstance(part, sp.Abs):
+                choices[part] = part.args[0] * ball_sign(value(part.args[0]))
+            elif isinstance(part, sp.sign | sp.Heaviside | sp.floor | sp.ceiling):
+                choices[part] = sp.Integer(round(float(value(part))))
+            elif isinstance(part, sp.Max | sp.Min):
+                choices[part] = (max if isinstance(part, sp.Max) else min)(part.args, key=lambda a: value(a).mid())
+            elif isinstance(part, sp.Piecewise):
+                holding = (piece for piece, test in part.args if value(sp.Piecewise((1, test), (0, True))) > 0)
+                choices[part] = next(holding, sp.nan)
+        smoothed = self.given
+        while (simpler := substitute([smoothed], choices)[0]) != smoothed:
+            smoothed = simpler
+        return smoothed
+
+    def components(self, piece: Piece) -> list[sp.Expr]:
+        """The piece as a sum of positive terms. Each bump of a mixture then gets its own peak and scale."""
+        choices: list[tuple[sp.Expr, ...]] = []
+        for factor in sp.Mul.make_args(piece.given):
+            terms = sp.Add.make_args(factor)
+            mixture = not factor.is_polynomial() and all(self.geometry.local_field.sign(term) > 0 for term in terms)
+            room = sp.prod(map(len, choices)) * len(terms) <= _MAX_COMPONENTS
+            choices.append(terms if mixture and room else (factor,))
+        return [sp.Mul(*chosen) for chosen in product(*choices)]
+
+
+def weigh(geometry: Geometry, prior: Any) -> Weight:
+    """From whatever a user may pass as a prior."""
+    if isinstance(prior, str) and prior.strip().lower() in NAMES:
+        name = prior.strip().lower()
+        if name == "jeffreys":
+            return Weight(geometry, name, power=sp.S.Half)
+        return replace(weigh(geometry, Prior(1, name.removeprefix("uniform-"))), label=name)
+    try:
+        weight = _read(geometry, prior if isinstance(prior, Prior) else Prior(prior))
+    except InvalidInput as error:
+        if isinstance(prior, str) and (hint := suggestion(prior, NAMES)):
+            raise InvalidInput(f"unknown prior {prior!r}{hint}") from error
+        raise
+    if symbols_in(weight.given) or not weight.given.is_positive:
+        _require_density(weight)
+    return weight
+
+
+def _read(geometry: Geometry, prior: Prior) -> Weight:
+    if isinstance(prior.density, _Conjugate):
+        return _conjugate(geometry, prior.density)
+    if isinstance(prior.density, sp.FunctionClass):
+        return Weight(geometry, str(prior.density(*geometry.theta)), prior.density(*geometry.theta))
+    coordinates, constants = geometry.coordinates(prior.coords), read_constants(prior.constants)
+    meaning = geometry.scope | coordinates.scope
+    if shared := constants.keys() & meaning.keys():
+        raise InvalidInput(f"the prior's constant {shared.pop()} is already a name of the family")
+    given = parse(prior.density, meaning | constants, "the prior")
+    shown = prior.density if isinstance(prior.density, str) else str(prior.density)
+    label = f"({' '.join(shown.split())}) {' '.join(f'd{symbol}' for symbol in coordinates.symbols)}"
+    weight = Weight(geometry, label, given, constants=tuple(v for v in constants.values() if v.is_Symbol))
+    if coordinates.values == geometry.eta:
+        return replace(weight, power=sp.S.One)
+    if coordinates.values == geometry.theta:
+        return weight
+    field = geometry.field
+    volume = eliminate(geometry.native.jacobian([field(value) for value in coordinates.values]), invert=False)[0]
+    return replace(weight, given=given * field.expression(volume * geometry.orientation(coordinates)))
+
+
+def _conjugate(geometry: Geometry, prior: _Conjugate) -> Weight:
+    given = [prior.n0, *(prior.mean0 if isinstance(prior.mean0, list | tuple) else [prior.mean0])]
+    free = sorted({s for value in given if isinstance(value, sp.Basic) for s in value.free_symbols}, key=str)
+    own = {s.name: sp.Symbol(s.name, real=True, positive=s.is_positive) for s in free}
+    scope = own | dict(geometry.model.constants)
+    n0, mean0 = parse(prior.n0, scope, "n0"), parse_list(prior.mean0, scope, "mean0")
+    if len(mean0) != geometry.size:
+        raise InvalidInput(f"mean0 has {len(mean0)} components, but the family has {geometry.size}")
+    tilt = n0 * (sp.Add(*[t * m for t, m in zip(geometry.theta, mean0, strict=True)]) - geometry.model.psi)
+    constants = tuple(symbol for name, symbol in own.items() if scope[name] is symbol)
+    return Weight(geometry, f"conjugate(n0={n0}, mean0={mean0})", tilt=tilt, constants=constants)
+
+
+def _require_density(weight: Weight) -> None:
+    if weight.given.has(AppliedUndef):
+        return
+    if not weight.pieces:
+        raise InvalidInput("the prior is zero throughout the domain")
+    region, theta = weight.region, weight.geometry.theta
+    field = weight.geometry.local_field
+    for piece in weight.pieces:
+        if field.sign(piece.given) > 0 and all(field.sign(inner) > 0 for inner in must_be_positive(piece.given)):
+            continue
+        inside = region.narrowed(piece.cell.gaps())
+        points = inside.samples(40, 5)
+        zeros = [wall for wall in factors(field, [piece.given]) if solvable(Field(), wall, theta)]
+        function = region.function([piece.given])
+        with working_bits(SAMPLE_BITS):
+            for point in [*(region.place(cell, [0.1] * len(theta)) for cell in inside.cut(zeros)), *points]:
+                (value,) = sharpen(lambda: function(*point), finite, most=2048)  # noqa: B023
+                if value < 0 or not value.is_finite():
+                    problem = "negative" if value < 0 else "not finite and real"
+                    raise InvalidInput(f"the prior is {problem} at {region.describe(point)}")

@@ -1,0 +1,1 @@
+"""Estimators as numbers, right to a stated number of digits."""

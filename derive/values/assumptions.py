@@ -1,0 +1,200 @@
+"""Which of the paper's assumptions hold for a family and a prior, and from which N."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sympy as sp
+
+from derive.algebra.dag import Differentiator, symbols_in
+from derive.algebra.symbols import N
+from derive.errors import InvalidInput
+from derive.formulas.posterior import Integrated, integrate_exactly
+from derive.geometry.geometry import Geometry
+from derive.geometry.means import Means
+from derive.numerics.failures import Diverges, Unresolved
+from derive.numerics.iterated import Job, Request
+from derive.numerics.rays import at_walls, far_rays
+from derive.precision import working_bits
+from derive.priors import Weight
+from derive.rules import ProjectedBayes, Rule, ShortestDescription
+from derive.values.posterior import MAX_NESTED, Expectations
+from derive.values.sample import Sample, sample_at
+from derive.values.tails import Tails, Trend, simple_number
+
+_REACH = 256
+
+
+@dataclass(frozen=True)
+class Assumption:
+    """`holds` is whether it is true for all large N, and `threshold` the N above which it is."""
+
+    name: str
+    statement: str
+    holds: bool
+    threshold: Any = None
+    where: str = ""
+    method: str = "numerical"
+    depends_on_mean: bool = False
+
+    @property
+    def condition(self) -> sp.Basic:
+        return sp.Gt(N, self.threshold) if self.holds and self.threshold else sp.sympify(self.holds)
+
+    @property
+    def verdict(self) -> str:
+        if not self.holds:
+            return ("fails for every N" if self.threshold is not None else "fails") + (
+                f", as {self.where}" if self.where else ""
+            )
+        if self.depends_on_mean:
+            return f"holds from an N that depends on the mean ({self.where})"
+        return f"holds for N > {self.threshold}" if self.threshold else "holds"
+
+
+def check_assumptions(rule: Rule, means: Means) -> tuple[Assumption, ...]:
+    model = rule.geometry.model
+    if constants := (
+        rule.prior.region if isinstance(rule, ProjectedBayes | ShortestDescription) else model.domain
+    ).constants:
+        raise InvalidInput(f"{constants[0]} is symbolic, and the assumptions may depend on its value")
+    checks = [steepness(rule.geometry)]
+    if isinstance(rule, ProjectedBayes):
+        checks += [finite_crossings(), *integrability(rule.prior, means)]
+    elif isinstance(rule, ShortestDescription):
+        checks += [finite_crossings(), attained_minimum(rule.prior, means)]
+    return tuple(checks)
+
+
+def steepness(geometry: Geometry) -> Assumption:
+    """Section II: |η| must grow without bound at every finite boundary of the natural domain."""
+    natural, statement = geometry.model.natural, "|η| grows without bound at the boundary of Θₐ"
+    size = natural.function([sp.log(sp.Add(1, *[eta**2 for eta in geometry.eta]))])
+    for cell in natural.cells:
+        for ray in far_rays(cell, lambda point: size(*[point[t] for t in natural.theta]), _REACH, at_walls(cell)):
+            if not ray.stations[2].values[0] - ray.stations[1].values[0] > 1e-3:
+                return Assumption("steep", statement, False, where=ray.where)
+    return Assumption("steep", statement, True, method="numerical" if natural.positive else "symbolic")
+
+
+def finite_crossings() -> Assumption:
+    """True of every domain that can be declared, since each is a finite union of cells."""
+    return Assumption(
+        "Assumption 1", "lines along the axes cross the boundary of Θ finitely often", True, method="symbolic"
+    )
+
+
+def _means(geometry: Geometry, means: Means) -> list[Sample]:
+    """A central mean, then some near the edge of the mean space."""
+    domain, size = geometry.model.domain, geometry.size
+    spots = [[0.2 + 0.1 * k for k in range(size)]]
+    for level, ends in enumerate(domain.cells[0].bounds):
+        distance = 2.5 if ends == (None, None) else 8.0
+        spots += [[y + side * distance * (k == level) for k, y in enumerate(spots[0])] for side in (-1, 1)]
+    return [sample_at(means, y) for y in spots]
+
+
+def _from_trends(name: str, statement: str, trends: Sequence[Sequence[Trend]], tolerance: float = 1e-6) -> Assumption:
+    """One list of trends for each mean."""
+    with working_bits(128):
+        worst = [
+            max(((t.threshold, t.where) for t in found), key=lambda pair: pair[0], default=(0.0, ""))
+            for found in trends
+        ]
+    (threshold, where), (highest, edge) = worst[0], max(worst)
+    if math.isinf(threshold):
+        return Assumption(name, statement, False, sp.oo, where)
+    if highest > threshold + 0.05:
+        return Assumption(name, statement, True, None, edge, depends_on_mean=True)
+    return Assumption(name, statement, True, simple_number(threshold, tolerance), where)
+
+
+def _from_conditions(name: str, statement: str, integrated: Integrated) -> Assumption | None:
+    """Conditions without N only say that the mean is interior."""
+    roots = [(sp.S.Zero, "")]
+    for condition in integrated.conditions:
+        for factor in sp.Mul.make_args(condition.margin):
+            if factor.has(N) and factor != N:
+                if symbols_in(factor) != {N} or sp.degree(factor, N) != 1 or not factor.coeff(N) > 0:
+                    return None
+                roots.append((sp.solve(factor, N)[0], condition.where))
+    threshold, where = max(roots, key=lambda pair: pair[0])
+    return Assumption(name, statement, True, threshold, where, "symbolic")
+
+
+def _integrable(
+    name: str, statement: str, weight: Weight, observables: tuple[sp.Expr, ...], means: Means
+) -> Assumption:
+    if (exact := integrate_exactly(weight, observables)) and (found := _from_conditions(name, statement, exact)):
+        return found
+    expectations, samples = Expectations(weight, observables, ""), _means(weight.geometry, means)
+    reach = max(expectations.reach(samples[0]), _REACH)
+    trends = [expectations.tails.trends(sample.mean, reach) for sample in samples]
+    along_rays = _from_trends(name, statement, trends)
+    if (
+        not along_rays.holds
+        or along_rays.depends_on_mean
+        or not weight.geometry.size > 1
+        or expectations.dimension >= MAX_NESTED
+    ):
+        return along_rays
+    base = sp.ceiling(along_rays.threshold) + 8
+    along_ridges = _from_trends(name, statement, [_ridge_trends(expectations, samples[0], base, reach)], 1e-3)
+    return along_ridges if along_ridges.threshold > along_rays.threshold + 0.05 else along_rays
+
+
+def _ridge_trends(expectations: Expectations, sample: Sample, n: sp.Integer, reach: int) -> list[Trend]:
+    """The marginal of the outer axis follows a funnel, which no straight ray does."""
+    trends = []
+    for integrand in expectations.integrands:
+        for side in (-1, 1):
+            sizes = []
+            for size in (n, 2 * n):
+                job = Job(integrand, Request((size, *sample.mean), 8, reach))
+                with working_bits(2 * reach):
+                    try:
+                        sizes.append(job.lines([], 0.0, None)[side // 2].far_sizes(side, reach / 2))
+                    except (Diverges, Unresolved):
+                        sizes.append(None)
+            if sizes[0] is None or sizes[1] is None:
+                continue
+            with working_bits(2 * reach):
+                for component in range(len(sizes[0][0])):
+                    once, twice = ([row[k + 1][component] - row[k][component] for k in (0, 1)] for row in sizes)  # type: ignore[index]
+                    slopes = [(b - a) / int(n) for a, b in zip(once, twice, strict=True)]
+                    rest = [a - slope * int(n) for a, slope in zip(once, slopes, strict=True)]
+                    if all(abs(value) < 1e6 for value in rest):  # otherwise the likelihood falls off a cliff
+                        trends.append(
+                            Trend(integrand.cell.towards(0, side), component, (slopes[1],) * 2, (rest[1],) * 2, 1e-6)
+                        )
+    return trends
+
+
+def integrability(weight: Weight, means: Means) -> list[Assumption]:
+    geometry, differentiate = weight.geometry, Differentiator()
+    second = _integrable(
+        "Assumption 2", "the posterior is proper and its mean of η is finite", weight, geometry.eta, means
+    )
+    statement = "∂w times the likelihood is integrable"
+    if len({piece.given for piece in weight.pieces}) > 1 or (not weight.smooth and len(weight.pieces) == 1):
+        return [
+            second,
+            Assumption("Assumption 3", statement, False, where="the prior has a corner or a jump", method="symbolic"),
+        ]
+    log_density = weight.logarithm(weight.pieces[0].given)
+    score = tuple(geometry.local_field.tidy(differentiate(log_density, axis)) for axis in geometry.theta)
+    if not any(score):
+        return [second, Assumption("Assumption 3", statement, True, sp.S.Zero, method="symbolic")]
+    return [second, _integrable("Assumption 3", statement, weight, score, means)]
+
+
+def attained_minimum(weight: Weight, means: Means) -> Assumption:
+    tails, samples = Tails(weight.over_jeffreys, (), of_integral=False), _means(weight.geometry, means)
+    name, statement = "Assumption 4", "the description length has its minimum inside Θ"
+    # A level tail is harmless here: for large N the likelihood lifts it above the minimum.
+    trends = [[t for t in tails.trends(sample.mean, _REACH) if t.rest[1] > 1e-6] for sample in samples]
+    found = _from_trends(name, statement, trends)
+    if found.holds and weight.geometry.model.restricted and not found.depends_on_mean:
+        return Assumption(name, statement, True, None, "the MLE must be far enough inside Θ", depends_on_mean=True)
+    return found

@@ -1,0 +1,219 @@
+"""The MDL estimate: the global minimum over Θ of the description length L_N of Section V."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import sympy as sp
+from flint import arb, arb_mat
+
+from derive.algebra.dag import substitute
+from derive.algebra.symbols import N
+from derive.errors import DoesNotExist, PrecisionNotReached
+from derive.formulas.posterior import conjugacy, log_likelihood
+from derive.geometry.means import magnitude, reach_for
+from derive.numerics.balls import NAN, Ball, Vector, square
+from derive.numerics.failures import Unresolved
+from derive.numerics.features import find_features
+from derive.numerics.growth import Tail
+from derive.numerics.lambdify import across_holes, ball, lambdify
+from derive.numerics.newton import Bound, End, Landscape, jet_of, minimise, polish
+from derive.precision import working_bits
+from derive.priors import Piece
+from derive.rules import ShortestDescription
+from derive.values.bayes import conjugate_update
+from derive.values.likelihood import maximum_likelihood
+from derive.values.sample import Sample
+from derive.values.solution import GivenTheta, Solution
+from derive.values.starts import Point, near_features, scan_line, scan_space
+from derive.values.tails import Tails, for_which_n
+
+_ADVICE = "Restrict the domain, change the prior, use mdl(..., local=True), or use the expansion in 1/N."
+
+
+class Surface:
+    """The description length on a cell, or on one of its faces, where some axes are fixed at a bound."""
+
+    def __init__(
+        self, length: sp.Expr, axes: tuple, gaps: list[sp.Expr], theta: list[sp.Expr], parameters: tuple
+    ) -> None:
+        self.length, self.axes, self.gaps, self.theta, self.parameters = length, axes, gaps, theta, parameters
+        self.landscape = Landscape(axes, parameters, jet_of(length, axes), tuple(gaps))
+        self._faces: dict[int, Surface] = {}
+
+    def face(self, index: int) -> tuple["Surface", int]:
+        """The face on which one gap is zero, and the position of the axis that it fixes."""
+        gap = self.gaps[index]
+        position = max(k for k, axis in enumerate(self.axes) if gap.has(axis))
+        if index not in self._faces:
+            axis = self.axes[position]
+            fixed = {axis: sp.solve(gap, axis, simplify=False, check=False)[0]}
+            length, *theta = substitute([self.length, *self.theta], fixed)
+            gaps = [other for other in substitute(self.gaps, fixed) if other.free_symbols]
+            self._faces[index] = Surface(length, tuple(a for a in self.axes if a != axis), gaps, theta, self.parameters)
+        return self._faces[index], position
+
+
+@dataclass(frozen=True)
+class Candidate:
+    length: Ball
+    theta: Vector
+    refine: Callable[[int], Vector] | None  # None where the length only approaches this value
+    on_face: bool = False
+
+
+class Descriptions:
+    def __init__(self, rule: ShortestDescription) -> None:
+        self.rule, self.geometry, self.rho = rule, rule.geometry, rule.prior.over_jeffreys
+        self.tails = Tails(self.rho, (), of_integral=False)
+        self.linear = conjugacy(self.rho)
+        self.scale = magnitude(self.rho.given, self.rho.tilt)
+
+    def _surface(self, piece: Piece, given: sp.Expr) -> Surface:
+        length = -log_likelihood(self.geometry) - self.rho.logarithm(given)
+        return Surface(length, piece.cell.axes, piece.cell.gaps(), list(self.geometry.theta), (N, *self.geometry.mean))
+
+    @cached_property
+    def pieces(self) -> list[tuple[Piece, Surface, list[Surface], tuple]]:
+        """For each piece: its surface, those of the components of a mixture, and its features."""
+        found = []
+        for piece in self.rho.pieces:
+            components = self.rho.components(piece)
+            bumps = [self._surface(piece, component) for component in components] if len(components) > 1 else []
+            features = tuple(f for component in components for f in find_features(component, piece.cell.axes))
+            found.append((piece, self._surface(piece, piece.given), bumps, features))
+        return found
+
+    def solve(self, sample: Sample) -> Solution:
+        if self.linear and not self.linear.strength and not any(self.linear.offset):
+            return maximum_likelihood(sample)  # the remark after Lemma 1
+        if self.linear and (solution := conjugate_update(self.linear, sample)):
+            return solution
+        search = _Search(self, sample)
+        with working_bits(search.bits):
+            best = search.nearest() if self.rule.local else search.lowest()
+        assert best.refine is not None
+        return GivenTheta(sample, "newton", best.refine)
+
+
+class _Search:
+    def __init__(self, problem: Descriptions, sample: Sample) -> None:
+        self.problem, self.sample, self.geometry = problem, sample, problem.geometry
+        self.domain = self.geometry.model.domain
+        self.reach = reach_for(max(sample.log_scale, problem.scale))
+        self.bits = self.reach + 64
+
+    def no_minimum(self, how: str) -> DoesNotExist:
+        return DoesNotExist(f"Assumption 4 fails: the description length {how}. {_ADVICE}")
+
+    def lowest(self) -> Candidate:
+        tails, n = self.problem.tails, ball(self.sample.n)
+        if rising := [trend for trend in tails.trends(self.sample.mean, self.reach) if trend.at(n) is Tail.RISES]:
+            worst = max(rising, key=lambda trend: trend.threshold)
+            when = for_which_n(worst.threshold) if self.sample.interior else f"at the boundary mean {self.sample}"
+            raise self.no_minimum(f"is unbounded below {when}, as {worst.where}")
+        best = self.best([self.descend(surface, start) for surface, start in self.starts(everywhere=True)])
+        for ray, heights in tails.heights(self.sample.mean, self.reach):
+            end = ray.stations[2]
+            if -n * heights[2] - end.values[1] < best.length - 2.0**-30 * (1 + abs(best.length)):
+                raise self.no_minimum(f"has no minimum at N = {self.sample.n}: it is lowest as {ray.where}")
+        return best
+
+    def nearest(self) -> Candidate:
+        candidates = []
+        for surface, start in self.starts(everywhere=False):
+            candidates.append(self.descend(surface, start))
+            if len(candidates) == 1 and not candidates[0].on_face:
+                break
+        if min(candidates, key=lambda candidate: candidate.length.mid()).refine is None:
+            raise DoesNotExist(f"at N = {self.sample.n} the description length has no stationary point next to the MLE")
+        return self.best(candidates)
+
+    def best(self, candidates: list[Candidate]) -> Candidate:
+        lowest, *others = sorted(candidates, key=lambda candidate: candidate.length.mid())
+        slack = arb(-self.reach / 8).exp() * (1 + abs(lowest.length))
+        close = [lowest, *(other for other in others if not other.length > lowest.length + slack)]
+        attained = [candidate for candidate in close if candidate.refine]
+        if not attained:
+            where = self.domain.describe(lowest.theta)
+            raise self.no_minimum(
+                f"has no minimum at N = {self.sample.n}: it keeps falling towards the boundary, near {where}"
+            )
+        best = attained[0]
+        for other in attained[1:]:
+            if other.length.overlaps(best.length) and not all(map(arb.overlaps, other.theta, best.theta)):
+                places = " and at ".join(self.domain.describe(candidate.theta) for candidate in (best, other))
+                raise DoesNotExist(
+                    f"the MDL estimate is not unique: the description length is equally short at {places}"
+                )
+        return best
+
+    def starts(self, everywhere: bool) -> Iterator[tuple[Surface, Point]]:
+        """The MLE first. Every piece gets at least one start."""
+        theta = self.sample.located.theta if self.sample.interior else self.sample.means.start
+        mle = dict(zip(self.geometry.theta, theta, strict=True))
+        found = []
+        for piece, surface, bumps, features in self.problem.pieces:
+            cell, centre = piece.cell, [mle[axis] for axis in piece.cell.axes]
+            length = self.length_on(surface)
+            inside = length(centre).is_finite()
+            points = [centre if inside else [x.mid() for x in cell.place([0.1] * len(centre))[0].values()]]
+            if everywhere:
+                points += [self.rough_minimum(bump, points[0]) for bump in bumps]
+                points += near_features(cell, features, centre)
+                covariance = self.covariance(theta, cell.axes)
+                if len(centre) == 1:
+                    points += scan_line(cell, length, centre[0], covariance[0, 0].sqrt().mid())
+                else:
+                    points += scan_space(cell, length, centre, covariance)
+            found += [(not inside, surface, point) for point in points if length(point).is_finite()]
+        if not found:
+            raise Unresolved("the description length cannot be evaluated")
+        return ((surface, point) for _, surface, point in sorted(found, key=lambda start: start[0]))
+
+    def rough_minimum(self, surface: Surface, start: Point) -> Point:
+        return minimise(surface.landscape, self.sample.values, start, self.reach).point
+
+    def covariance(self, theta: Vector, axes: tuple) -> arb_mat:
+        order = [self.geometry.theta.index(axis) for axis in axes]
+        with working_bits(4 * self.bits):
+            metric = square(across_holes(lambdify(self.geometry.theta, list(self.geometry.metric)))(*theta))
+            return (
+                (arb_mat([[metric[i][j] for j in order] for i in order]) * ball(self.sample.n)).inv(nonstop=True).mid()
+            )
+
+    def length_on(self, surface: Surface) -> Callable[[Vector], Ball]:
+        function = surface.landscape.bind([surface.length], self.sample.values).filled
+        gaps = surface.landscape.bind(surface.gaps, self.sample.values).plain
+        return lambda point: function(*point)[0] if all(gap > 0 for gap in gaps(*point)) else NAN
+
+    def descend(self, surface: Surface, start: Point, on_face: bool = False) -> Candidate:
+        values, theta = self.sample.values, Bound(surface.theta, surface.axes).plain
+        point, end, length = start, End.MINIMUM, NAN
+        if surface.axes:
+            end, point, length = minimise(surface.landscape, values, start, self.reach)
+        if end is End.MINIMUM:
+
+            def locate(bits: int) -> Vector:
+                return polish(surface.landscape.stationarity(values), point, bits) if surface.axes else []
+
+            def refine(bits: int) -> Vector:
+                with working_bits(bits + 32):
+                    return theta(*locate(bits))
+
+            found = locate(self.bits)
+            with working_bits(3 * self.bits):
+                (length,) = surface.landscape.bind([surface.length], values).filled(*[x.mid() for x in found])
+                if not length.is_finite():
+                    raise PrecisionNotReached("the description length cannot be evaluated at its minimum", 0)
+                return Candidate(length + arb(0, (1 + abs(length.mid())) * 2.0**-200), theta(*found), refine, on_face)
+        gaps = surface.landscape.bind(surface.gaps, values).plain(*point)
+        if gaps and min(gap.mid() for gap in gaps) < arb(-self.reach / 8).exp():
+            face, fixed = surface.face(min(range(len(gaps)), key=lambda k: gaps[k].mid()))
+            rest = [*point[:fixed], *point[fixed + 1 :]]
+            if (
+                self.domain.side(Bound(face.theta, face.axes).plain(*rest)) > 0
+                and self.length_on(face)(rest).is_finite()
+            ):
+                return self.descend(face, rest, on_face=True)  # a corner of the prior, inside Θ
+        return Candidate(length, theta(*point), None)

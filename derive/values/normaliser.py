@@ -1,0 +1,35 @@
+"""The total mass of a prior."""
+
+from typing import Any
+
+import sympy as sp
+
+from derive import limits
+from derive.algebra.dag import symbols_in
+from derive.errors import DoesNotExist
+from derive.formulas.posterior import integrate_exactly
+from derive.geometry.means import Means
+from derive.numerics.balls import NAN
+from derive.priors import Weight
+from derive.values.digits import certify, read_digits
+from derive.values.posterior import Expectations
+from derive.values.sample import central_sample
+
+
+def exact_mass(weight: Weight) -> sp.Expr | None:
+    """None if there is no closed form."""
+    integrated = integrate_exactly(weight, (), likelihood=False)
+    if integrated is None or any(symbols_in(condition.margin) for condition in integrated.conditions):
+        return None
+    if failing := [condition for condition in integrated.conditions if not condition.margin > 0]:
+        raise DoesNotExist(f"the prior is improper: its integral diverges as {failing[0].where}")
+    return weight.geometry.field.tidy(sp.exp(integrated.log_mass, evaluate=False))
+
+
+def prior_mass(weight: Weight, means: Means, digits: int | None) -> Any:
+    if read_digits(digits) is None and (mass := exact_mass(weight)) is not None:
+        return mass
+    expectations, sample = Expectations(weight, (), "", likelihood=False), central_sample(means)
+    expectations.require_finite(sample)
+    digits = digits or expectations.quick_digits or limits.DEFAULT_DIGITS
+    return certify(lambda working: expectations.totals(sample, working, digits), digits, lambda: [NAN], cheap=False)[0]

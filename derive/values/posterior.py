@@ -1,0 +1,178 @@
+"""Posterior expectations in numbers: the existence check, then the integrator that suits the dimension."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import sympy as sp
+
+from derive import limits
+from derive.algebra.dag import symbols_in
+from derive.algebra.symbols import N
+from derive.errors import DoesNotExist, PrecisionNotReached
+from derive.formulas.integrals import Condition, Marginal, integrate_innermost
+from derive.formulas.posterior import marginals
+from derive.geometry.geometry import facts
+from derive.geometry.means import magnitude, reach_for
+from derive.numerics.balls import ZERO, Ball, Vector, ball_sign, sharpen
+from derive.numerics.failures import Diverges
+from derive.numerics.features import find_features
+from derive.numerics.growth import Tail
+from derive.numerics.iterated import Integrand, Job, Request, integrate
+from derive.numerics.lambdify import ball, lambdify
+from derive.precision import bits_for, working_bits
+from derive.priors import Weight
+from derive.progress import progress
+from derive.values.sample import Sample
+from derive.values.tails import Tails, for_which_n
+
+QUICK_NODES, PATIENT_NODES = 4_000_000, 60_000_000
+MAX_NESTED = 3
+
+
+class Expectations:
+    """The integrals of the posterior, alone and times each observable. Built once, and used for any data."""
+
+    def __init__(self, weight: Weight, observables: Sequence[sp.Expr], name: str, likelihood: bool = True) -> None:
+        self.weight, self.observables, self.name, self.likelihood = weight, tuple(observables), name, likelihood
+        self.geometry = weight.geometry
+        self.parameters = (N, *self.geometry.mean)
+        self.tails = Tails(weight, self.observables, of_integral=True)
+        self.scale = magnitude(weight.given, weight.tilt, *self.observables)
+
+    @cached_property
+    def _reduced(self) -> list[tuple[Integrand, tuple[Condition, ...]]]:
+        found = []
+        for marginal, component in marginals(self.weight, self.observables, self.likelihood):
+            features = find_features(sp.Mul(component, *self._user_observables), marginal.cell.axes)
+            while len(marginal.cell.axes) > 1 + max((feature.level for feature in features), default=0):
+                if (simpler := self._without_gaussian_axis(marginal)) is None:
+                    break
+                marginal = simpler
+            integrand = Integrand(marginal.cell, self.parameters, marginal.log_density, marginal.observables, features)
+            found.append((integrand, marginal.conditions))
+        return found
+
+    @property
+    def _user_observables(self) -> tuple[sp.Expr, ...]:
+        return () if self.observables == self.geometry.eta else self.observables
+
+    def _without_gaussian_axis(self, marginal: Marginal) -> Marginal | None:
+        # A conditional mean can be integrable where the observable is not, so a user's own is left whole.
+        axis, model = marginal.cell.axes[-1], self.geometry.model
+        if axis in symbols_in(*self._user_observables) or not marginal.log_density.is_polynomial(axis):
+            return None
+        return integrate_innermost(marginal, facts(model, model.domain), gaussian_only=True)
+
+    @property
+    def integrands(self) -> list[Integrand]:
+        return [integrand for integrand, _ in self._reduced]
+
+    @property
+    def dimension(self) -> int:
+        return max(len(integrand.cell.axes) for integrand in self.integrands)
+
+    def reach(self, sample: Sample) -> int:
+        return reach_for(max(sample.log_scale, self.scale))
+
+    def failure(self, of_mass: bool, where: str, sample: Sample, when: str = "") -> DoesNotExist:
+        if not self.likelihood:
+            return DoesNotExist(f"the prior is improper: its integral diverges as {where}")
+        what = "the posterior is improper" if of_mass else f"the posterior mean of {self.name} is infinite"
+        when = when or f"at N = {sample.n}"
+        if not sample.interior:
+            when = f"at N = {sample.n} and the boundary mean {sample}"
+        advice = "Restrict the domain, change the prior, or use the expansion in 1/N."
+        assumption = "Assumption 2 fails: " if of_mass or not self._user_observables else ""
+        return DoesNotExist(f"{assumption}{what} {when}; the integral diverges as {where}. {advice}")
+
+    def require_conditions(self, conditions: Sequence[Condition], sample: Sample) -> None:
+        if not conditions:
+            return
+        function = lambdify(self.parameters, [condition.margin for condition in conditions])
+        with working_bits(128):
+            margins = sharpen(
+                lambda: function(*map(ball, sample.values)), lambda found: all(map(ball_sign, found)), 8192
+            )
+        for condition, margin in sorted(zip(conditions, margins, strict=True), key=lambda pair: not pair[0].of_mass):
+            if not margin > 0:
+                plain = symbols_in(condition.margin) == {N} and len(roots := sp.solve(condition.margin, N)) == 1
+                raise self.failure(
+                    condition.of_mass, condition.where, sample, f"unless N > {roots[0]}" if plain else ""
+                )
+
+    def require_finite(self, sample: Sample) -> None:
+        for _, conditions in self._reduced:
+            self.require_conditions(conditions, sample)
+        trends = self.tails.trends(sample.mean, self.reach(sample))
+        if not self.likelihood:
+            trends = [replace(trend, likelihood=(ball(sp.S.Zero),) * 2) for trend in trends]
+        with working_bits(bits_for(magnitude(sample.n)) + 128):
+            n = ball(sample.n)
+            verdicts = [(trend, trend.at(n)) for trend in trends]
+            if failing := [trend for trend, tail in verdicts if tail in (Tail.RISES, Tail.LEVEL)]:
+                worst = max(failing, key=lambda trend: (trend.threshold, -trend.component))
+                raise self.failure(not worst.component, worst.where, sample, for_which_n(worst.threshold))
+        if unclear := [trend for trend, tail in verdicts if tail is Tail.UNCLEAR]:
+            raise PrecisionNotReached(f"cannot tell whether the integral converges as {unclear[0].where}", 0)
+
+    def require_reachable(self, digits: int) -> None:
+        most = limits.QUADRATURE_DIGITS.get(self.dimension, 0)
+        if not most:
+            raise PrecisionNotReached(
+                f"quadrature handles up to {max(limits.QUADRATURE_DIGITS)} dimensions, and this posterior has "
+                f"{self.dimension}; use the expansion in 1/N",
+                0,
+            )
+        if digits > most:
+            raise PrecisionNotReached(f"quadrature in {self.dimension} dimensions reaches at most {most} digits", most)
+
+    @property
+    def quick_digits(self) -> int:
+        """What the tuned integrator, or beyond its reach the lattice, gives without a long wait."""
+        return {1: limits.DEFAULT_DIGITS, 2: 20, 3: 8}.get(self.dimension, 3)
+
+    def totals(self, sample: Sample, working: float, digits: int) -> list[Ball]:
+        """The integrals, by whichever route suits the dimension, for a result that is to have `digits`."""
+        self.require_reachable(digits)
+        if self.dimension <= MAX_NESTED:
+            return self.integrals(sample, working)
+        return self.on_lattice(sample, working, PATIENT_NODES, [sp.S.Zero] * len(self.observables))
+
+    def rough(self, sample: Sample) -> list[Ball]:
+        """The sizes of the integrals of the absolute values, to within a modest factor."""
+        request = Request(sample.values, 10, self.reach(sample))
+        lines = [line for integrand in self.integrands for line in Job(integrand, request).lines([], 0.0, None)]
+        return [sum(column, ZERO) for column in zip(*(line.estimate() for line in lines), strict=True)]
+
+    def integrals(self, sample: Sample, digits: float, use_mpmath: bool = False) -> list[Ball]:
+        """By the tuned integrator."""
+        if digits > 1.5 * limits.QUADRATURE_DIGITS[self.dimension] + 10:
+            raise PrecisionNotReached(
+                f"this needs {digits:.0f} working digits, too many for {self.dimension} dimensions"
+            )
+        with progress("integrating", "nodes") as advance:
+            try:
+                return integrate(
+                    self.integrands, Request(sample.values, digits, self.reach(sample), use_mpmath, advance)
+                )
+            except Diverges as error:
+                raise self.failure(not error.component, error.where, sample) from None
+
+    def on_lattice(self, sample: Sample, digits: float, budget: int, centre: Sequence[sp.Expr]) -> list[Ball]:
+        """In double precision. Observables are taken about `centre`, so that errors scale with their spread."""
+        from derive.numerics.lattice import integrate_on_lattice
+
+        shifted = [
+            replace(i, observables=tuple(f - c for f, c in zip(i.observables, centre, strict=True)))
+            for i in self.integrands
+        ]
+        with progress("integrating", "nodes") as advance:
+            return integrate_on_lattice(
+                shifted, Request(sample.values, digits, self.reach(sample), False, advance), budget
+            )
+
+
+def ratios(integrals: Vector, digits: float) -> list[Ball]:
+    with working_bits(bits_for(digits) + 32):
+        return [value / integrals[0] for value in integrals[1:]]

@@ -1,0 +1,206 @@
+"""An estimate that can be computed to any accuracy, in any coordinates."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import sympy as sp
+from flint import arb
+
+from derive.algebra.dag import Differentiator
+from derive.errors import DoesNotExist
+from derive.geometry.means import Located, Means, Place, magnitude
+from derive.numerics.balls import INFINITY, NAN, ZERO, Vector, accurate, dot, finite, sharpen, solve, square
+from derive.numerics.failures import Unresolved
+from derive.numerics.lambdify import across_holes, ball, lambdify
+from derive.precision import bits_for, working_bits
+from derive.values.sample import Sample
+
+
+class Solution:
+    """`theta` and `eta` aim at a number of digits, and their balls say what was reached."""
+
+    cheap = True
+
+    def __init__(self, sample: Sample, method: str) -> None:
+        self.sample, self.method, self.geometry = sample, method, sample.means.geometry
+
+    def theta(self, digits: float) -> Vector:
+        raise NotImplementedError
+
+    def eta(self, digits: float) -> Vector:
+        return self.values(self.geometry.eta, digits)
+
+    def values(self, functions: Sequence[sp.Expr], digits: float) -> Vector:
+        """Functions of θ at the estimate."""
+        theta = self.theta(digits)
+        if tuple(functions) == self.geometry.theta:
+            return theta
+        function = lambdify(self.geometry.theta, functions)
+        with working_bits(2 * bits_for(digits) + 64):
+            values = function(*theta)
+            if finite(theta) and not all(value.rel_accuracy_bits() > bits_for(digits) / 2 for value in values):
+                values = _around(across_holes(function), theta, values)
+            return values
+
+    def errors(self, functions: Sequence[sp.Expr]) -> Vector:
+        """Standard errors by the delta method, √(∂u·g⁻¹·∂u/N), at the estimate."""
+        differentiate, axes = Differentiator(), self.geometry.theta
+        slopes = [differentiate(function, axis) for function in functions for axis in axes]
+        function, size = across_holes(lambdify(axes, [*self.geometry.metric, *slopes])), len(axes)
+
+        def at(point: Vector) -> Vector:
+            values = function(*point)
+            metric, rows = square(values[: size * size]), values[size * size :]
+            gradients = [rows[k : k + size] for k in range(0, len(rows), size)]
+            return [(dot(row, solve(metric, row)) / ball(self.sample.n)).sqrt() for row in gradients]
+
+        with working_bits(96):
+            point = [x.mid() for x in self.rough_theta]
+            found = sharpen(lambda: at(point), accurate(24), most=4096)
+            # At a singular point of the coordinates, such as concentration 0, take the errors next to it.
+            return (
+                found
+                if finite(found)
+                else sharpen(lambda: at([(x + 2.0**-40).mid() for x in point]), accurate(24), most=4096)
+            )
+
+    @cached_property
+    def rough_theta(self) -> Vector:
+        return self.theta(10)
+
+
+def _around(function: Callable[..., Vector], theta: Vector, direct: Vector) -> Vector:
+    """Ball arithmetic overestimates where a formula cancels. The spread over the ball's corners does not."""
+    middle = [x.mid() for x in theta]
+
+    def at(point: Vector) -> Vector:
+        return sharpen(
+            lambda: function(*point),
+            accurate(
+                max(x.rel_accuracy_bits() for x in theta if not x.is_exact())
+                if any(not x.is_exact() for x in theta)
+                else 64
+            ),
+            most=16384,
+        )
+
+    centre = at(middle)
+    spread = [ZERO] * len(centre)
+    for k, x in enumerate(theta):
+        for end in () if x.is_exact() else (x.lower(), x.upper()):
+            moved = at([*middle[:k], end, *middle[k + 1 :]])
+            spread = [s + 2 * abs(m - c) for s, m, c in zip(spread, moved, centre, strict=True)]
+    sampled = [c + arb(0, s.abs_upper()) if s.is_finite() else NAN for c, s in zip(centre, spread, strict=True)]
+    return [d if d.is_finite() and not s.rad() < d.rad() else s for d, s in zip(direct, sampled, strict=True)]
+
+
+class GivenTheta(Solution):
+    def __init__(self, sample: Sample, method: str, compute: Callable[[int], Vector]) -> None:
+        """`compute` takes a number of bits."""
+        super().__init__(sample, method)
+        self.compute = compute
+
+    def theta(self, digits: float) -> Vector:
+        return self.compute(bits_for(digits))
+
+
+class GivenEta(Solution):
+    """θ follows by Newton's method, with the radius of η carried through."""
+
+    def __init__(self, sample: Sample, method: str, compute: Callable[[float], Vector], cheap: bool = True) -> None:
+        super().__init__(sample, method)
+        self.compute, self.cheap = compute, cheap
+        self.best: tuple[float, Vector] = 0.0, ()
+        self.located: Located | None = None
+
+    def eta(self, digits: float) -> Vector:
+        if digits > self.best[0]:
+            self.best = digits, self.compute(digits)
+        return self.best[1]
+
+    def theta(self, digits: float) -> Vector:
+        eta, means = self.eta(digits), self.sample.means
+        middle, start = [value.mid() for value in eta], self.sample.located.theta if self.sample.interior else None
+        scale = max(self.sample.log_scale, self.best[0] * math.log(10) / 2)
+        try:
+            self.located = means.locate(middle, scale, start) if finite(eta) else None
+            if self.located and self.located.place is Place.GAP:
+                raise DoesNotExist(
+                    "the family is not steep, and the posterior mean of eta is not the mean of any member: "
+                    "the projection of Proposition 1 lies on the boundary of the natural domain"
+                )
+            if self.located and self.located.place is Place.INTERIOR:
+                theta = means.refine(eta, self.located.theta, bits_for(self.best[0]))
+                if self._linear(theta):
+                    return theta
+        except Unresolved:
+            pass
+        return [NAN] * len(eta)
+
+    def _linear(self, theta: Vector) -> bool:
+        """The radius of θ is a first-order bound, which holds only while the metric barely changes across it."""
+        function = across_holes(lambdify(self.geometry.theta, self.geometry.metric.diagonal()))
+        with working_bits(2 * bits_for(self.best[0]) + 128):
+            low, high = (function(*[end(x) for x in theta]) for end in (arb.lower, arb.upper))
+            return not any(abs(a - b) > abs(a) / 8 for a, b in zip(low, high, strict=True)) and finite([*low, *high])
+
+    @cached_property
+    def rough_theta(self) -> Vector:
+        theta = self.theta(self.best[0] or 10)
+        return theta if finite(theta) or not self.sample.interior else self.sample.located.theta
+
+
+class AtMean(Solution):
+    """The member whose mean is given exactly. On the boundary, functions of θ are their limits."""
+
+    def __init__(self, sample: Sample, method: str, target: Sample | None = None) -> None:
+        super().__init__(sample, method)
+        self.target = target or sample
+
+    def eta(self, digits: float) -> Vector:
+        with working_bits(bits_for(digits)):
+            return [ball(value) for value in self.target.mean]
+
+    def theta(self, digits: float) -> Vector:
+        if not self.target.interior:
+            return self.values(self.geometry.theta, digits)
+        return self.sample.means.refine(self.target.mean, self.target.located.theta, bits_for(digits))
+
+    def values(self, functions: Sequence[sp.Expr], digits: float) -> Vector:
+        if self.target.interior:
+            return super().values(functions, digits)
+        first, second = (self._approach(functions, digits, anchor) for anchor in _anchors(self.sample.means))
+        for function, a, b in zip(functions, first, second, strict=True):
+            if a.is_nan() or not (a == b or a.overlaps(b)):
+                raise DoesNotExist(f"the mean {self.target} lies on the boundary, where {function} has no limit")
+        return first
+
+    def errors(self, functions: Sequence[sp.Expr]) -> Vector:
+        return super().errors(functions) if self.target.interior else [NAN] * len(functions)
+
+    def _approach(self, functions: Sequence[sp.Expr], digits: float, anchor: Sequence[sp.Expr]) -> Vector:
+        """The values at distances ε and ε² from the boundary tell a finite limit from zero and infinity."""
+        exponent, found = int(digits + magnitude(*self.target.mean)) + 10, []
+        for closeness in (sp.Rational(1, 10**exponent), sp.Rational(1, 100**exponent)):
+            mean = tuple(x + closeness * (a - x) for x, a in zip(self.target.mean, anchor, strict=True))
+            found.append(AtMean(Sample(self.sample.means, self.sample.n, mean), "").values(functions, 4 * exponent))
+        limits = []
+        with working_bits(bits_for(4 * exponent)):
+            for near, nearer in zip(*found, strict=True):
+                if abs(nearer) < abs(near) / 1.5:
+                    limits.append(ZERO)
+                elif abs(nearer) > 1.5 * abs(near):
+                    limits.append(INFINITY if nearer > 0 else -INFINITY)
+                else:
+                    limits.append(ZERO if nearer.contains(0) else nearer + arb(0, (2 * (near - nearer)).abs_upper()))
+        return limits
+
+
+def _anchors(means: Means) -> list[list[sp.Expr]]:
+    """Two interior means, from which to approach the boundary."""
+    natural = means.geometry.model.natural
+    eta, size = natural.function(means.geometry.eta), means.geometry.size
+    with working_bits(128):
+        points = [natural.place(natural.cells[0], [side * (0.3 + 0.4 * k) for k in range(size)]) for side in (1, -1)]
+        return [[sp.Rational(repr(float(value))) for value in eta(*point)] for point in points]

@@ -1,0 +1,1 @@
+"""The claims of the papers, checked one by one."""
