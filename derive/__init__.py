@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 # Loaded on first use, so that importing derive does not import sympy.
 _EXPORTS = {
     "algebra.symbols": "N",
+    "api.book": "CodeBook smml",
+    "api.comparison": "compare",
     "api.estimator": "Estimator bias_corrected mdl mle projected_bayes",
     "api.family": "Family",
     "errors": "DeriveError DoesNotExist InvalidInput NoClosedForm PrecisionNotReached",

@@ -68,7 +68,7 @@ class Estimator:
 
     @public
     def formula(self, coords: Any = "standard", written_in: Any = None) -> Formula:
-        """The exact estimate for finite N, in the MLE's values of `written_in` (by default `coords`).
+        """The exact estimate for finite N, in the MLE's values of `written_in` or else `coords`.
 
         >>> import families
         >>> formula = mdl(families.normal(), "uniform-eta").formula()

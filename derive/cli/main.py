@@ -6,13 +6,14 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any, NoReturn
 
-from derive.cli import options
+from derive.cli import commands, options
 from derive.errors import DeriveError, InvalidInput, suggestion
 
 # Each is a module of derive.cli.commands, with a docstring, EXAMPLE, configure(parser) and run(arguments).
-COMMANDS = ["list", "show", "formula", "exact", "report", "verify"]
+COMMANDS = [module.name for module in iter_modules(commands.__path__)]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -26,11 +27,11 @@ def _parser() -> argparse.ArgumentParser:
         description="Formulas, exact values and LaTeX for the estimators of an exponential family.",
         epilog="example: derive formula normal",
     )
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    choices = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name in COMMANDS:
         module = import_module(f"derive.cli.commands.{name}")
         summary = (module.__doc__ or "").strip()
-        command = commands.add_parser(
+        command = choices.add_parser(
             name, help=summary, description=summary, epilog=f"example: {module.EXAMPLE}", allow_abbrev=False
         )
         module.configure(command)

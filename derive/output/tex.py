@@ -15,7 +15,8 @@ _GREEK = """
     omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega
 """.split()
 _SPECIAL = {
-    **{c: f"\\{c}" for c in "&%$#_{}"}, "\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}",
+    **{c: f"\\{c}" for c in "&%$#_{}"}, "\\": r"\textbackslash{}", "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
     "<": "$<$", ">": "$>$", "|": "$|$",
     "[": "{[}", "]": "{]}", "*": "$*$", '"': "''", "→": r"$\to$", "∞": r"$\infty$",
     "×": r"$\times$", "−": "$-$", "√": r"$\surd$", "∂": r"$\partial$", "≤": r"$\le$", "≥": r"$\ge$", "·": r"$\cdot$",
