@@ -40,15 +40,20 @@ def _wishart(dim: int, df: Any, inverted: bool) -> derive.Family:
     precision, x, nu = Precision(dim), Symmetric("x", dim), sp.Symbol("df")
     normaliser = 2 ** (nu * dim / 2) * sp.pi ** sp.Rational(dim * (dim - 1), 4)
     normaliser *= sp.prod(sp.gamma((nu - k) / 2) for k in range(dim))
-    observed = x.inverse if inverted else x.matrix
+    observed, scale = (x.inverse, precision.matrix) if inverted else (x.matrix, precision.inverse)
     return derive.Family(
-        -nu * sp.log(precision.det) / 2, precision.theta, natural_domain=precision.positive_definite,
+        -nu * sp.log(precision.det) / 2,
+        precision.theta,
+        natural_domain=precision.positive_definite,
         constants={"df": constant(df, "df", above=dim - 1)},
-        standard=precision.named("scale", precision.matrix if inverted else precision.inverse),
-        x=x.theta, statistic=[observed[pair] for pair in x.pairs], support=x.positive_definite,
+        standard=precision.named("scale", scale),
+        x=x.theta,
+        statistic=[observed[pair] for pair in x.pairs],
+        support=x.positive_definite,
         carrier=x.det ** (((-nu if inverted else nu) - dim - 1) / 2) / normaliser,
         name="inverse Wishart" if inverted else "Wishart",
-    )  # fmt: skip
+        scipy=("invwishart" if inverted else "wishart", {"df": "df", "scale": scale.tolist()}),
+    )
 
 
 def wishart(dim: int = 2, df: Any = "nu") -> derive.Family:

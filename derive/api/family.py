@@ -14,7 +14,7 @@ from derive.algebra.matrices import eliminate
 from derive.algebra.symbols import real
 from derive.api.boundary import public
 from derive.declaration import combine
-from derive.declaration.model import Model, declare, restrict
+from derive.declaration.model import Model, declare, restrict, with_scipy
 from derive.declaration.region import as_inequality
 from derive.declaration.text import parse, whole_number
 from derive.errors import InvalidInput
@@ -50,10 +50,12 @@ class Family(Displayed):
         carrier: Any = None,
         support: Any = None,
         name: str | None = None,
+        scipy: Any = None,
     ) -> None:
         self.model = declare(
             psi, theta, domain, natural_domain, standard, constants, x, statistic, carrier, support, name
         )
+        self.model = with_scipy(self.model, scipy)
         given = [theta, constants, standard, x, constants.values() if isinstance(constants, Mapping) else None]
         own = {s.name: s for group in given for s in _flatten(group) if isinstance(s, sp.Symbol)}
         internal = [*self.model.theta, *self.model.standard.symbols, *self.model.natural.constants]
@@ -220,7 +222,14 @@ class Family(Displayed):
 
     @public
     def transform(
-        self, of: Any = None, *, x: Any = None, support: Any = None, standard: Any = None, name: str | None = None
+        self,
+        of: Any = None,
+        *,
+        x: Any = None,
+        support: Any = None,
+        standard: Any = None,
+        name: str | None = None,
+        scipy: Any = None,
     ) -> Family:
         """The family of x such that of(x) follows this one; ψ stays. Without `of`, only the names change.
 
@@ -228,7 +237,7 @@ class Family(Displayed):
         >>> families.normal().transform("log(x)", support="x > 0").model.observation.carrier
         1/x
         """
-        return self._derived(combine.transform(self.model, of, x, support, standard, name))
+        return self._derived(with_scipy(combine.transform(self.model, of, x, support, standard, name), scipy))
 
     @public
     def __mul__(self, other: Family) -> Family:

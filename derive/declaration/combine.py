@@ -40,7 +40,7 @@ def transform(model: Model, of: Any, x: Any, support: Any, standard: Any, name: 
             else sp.Abs(field.tidy(sp.Matrix(new.statistic).jacobian(new.x).det(method="berkowitz")), evaluate=False)
         )
         carrier = field.tidy(substitute([old.carrier], values)[0] * volume)
-    return replace(changed, observation=replace(new, statistic=statistic, carrier=carrier))
+    return replace(changed, scipy=None, observation=replace(new, statistic=statistic, carrier=carrier))
 
 
 def multiply(first: Model, second: Model) -> Model:

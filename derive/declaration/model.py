@@ -17,6 +17,8 @@ from derive.declaration.region import Region, read_margins
 from derive.declaration.text import Scope, parse, parse_names, parse_number
 from derive.errors import InvalidInput
 
+ScipyForm = tuple[str, tuple[tuple[str, sp.Basic], ...]]  # a name in scipy.stats, and its keywords in θ
+
 
 @dataclass(frozen=True)
 class Coordinates:
@@ -37,6 +39,7 @@ class Model:
     standard: Coordinates
     constants: tuple[tuple[str, sp.Expr], ...]  # a symbolic constant is its own value
     observation: Observation | None
+    scipy: ScipyForm | None = None
 
     @property
     def theta(self) -> tuple[sp.Symbol, ...]:
@@ -91,6 +94,20 @@ def declare(
 def restrict(model: Model, conditions: Any) -> Model:
     domain = _narrowed(model.domain, read_margins(conditions, model.scope, "the restriction"))
     return replace(model, domain=domain)
+
+
+def with_scipy(model: Model, source: Any) -> Model:
+    """From a pair such as ("gamma", {"a": "shape", "scale": "1/rate"}); a value may be a nested list."""
+
+    def read(value: Any) -> sp.Basic:
+        return sp.Tuple(*map(read, value)) if isinstance(value, list | tuple) else parse(value, model.scope, "scipy")
+
+    match source:
+        case None:
+            return model
+        case [str(name), Mapping() as keywords]:
+            return replace(model, scipy=(name, tuple((str(key), read(value)) for key, value in keywords.items())))
+    raise InvalidInput("scipy must be a name in scipy.stats and a mapping of its keywords to expressions")
 
 
 def read_constants(source: Any) -> dict[str, sp.Expr]:
