@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -10,21 +11,17 @@ from typing import Any
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from derive.algebra.dag import parts, substitute, symbols_in
-from derive.algebra.field import Field
+from derive.algebra.dag import symbols_in
 from derive.algebra.matrices import eliminate
 from derive.algebra.ratios import Ratio
-from derive.algebra.roots import solvable
-from derive.algebra.walls import factors, kinks, must_be_positive, poles
 from derive.declaration.model import read_constants
-from derive.declaration.region import SAMPLE_BITS, Region
+from derive.declaration.pieces import require_real, smooth_pieces
+from derive.declaration.region import Region
 from derive.declaration.text import parse, parse_list
 from derive.errors import InvalidInput, suggestion
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
-from derive.numerics.balls import Vector, ball_sign, finite, sharpen
 from derive.numerics.cells import Cell
-from derive.precision import working_bits
 
 NAMES = ["jeffreys", "uniform-theta", "uniform-eta", "uniform-standard"]
 _MAX_COMPONENTS = 64
@@ -65,10 +62,11 @@ class _Conjugate:
 
 @dataclass(frozen=True)
 class Piece:
-    """A cell in which the prior is smooth, with `given` freed of its corners."""
+    """A cell in which the prior is smooth, with `given` and any observables freed of their corners."""
 
     cell: Cell
     given: sp.Expr
+    observables: tuple[sp.Expr, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,40 +122,17 @@ class Weight:
 
     @cached_property
     def pieces(self) -> list[Piece]:
-        """Where the prior is zero there is no piece."""
-        field, theta = self.geometry.local_field, self.geometry.theta
-        singular = factors(field, [*must_be_positive(self.given), *poles(self.given)])
-        walls = [wall for wall in singular if len(symbols_in(wall)) == 1 or solvable(Field(), wall, theta)]
-        walls = [wall for wall in [*kinks(self.given), *walls] if symbols_in(wall) & set(theta)]
-        cells = self.region.cut(walls) if walls else self.region.cells
-        with working_bits(SAMPLE_BITS):
-            pieces = [Piece(cell, self._smoothed(self.region.place(cell, [0.1] * len(theta)))) for cell in cells]
-        return [piece for piece in pieces if piece.given != 0]
+        return self.pieces_for(())
+
+    def pieces_for(self, observables: Sequence[sp.Expr]) -> list[Piece]:
+        """Cut wherever the prior or an observable is not smooth. Where the prior is zero there is no piece."""
+        pieces = smooth_pieces(self.region, self.geometry.local_field, [self.given, *observables])
+        return [Piece(cell, given, tuple(rest)) for cell, (given, *rest) in pieces if given != 0]
 
     @cached_property
     def smooth(self) -> bool:
         """Whether one formula holds on all of Θ."""
         return [piece.cell.bounds for piece in self.pieces] == [cell.bounds for cell in self.region.cells]
-
-    def _smoothed(self, point: Vector) -> sp.Expr:
-        def value(expression: sp.Expr) -> Any:
-            return self.region.function([expression])(*point)[0]
-
-        choices = {}
-        for part in parts(self.given):
-            if isinstance(part, sp.Abs):
-                choices[part] = part.args[0] * ball_sign(value(part.args[0]))
-            elif isinstance(part, sp.sign | sp.Heaviside | sp.floor | sp.ceiling):
-                choices[part] = sp.Integer(round(float(value(part))))
-            elif isinstance(part, sp.Max | sp.Min):
-                choices[part] = (max if isinstance(part, sp.Max) else min)(part.args, key=lambda a: value(a).mid())
-            elif isinstance(part, sp.Piecewise):
-                holding = (piece for piece, test in part.args if value(sp.Piecewise((1, test), (0, True))) > 0)
-                choices[part] = next(holding, sp.nan)
-        smoothed = self.given
-        while (simpler := substitute([smoothed], choices)[0]) != smoothed:
-            smoothed = simpler
-        return smoothed
 
     def components(self, piece: Piece) -> list[sp.Expr]:
         """The piece as a sum of positive terms. Each bump of a mixture then gets its own peak and scale."""
@@ -228,18 +203,5 @@ def _require_density(weight: Weight) -> None:
         return
     if not weight.pieces:
         raise InvalidInput("the prior is zero throughout the domain")
-    region, theta = weight.region, weight.geometry.theta
-    field = weight.geometry.local_field
     for piece in weight.pieces:
-        if field.sign(piece.given) > 0 and all(field.sign(inner) > 0 for inner in must_be_positive(piece.given)):
-            continue
-        inside = region.narrowed(piece.cell.gaps())
-        points = inside.samples(40, 5)
-        zeros = [wall for wall in factors(field, [piece.given]) if solvable(Field(), wall, theta)]
-        function = region.function([piece.given])
-        with working_bits(SAMPLE_BITS):
-            for point in [*(region.place(cell, [0.1] * len(theta)) for cell in inside.cut(zeros)), *points]:
-                (value,) = sharpen(lambda: function(*point), finite, most=2048)  # noqa: B023
-                if value < 0 or not value.is_finite():
-                    problem = "negative" if value < 0 else "not finite and real"
-                    raise InvalidInput(f"the prior is {problem} at {region.describe(point)}")
+        require_real(weight.region, weight.geometry.local_field, piece.cell, piece.given, "the prior", positive=True)

@@ -31,6 +31,11 @@ class Curvature:
         """ψ, its gradient and its Hessian, in one flat list."""
         return across_holes(self.space.function([self.psi, *self.gradient, *self.hessian]))
 
+    @cached_property
+    def value(self) -> Callable[..., Vector]:
+        """ψ alone, which is far cheaper than the jet where it turns out not to be real."""
+        return self.space.function([self.psi])
+
     def metric(self, point: Vector) -> list[list[Ball]]:
         return square(self.jet(*point)[1 + len(point) :])
 
@@ -40,6 +45,8 @@ class Curvature:
             return [values[0], *pivots(square(values[1 + len(point) :]))]
 
         with working_bits(128):
+            if not finite(across_holes(self.value)(*point)):
+                return NOT_REAL
             values = sharpen(tests, lambda found: finite(found) and bool(ball_sign(found[-1])), most=1024)
         if not finite(values):
             return NOT_REAL

@@ -134,10 +134,10 @@ class _Survey:
     def removable(self, axis: sp.Symbol, crossing: Ball) -> bool:
         """Whether ψ and two derivatives pass smoothly through the point where the seed's line meets a wall."""
         position, step = self.space.theta.index(axis), (abs(crossing) + 1) * arb(2) ** -70
-        before, after = (
-            self.curvature.jet(*self.seed[:position], (crossing + step * side).mid(), *self.seed[position + 1 :])
-            for side in (-1, 2)
-        )
+        points = [[*self.seed[:position], (crossing + step * k).mid(), *self.seed[position + 1 :]] for k in (-1, 2)]
+        if not all(finite(self.curvature.value(*point)) for point in points):
+            return False
+        before, after = (self.curvature.jet(*point) for point in points)
         close = (abs(a - b) < (abs(a) + 1) * arb(2) ** -30 for a, b in zip(before, after, strict=True))
         return finite(before) and finite(after) and all(close)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import sympy as sp
 
-from derive.algebra.dag import symbols_in
+from derive.algebra.dag import symbols_in, tree_size
 from derive.algebra.field import Field
 from derive.algebra.symbols import N
 from derive.declaration.region import SAMPLE_BITS
@@ -13,12 +13,16 @@ from derive.geometry.geometry import Geometry
 from derive.numerics.balls import ball_sign
 from derive.precision import working_bits
 
+_SHORT = 12
+
 
 def reduce_conditions(geometry: Geometry, frame: Frame, margins: Sequence[sp.Expr]) -> tuple[sp.Expr, ...]:
     """Drop what holds for every MLE inside Θ, and what the remaining conditions imply."""
     field = geometry.field_in(frame.coordinates)
     essential = dict.fromkeys(_essential(geometry, frame, field, margin) for margin in margins)
-    thresholds = [m for m in essential if symbols_in(m) == {N} and sp.degree(m, N) == 1 and m.coeff(N) > 0]
+    thresholds = [
+        m for m in essential if symbols_in(m) == {N} and m.is_polynomial(N) and sp.degree(m, N) == 1 and m.coeff(N) > 0
+    ]
     kept = [min(thresholds, key=lambda margin: margin.subs(N, 0) / margin.coeff(N))] if thresholds else []
     for margin in sorted(essential, key=sp.count_ops):
         if margin != 1 and margin not in thresholds:
@@ -34,6 +38,8 @@ def reduce_conditions(geometry: Geometry, frame: Frame, margins: Sequence[sp.Exp
 
 def _essential(geometry: Geometry, frame: Frame, field: Field, margin: sp.Expr) -> sp.Expr:
     """The factors whose sign is not settled. A square only matters where it vanishes, and is dropped."""
+    if all(isinstance(term.as_coeff_Mul()[1], sp.log) for term in sp.Add.make_args(field.tidy(margin))):
+        margin = sp.exp(margin, evaluate=False) - 1
     constant, factors = field(margin).factors()
     sign, kept = sp.sign(constant), list[sp.Expr]()
     for factor, power in factors:
@@ -41,7 +47,8 @@ def _essential(geometry: Geometry, frame: Frame, field: Field, margin: sp.Expr) 
             written = field.expanded(factor)
             known = field.signs.of_factor(factor) or _sampled_sign(geometry, frame, written)
             sign, kept = sign * (known or 1), kept + [written] * (not known)
-    return sign * sp.Mul(*kept)
+    essential = sign * sp.Mul(*kept)
+    return essential if tree_size(essential) <= max(tree_size(margin), _SHORT) else margin
 
 
 def _sampled_sign(geometry: Geometry, frame: Frame, factor: sp.Expr) -> int:

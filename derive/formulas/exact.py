@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from derive.algebra.dag import substitute, symbols_in
+from derive.algebra.dag import substitute, symbols_in, tree_size
 from derive.algebra.ratios import TooLarge
 from derive.algebra.symbols import N
 from derive.algebra.walls import must_be_positive
@@ -151,7 +151,8 @@ def _converted(geometry: Geometry, form: ClosedForm, target: Coordinates) -> Clo
         values = tuple(substitute(meaning, dict(zip(form.coordinates.symbols, values, strict=True))))
     margins = reduce_conditions(geometry, form.frame, form.margins)
     field = geometry.field_in(form.frame.coordinates, margins)
-    return ClosedForm(target, tuple(_monic_in_n(field.tidy(value)) for value in values), margins, form.frame)
+    shortest = (min(_monic_in_n(field.tidy(value)), value, key=tree_size) for value in values)
+    return ClosedForm(target, tuple(shortest), margins, form.frame)
 
 
 def _monic_in_n(value: sp.Expr) -> sp.Expr:

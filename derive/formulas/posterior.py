@@ -1,5 +1,6 @@
 """The posterior as expressions in N and the mean, and its expectation of η where that has a closed form."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +14,7 @@ from derive.declaration.region import trial_values
 from derive.formulas.integrals import Condition, Marginal, integrate_all
 from derive.geometry.geometry import Geometry, facts
 from derive.numerics.rays import at_walls, far_rays
-from derive.priors import Weight
+from derive.priors import Piece, Weight
 
 
 def log_likelihood(geometry: Geometry) -> sp.Expr:
@@ -23,13 +24,13 @@ def log_likelihood(geometry: Geometry) -> sp.Expr:
 
 
 def marginals(
-    weight: Weight, observables: tuple[sp.Expr, ...], likelihood: bool = True
+    weight: Weight, observables: tuple[sp.Expr, ...], likelihood: bool = True, pieces: Sequence[Piece] = ()
 ) -> list[tuple[Marginal, sp.Expr]]:
     """One integrand for each component of each piece of the prior, with that component."""
     data = log_likelihood(weight.geometry) if likelihood else sp.S.Zero
     return [
-        (Marginal(piece.cell, data + weight.logarithm(component), observables), component)
-        for piece in weight.pieces
+        (Marginal(piece.cell, data + weight.logarithm(component), piece.observables or observables), component)
+        for piece in pieces or weight.pieces
         for component in weight.components(piece)
     ]
 

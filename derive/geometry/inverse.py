@@ -103,7 +103,8 @@ def _solve_one(
             candidates = roots(field, equation, unknown, turns=0)
         except Unsolved:
             continue
-        for value in candidates:
+        smooth = [value.replace(sp.Abs, lambda inside: inside) for value in candidates if value.has(sp.Abs)]
+        for value in smooth + candidates:
             if witness.vanishes(value - unknown):
                 return equation, unknown, value
     return None

@@ -15,7 +15,7 @@ import sympy as sp
 from flint import arb
 
 from derive import limits
-from derive.numerics.balls import ONE, ZERO, Ball, Vector, log_size
+from derive.numerics.balls import ONE, ZERO, Ball, Vector
 from derive.numerics.cells import Cell
 from derive.numerics.failures import Unresolved
 from derive.numerics.features import Feature
@@ -23,7 +23,7 @@ from derive.numerics.interval import Interval
 from derive.numerics.lambdify import ball, lambdify, staged
 from derive.numerics.line import Line
 from derive.numerics.peak import NoPeak, Peak, find_peak
-from derive.numerics.rules import EXTRAPOLATION, Centred, Stalled, by_mpmath, trapezoid
+from derive.numerics.rules import EXTRAPOLATION, Centred, by_mpmath, digits_above, trapezoid
 from derive.precision import bits_for, current_bits, working_bits
 
 _MAX_SPLITS = 40
@@ -40,6 +40,7 @@ class Integrand:
     log_density: sp.Expr
     observables: tuple[sp.Expr, ...]
     features: tuple[Feature, ...] = ()
+    reserve: Callable[[], Sequence[Feature]] = tuple  # further features, for where the rule converges slowly
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,8 @@ class Job:
         self._parameters: dict[int, list[Ball]] = {}
         self._peaks: list[list[tuple[Line, Ball, Peak]]] = [[] for _ in self.cell.axes]
         self.steps: list[tuple[float, float] | None] = [None] * self.dimension
-        self.swept, self.splits, self.started = 0, 0, time.monotonic()
+        self.tolerances = [arb(10) ** -(request.digits + level) / 2 for level in range(self.dimension)]
+        self.swept, self.splits = 0, 0
 
     def functions(self, outer: Vector) -> tuple[Any, Any]:
         if (bits := current_bits()) not in self._parameters:
@@ -119,34 +121,31 @@ class Job:
     def lines(self, outer: list[Ball], extent: float, parent: tuple[Line, Ball] | None) -> list[Line]:
         """The next axis, cut at every feature that the grid around its peak could step over."""
         whole = Line(self, outer, Interval(None, None), extent, parent)
+        cuts = self.narrow_places(whole, self.integrand.features)
+        return _cut(whole, cuts) if cuts else [whole]
+
+    def narrow_places(self, line: Line, features: Sequence[Feature]) -> list[Ball]:
         cuts: list[Ball] = []
-        for feature in self.integrand.features:
-            if feature.level == len(outer) and (cut := self._narrow(whole, feature)) is not None and cut not in cuts:
+        for feature in features:
+            if feature.level == line.level and (cut := self._narrow(line, feature)) is not None and cut not in cuts:
                 cuts.append(cut)
-        return _cut(whole, sorted(cuts)) if cuts else [whole]
+        return sorted(cuts)
 
     def _narrow(self, line: Line, feature: Feature) -> Ball | None:
         axes = self.cell.axes[: line.level + 1]
         with working_bits(2 * line.bits):
             (position,) = lambdify(axes[:-1], [feature.position])(*line.outer)
             interval = line.stage()[0]
+            position = ZERO if position.contains(0) else position.mid()
             if not (y := interval.locate(position)).is_finite():
                 return None
             (width,) = lambdify(axes, [feature.width])(*line.outer, position)
             spacing = (line.peak.width + abs(y - line.peak.centre) / 4) * interval.place(y)[1]
-            return None if width > spacing / 2 else ZERO if position.contains(0) else position.mid()
+            return None if width > spacing / 2 else position
 
     def account(self, nodes: int) -> None:
         self.swept += 1
         self.request.advance(nodes)
-
-    def require_time(self, nodes_done: int, nodes_expected: float) -> None:
-        """Refuse as soon as the pace of the outermost axis shows that the work is too long."""
-        spent = time.monotonic() - self.started
-        projected = spent * max(nodes_expected / nodes_done, 1)
-        if spent > 3 and projected > limits.QUADRATURE_SECONDS:
-            share = (limits.QUADRATURE_SECONDS / projected / 2) ** (1 / (1.3 * self.dimension + 0.5))
-            raise Unresolved(f"it would take about {projected / 60:.0f} minutes", int(self.request.digits * share))
 
 
 def _cut(line: Line, cuts: list[Ball]) -> list[Line]:
@@ -157,7 +156,7 @@ def _sum(lines: list[Line], floor: Vector | None) -> list[Ball]:
     """`floor` is an absolute error that is good enough for each component."""
     job, level = lines[0].job, lines[0].level
     estimates = [line.estimate() for line in lines]
-    tolerance = arb(10) ** -(job.request.digits + level) / (2 * len(lines))
+    tolerance = job.tolerances[level] / len(lines)
     allowed = [(sum(column, ZERO) * tolerance).mid() for column in zip(*estimates, strict=True)]
     if floor is not None:
         allowed = [max(own, (given / len(lines)).mid()) for own, given in zip(allowed, floor, strict=True)]
@@ -173,40 +172,39 @@ class _Replace(Exception):
         self.lines = lines
 
 
+class Stalled(Exception):
+    """Halving the outermost step no longer helps, which points to errors in the inner integrals."""
+
+
 class _Sweep:
     """The integral along one line. A wary sweep also searches beyond the nodes for more weight."""
 
     def __init__(self, line: Line, sizes: Vector, allowed: list[Ball], wary: bool) -> None:
-        self.line, self.job, self.sizes, self.allowed, self.wary = line, line.job, sizes, allowed, wary
-        self.digits = max(log_size(s) - log_size(a) for s, a in zip(sizes, allowed, strict=True) if a > 0) / math.log(
-            10
-        )
-        # A logarithmic map puts singularities at distance π, so a wider peak must not set a wider scale.
-        self.scale = line.peak.width if line.linear else min(line.peak.width, ONE)
-        self.breadth = max(2.0, 0.75 * math.sqrt(max(self.digits, 1)))
-        self.spread = self.scale * self.breadth
+        self.line, self.job, self.allowed, self.wary = line, line.job, allowed, wary
+        self.digits = digits_above(sizes, allowed)
+        # A logarithmic map puts singularities at distance π, so a wider peak must not set a wider step.
+        # Such a peak is a plateau, and the step stays even across it.
+        scale = line.peak.width if line.linear else min(line.peak.width, ONE)
+        self.breadth = max(2.0, 1.6 * max(self.digits, 1) ** 0.3) + min(float(line.peak.width / scale) - 1, 40)
+        self.spread = (scale * self.breadth).mid()
         self.checked: set[int] = set()
         self.searched: dict[int, float] = {}
-        self.nodes = 0
+        self.paces: list[float] = []
 
     def run(self) -> list[Ball]:
         job, line = self.job, self.line
-        if self.digits < -4 and not self.wary:
-            return [arb(0, size * 64) for size in self.sizes]
         digits = max(self.digits, 1.0)
         strict = line.level == 0 or job.strict
-        step = self.first_step(digits, strict)
-        self.expected = 12 / step
+        self.step = step = self.first_step(digits, strict)
         try:
             with working_bits(line.bits):
-                row = self.quick_row() if line.innermost else self.outer_row
-                integrand = Centred(row, self.sharp_row if line.innermost else row, self.allowed, self.far, self.beyond)
+                rows = (self.quick_row(), self.sharp_row) if line.innermost else (self.outer_row, self.outer_row)
+                tolerance = job.tolerances[line.level] / 4
+                integrand = Centred(*rows, self.allowed, tolerance, self.far, self.beyond, self.unsettled)
                 if job.request.use_mpmath:
                     return by_mpmath(integrand, step, digits, line.level == 0).values
                 offset = round((job.swept + 1) * _GOLDEN % 1 * 1024) / 1024
-                result = trapezoid(
-                    integrand, step, offset, digits, strict, not line.innermost and not job.strict and strict
-                )
+                result = trapezoid(integrand, step, offset, digits, strict)
         except _Replace as other:
             job.splits += line.level == 0
             if job.splits > _MAX_SPLITS:
@@ -218,23 +216,36 @@ class _Sweep:
         job.account(int(4 / result.step))
         return result.values
 
+    def unsettled(self, gained: list[float]) -> None:
+        """A halving should double the digits. If it does not, look for the cause before trying another."""
+        job, line = self.job, self.line
+        if len(gained) < 2 or gained[-1] > 1.5 * gained[-2] > 3:
+            return
+        if cuts := job.narrow_places(line, job.integrand.reserve()):
+            raise _Replace(_cut(line, cuts))
+        stalled = gained[-1] > self.digits / 2 and gained[-1] < gained[-2] + 1.3
+        if stalled and line.level == 0 and not line.innermost and not job.strict:
+            raise Stalled
+
     def first_step(self, digits: float, strict: bool) -> float:
         """What a Gaussian would need, or on an inner line what its neighbour turned out to need."""
         wanted = digits if strict else max(EXTRAPOLATION * digits, 3) * 1.1 + 0.5
-        spacing = 1.2 / math.sqrt(wanted)
-        if not strict and (neighbour := self.job.steps[self.line.level]):
+        spacing = (0.7 if strict else 1.2) / math.sqrt(wanted)
+        if self.digits < -2 and not self.wary:  # negligible, unless the march finds otherwise
+            spacing = 1.5
+        elif not strict and (neighbour := self.job.steps[self.line.level]):
             spacing = min(1.2 * spacing, neighbour[0] * (neighbour[1] / wanted) ** 0.7)
         return float(arb(spacing / self.breadth * 2**20).floor()) / 2**20
 
     def position(self, u: Ball) -> tuple[Ball, Ball]:
         grown = u.exp()
         shrunk, half = 1 / grown, self.spread / 2
-        return self.line.peak.centre + half * (grown - shrunk), half * (grown + shrunk)
+        return self.line.anchor + half * (grown - shrunk), half * (grown + shrunk)
 
     def quick_row(self) -> Callable[[Ball], Vector]:
         """The inner loop, with everything that does not change looked up once."""
         interval, _, function = self.line.stage()
-        centre, half, place, linear = self.line.peak.centre, self.spread / 2, interval.place, interval.linear
+        centre, half, place, linear = self.line.anchor, self.spread / 2, interval.place, interval.linear
 
         def row(u: Ball) -> Vector:
             grown = u.exp()
@@ -259,14 +270,22 @@ class _Sweep:
         weight *= slope
         values = _sum(lines, [limit / (weight * 32) for limit in self.allowed])
         if self.line.level == 0:
-            self.nodes += 1
-            self.job.require_time(self.nodes, self.expected)
+            self.require_time()
         return [weight * value for value in values]
+
+    def require_time(self) -> None:
+        """Refuse as soon as the pace of the outermost axis shows that the work is too long."""
+        self.paces.append(time.monotonic())
+        done, spent = len(self.paces) - 1, self.paces[-1] - self.paces[0]
+        projected = spent * max(5 / self.step / max(done, 1), 1)
+        if done >= 3 and spent > 3 and projected > limits.QUADRATURE_SECONDS:
+            share = (limits.QUADRATURE_SECONDS / projected / 2) ** (1 / (1.3 * self.job.dimension + 0.5))
+            raise Unresolved(f"it would take about {projected / 60:.0f} minutes", int(self.job.request.digits * share))
 
     def far(self, u: float) -> None:
         line, side = self.line, 1 if u > 0 else -1
         if line.linear and abs(u) > 7:  # a power-law tail: stretch the axis once more
-            stretch = line.peak.centre, line.peak.width
+            stretch = line.anchor, line.peak.width
             raise _Replace([line.piece(Interval(None, None, stretch))])
         if not line.linear and side not in self.checked and float(self.spread) * math.sinh(abs(u)) > line.reach:
             self.checked.add(side)
@@ -277,7 +296,7 @@ class _Sweep:
         if (sizes := self.line.rough(y)) is None:
             return None
         worst = max((size / limit).mid() for size, limit in zip(sizes, self.allowed, strict=True) if limit > 0)
-        return (worst * (abs(y - self.line.peak.centre) + self.spread)).log().mid() if worst > 0 else None
+        return (worst * (abs(y - self.line.anchor) + self.spread)).log().mid() if worst > 0 else None
 
     def beyond(self, u: float) -> float:
         """Probe the rest of the line at growing distances, and climb any rise."""
@@ -307,7 +326,7 @@ class _Sweep:
                     hidden = find_peak(self.excess, y, abs(y - before) / 4, abs(probes[-1][0]) * 4 + 1)
                 except NoPeak:
                     continue
-                if hidden.height > -8 and abs(hidden.centre - line.peak.centre) > abs(probes[0][0] - line.peak.centre):
+                if hidden.height > -8 and abs(hidden.centre - line.anchor) > abs(probes[0][0] - line.anchor):
                     raise _Replace(_cut(line, [line.place(hidden.centre)[0]]))
         if len(probes) > 1 and probes[-1][1] > probes[-2][1] and not needed:
             line.require_decay(side)

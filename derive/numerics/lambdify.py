@@ -21,10 +21,11 @@ from derive.precision import current_bits, working_bits
 Staged = Callable[..., Callable[..., Any]]
 
 _SAME_NAME = """
-    exp log sin cos tan cot sec csc sinh cosh tanh coth sech csch asin acos atan asinh acosh atanh gamma erf erfc
+    exp log sin cos tan cot sec csc sinh cosh tanh coth sech csch asin acos atan asinh acosh atanh gamma erf
     erfi erfinv erfcinv sinc li
 """.split()
 _BALL_CALLS = {name: f"{{0}}.{name}()" for name in _SAME_NAME} | {
+    "erfc": "special.erfc({0})",
     "loggamma": "{0}.lgamma()", "factorial": "({0} + 1).gamma()", "Abs": "abs({0})", "sign": "{0}.sgn()",
     "besseli": "{1}.bessel_i({0})", "besselk": "{1}.bessel_k({0})", "besselj": "{1}.bessel_j({0})",
     "bessely": "{1}.bessel_y({0})", "atan2": "arb.atan2({0}, {1})", "polylog": "{1}.polylog({0})",
@@ -55,8 +56,11 @@ class Writer:
 
     def function(self, expressions: Sequence[sp.Expr]) -> Staged:
         for part in parts(*expressions):
-            if isinstance(part, sp.polygamma) and part.args[0].is_Integer:
-                self.orders[part.args[1]] = max(self.orders.get(part.args[1], 0), int(part.args[0]))
+            if (
+                isinstance(part, sp.polygamma | zeta_derivative) and part.args[0].is_Integer
+            ):  # one series serves all orders
+                at = part.args[1] if isinstance(part, sp.polygamma) else sp.Tuple(*part.args[1:])
+                self.orders[at] = max(self.orders.get(at, 0), int(part.args[0]))
         results = "".join(f"{self.name(expression)}, " for expression in expressions)
         source = [f"def outer({self.heads[0]}):", *(f" {line}" for line in self.lines[0])]
         source += [f" def inner({self.heads[1]}):", *(f"  {line}" for line in self.lines[1])]
@@ -166,10 +170,11 @@ class Writer:
                 return self.emit(f"{{0}}[{order + 1}]", series)
             if order == 0:
                 return self.emit("{0}.digamma()", self.name(node.args[1]))
-        if isinstance(node, zeta_derivative):
-            return self.emit(f"special.zeta_derivative({node.args[0]}, {{0}}, {{1}})", *map(self.name, node.args[1:]))
-        if isinstance(node, sp.zeta):
-            return self.emit("{0}.zeta({1})" if node.args[1:] else "{0}.zeta()", *map(self.name, node.args))
+        if isinstance(node, zeta_derivative | sp.zeta):
+            order, *arguments = node.args if isinstance(node, zeta_derivative) else (0, *node.args, sp.S.One)[:3]
+            count = self.orders.get(sp.Tuple(*arguments), 0) + 1
+            series = self.emit(f"special.zetas({{0}}, {{1}}, {count})", *map(self.name, arguments))
+            return self.emit(f"{{0}}[{order}]", series)
         if kind in _BALL_CALLS and not isinstance(node, sp.core.function.AppliedUndef) and len(node.args) <= 2:
             return self.emit(_BALL_CALLS[kind], *map(self.name, node.args))
         return self.through_mpmath(node)

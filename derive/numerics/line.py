@@ -89,7 +89,7 @@ class Line:
             point, slope = interval.place(y)
             return [density(point)[0] + slope.log()]
 
-        values = self._sharp(compute, lambda found: found[0].rad() < 2.0**-_ROUGH, _PROBE_BITS)
+        values = self._sharp(compute, lambda found: found[0].rad() < 2.0**-_ROUGH or found[0] < -1e300, _PROBE_BITS)
         return None if values is None else values[0].mid()
 
     def row(self, y: Ball) -> Vector:
@@ -128,9 +128,9 @@ class Line:
 
     def estimate(self) -> Vector:
         """The sizes of the integrals of the components' absolute values."""
-        centre, width, _ = self.peak
+        centre, width, _, flanks = self.peak
         with working_bits(self.bits):
-            values = self.rough((centre + width * 0.40625).mid())
+            values = self.rough((centre + (width * 0.40625).min((flanks[1] - centre) * 0.75)).mid())
             if values is None or not finite(values):
                 raise Unresolved(f"the integrand cannot be evaluated at {self.where(centre)}")
             return [(value * width * 2.5).mid() for value in values]
@@ -156,25 +156,41 @@ class Line:
                 return None
             if not self.innermost:  # Laplace's approximation is too noisy to tell a level tail from a falling one
                 lines, slope = self.inner(y)
-                values = [abs(value.mid()) * slope for value in self.job.total(lines)]
+                totals = [abs(total.mid()) * slope for total in self.job.total(lines)]
+                values = [size if total < size / 64 else total for total, size in zip(totals, values, strict=True)]
             found.append([value.log() + distance * self.linear for value in values])
         return found
 
     def require_decay(self, side: int) -> None:
         sizes = self.far_sizes(side, self.reach + 8 * abs(float(self.peak.centre)) * (not self.linear))
         for component, (near, middle, far) in enumerate(zip(*sizes or (), strict=True)):
-            if far.is_finite() and judge(float(middle - near), float(far - middle), self.job.noise) in (
-                Tail.RISES,
-                Tail.LEVEL,
-            ):
+            tail = judge(float(middle - near), float(far - middle), self.job.noise) if far.is_finite() else Tail.FALLS
+            if tail is Tail.RISES or (tail is Tail.LEVEL and not self.level):
                 raise self.diverges(side, component)
+            if not self.innermost and far - near > -0.5:
+                raise Unresolved(
+                    f"as {self.diverges(side, component).where} the integral diverges, or barely converges"
+                )
+
+    def _anchor(self, peak: Peak) -> Ball:
+        """Where the nodes should be densest: the peak, or the edge of a long plateau that has only one."""
+        if self.linear or peak.width < 16:
+            return peak.centre
+        edges = []
+        for side, flank in zip((-1, 1), peak.flanks, strict=True):
+            near, beyond = self.height(flank), self.height((flank + 3 * side).mid())
+            if near is not None and (beyond is None or near - beyond > 1):
+                edges.append(flank)
+        return edges[0] if len(edges) == 1 else peak.centre
 
     def _find_peak(self) -> Peak:
         guess, width = self.job.guess(self)
-        reach = arb(self.reach).exp() if self.linear else arb(64 * self.reach)
+        # On an inner logarithmic axis the slope may be as small as an outer coordinate.
+        reach = arb(self.reach).exp() if self.linear or self.level else arb(64 * self.reach)
         try:
             with working_bits(self.bits + 4 * int(self.reach)):
                 peak = find_peak(self.height, guess, width, reach)
+                self.anchor = self._anchor(peak)
         except NoPeak as error:
             raise self.diverges(error.side, 0) from None
         # The nodes, and the log-density, must be right to a small part of the width and of one nat.

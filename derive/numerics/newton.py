@@ -206,15 +206,16 @@ class _Walker:
 
 
 def _made_convex(hessian: Sequence[Vector], gradient: Vector, point: Vector) -> list[list[Ball]]:
-    """Levenberg and Marquardt's remedy, scaled to each axis."""
-    size = range(len(point))
-    scales = [(abs(hessian[i][i]) + abs(gradient[i]) / (abs(point[i]) + 1) / 1024).mid() for i in size]
-    for power in range(-12, 4000):
-        shifted = [
-            [hessian[i][j].mid() + (scales[i] * arb(2) ** power * 1.25 if i == j else 0) for j in size] for i in size
-        ]
-        if pivots(shifted)[-1] > 0:
-            return shifted
+    """Raise the diagonal until each pivot has changed its sign but kept its size, which follows a narrow valley."""
+    matrix = [[entry.mid() for entry in row] for row in hessian]
+    for _ in range(2 * len(point)):
+        if (found := pivots(matrix))[-1] > 0:
+            return matrix
+        k = len(found) - 1
+        least = (abs(gradient[k]) / (abs(point[k]) + 1) / 1024).max(
+            abs(matrix[k][k]) * arb(2) ** -(current_bits() // 3)
+        )
+        matrix[k][k] = (matrix[k][k] + 2 * found[k].abs_upper() + least).mid()
     raise Unresolved("the function is flat where the search stands")
 
 
@@ -224,23 +225,33 @@ def polish(system: System, start: Vector, bits: int) -> list[Ball]:
     The radius is twice the last step, whose ball carries the rounding and the data's own error.
     """
     point, best = list(start), None
-    for working in rising_bits(bits + 32, 16 * bits + 8192):
+    for working in rising_bits(bits + 32, 16 * bits + 32768):
         with working_bits(working):
-            for _ in range(60):
-                step = solve(*reversed(system(point)))
-                if not finite(step):
-                    break
-                point = [(x - s).mid() for x, s in zip(point, step, strict=True)]
-                noise = [s.rad() + abs(x) * arb(2) ** (4 - working) for x, s in zip(point, step, strict=True)]
-                if all(
-                    abs(s.mid()) <= 4 * n or abs(s) < arb(2) ** (-8 * working) for s, n in zip(step, noise, strict=True)
-                ):
-                    found = [widen(x, 2 * abs(s) + n) for x, s, n in zip(point, step, noise, strict=True)]
-                    sharp = all(x.rel_accuracy_bits() >= bits or x.is_zero() for x in found)
-                    if sharp or best is not None:  # a second precision shows what rounding was to blame for
-                        return found
-                    best = found
-                    break
+            if (found := _converge(system, point, working)) is None:
+                continue
+            tiny = arb(2) ** (-2 * bits)
+            if all(x.rel_accuracy_bits() >= bits or (x.contains(0) and x.rad() < tiny) for x in found):
+                return found
+            if best and not any(x.rad() * 256 < old.rad() for x, old in zip(found, best, strict=True)):
+                return found  # more precision did not help, so the radius is the data's
+            best = found
+            point = [x.mid() if x.rel_accuracy_bits() > 32 else old for x, old in zip(found, point, strict=True)]
     if best is None:
         raise Unresolved("Newton's method does not converge")
     return best
+
+
+def _converge(system: System, point: list[Ball], bits: int) -> list[Ball] | None:
+    snapped = False
+    for _ in range(60):
+        step = solve(*reversed(system(point)))
+        if not finite(step):
+            return None
+        point = [(x - s).mid() for x, s in zip(point, step, strict=True)]
+        noise = [s.rad() + abs(x) * arb(2) ** (4 - bits) for x, s in zip(point, step, strict=True)]
+        if all(abs(s.mid()) <= 4 * n or abs(s) < arb(2) ** (-8 * bits) for s, n in zip(step, noise, strict=True)):
+            return [widen(x, 2 * abs(s) + n) for x, s, n in zip(point, step, noise, strict=True)]
+        vanishing = [abs(x) * 1024 < abs(s) for x, s in zip(point, step, strict=True)]
+        if any(vanishing) and not snapped:  # a root at zero may be a removable singularity, and cancel near it
+            point, snapped = [ZERO if gone else x for x, gone in zip(point, vanishing, strict=True)], True
+    return None

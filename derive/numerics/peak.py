@@ -20,6 +20,7 @@ class Peak(NamedTuple):
     centre: Ball
     width: Ball
     height: Ball
+    flanks: tuple[Ball, Ball]  # where it has clearly begun to fall
 
     def log_area(self) -> Ball:
         """Laplace's approximation."""
@@ -58,7 +59,7 @@ def find_peak(height: Callable[[Ball], Ball | None], guess: Ball, width: Ball, r
             last, previous = (points[0][0], points[1][0]) if side < 0 else (points[-1][0], points[-2][0])
             if abs(last) > reach:
                 raise NoPeak(side)
-            visit(last + (last - previous) * (3 if step < 12 or reach < 1e9 else 16))
+            visit(last + (last - previous) * (3 if step < 12 else 16))
             continue
         (left, left_drop, left_near), (right, right_drop, right_near) = flanks  # type: ignore[misc]
         span = right - left
@@ -67,8 +68,12 @@ def find_peak(height: Callable[[Ball], Ball | None], guess: Ball, width: Ball, r
             break
         shift, spread, rise = _parabola(share, left_drop, right_drop)
         steep = max(left_drop, right_drop) > _MOST_DROP
+        points[:] = [point for point in points if left <= point[0] <= right]
+        vertex = middle + span * shift
+        if any(abs(y - vertex) < span * spread / 2 for y, _ in points):  # already seen, and no higher
+            rise = min(rise, 0.5)
         if rise > 0.5 and (step % 2 or not steep):
-            visit(middle + span * shift)
+            visit(vertex)
         elif steep:
             far, drop, near = (
                 (left, left_drop, left_near) if left_drop > right_drop else (right, right_drop, right_near)
@@ -79,7 +84,9 @@ def find_peak(height: Callable[[Ball], Ball | None], guess: Ball, width: Ball, r
             visit(near + (far - near) * fraction)
         else:
             limit = min(share, 1 - share)
-            return Peak((middle + span * max(-limit, min(limit, shift))).mid(), (span * spread).mid(), top + rise)
+            return Peak(
+                (middle + span * max(-limit, min(limit, shift))).mid(), (span * spread).mid(), top + rise, (left, right)
+            )
     raise Unresolved("the peak of the integrand cannot be located")
 
 

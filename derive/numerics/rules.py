@@ -12,19 +12,16 @@ from functools import cache
 import mpmath
 from flint import arb
 
-from derive.numerics.balls import ZERO, Ball, Vector, from_mpf, log_size, to_mpf, widen
+from derive.numerics.balls import INFINITY, ZERO, Ball, Vector, from_mpf, log_size, to_mpf, widen
 from derive.numerics.failures import Unresolved
 from derive.precision import current_bits, working_bits
 
 MAX_HALVINGS = 11
 MAX_NODES = 400_000
 _MAX_U = 200
+_GAUSS_DIGITS = 25  # beyond this, computing the Gauss nodes costs more than they save
 # Halving the step doubles the digits, or nearly. An inner line counts on 1/0.6 times as many.
 EXTRAPOLATION = 0.6
-
-
-class Stalled(Exception):
-    """Halving the step no longer helps, which points to errors in the inner integrals."""
 
 
 @dataclass
@@ -34,8 +31,10 @@ class Centred:
     row: Callable[[Ball], Vector]  # quick, but its balls may be too wide
     sharp_row: Callable[[Ball], Vector]
     allowed: list[Ball]
+    tolerance: Ball  # relative
     far: Callable[[float], None]  # told of every node far out, so that it can stop a hopeless march
     beyond: Callable[[float], float]  # given where the march stopped, how far it must go on
+    unsettled: Callable[[list[float]], None]  # told the digits gained at each step so far, before one more halving
 
 
 @dataclass
@@ -51,7 +50,7 @@ def march(integrand: Centred, step: float, offset: float) -> tuple[int, list[Vec
     h, least_mass, sides = arb(step), small[0], []
     for side in (1, -1):
         rows: list[Vector] = []
-        k, quiet, needed = min(side, 0), 0, 0.0
+        k, quiet, needed, last = min(side, 0), 0, 0.0, INFINITY
         while True:
             u = (k + offset) * step
             if abs(u) > 2:
@@ -60,18 +59,24 @@ def march(integrand: Centred, step: float, offset: float) -> tuple[int, list[Vec
                 integrand.far(u)
             values = row(h * (k + offset))
             if values[0] > least_mass:
-                quiet = 0
+                quiet, last = 0, INFINITY
             else:
                 if not (negligible := _below(values, small)):
                     values = integrand.sharp_row(h * (k + offset))
                     negligible = _below(values, small)
-                quiet = quiet + 1 if negligible else 0
+                # A small term that still grows may yet matter, as where an observable outruns the density.
+                size = _weighed(values, small) if negligible else INFINITY
+                quiet, last = quiet + 1 if negligible and not size > last else 0, size
             rows.append(values)
-            if quiet >= 2 and abs(u) >= needed and (needed := integrand.beyond(u)) <= abs(u):
+            if quiet >= 2 and abs(u) >= max(needed, 1) and (needed := integrand.beyond(u)) <= abs(u):
                 break
             k += side
         sides.append(rows)
     return -len(sides[1]), [*reversed(sides[1]), *sides[0]]
+
+
+def _weighed(values: Vector, limits: Vector) -> Ball:
+    return sum((abs(value.mid()) / limit for value, limit in zip(values, limits, strict=True) if limit > 0), ZERO)
 
 
 def _below(values: Vector, limits: Vector) -> bool:
@@ -88,43 +93,52 @@ def _total(integrand: Centred, rows: list[Vector], nodes: Callable[[int], Ball],
     return [sum(column, ZERO) for column in zip(*rows, strict=True)]
 
 
-def trapezoid(integrand: Centred, step: float, offset: float, digits: float, strict: bool, nested: bool) -> Result:
+def _loosen(integrand: Centred, rows: list[Vector], h: Ball) -> None:
+    """An observable may weigh far more away from the peak than at it; its allowance grows to match."""
+    for k, column in enumerate(zip(*rows, strict=True)):
+        size = sum(map(abs, column), ZERO) * h * integrand.tolerance
+        if size > 4 * integrand.allowed[k]:
+            integrand.allowed[k] = size.abs_lower().mid()
+
+
+def trapezoid(integrand: Centred, step: float, offset: float, digits: float, strict: bool) -> Result:
     """Halve the step, reusing every node, until two steps agree.
 
     A strict rule demands agreement to all the digits. Otherwise the error is extrapolated, and the
     caller varies the offset so that a wrong guess shows as noise in the strict outermost rule.
     """
     first, rows = march(integrand, step, offset)
-    h, count = arb(step), len(rows)
+    h, count, allowed = arb(step), len(rows), integrand.allowed
     origin = h * (first + offset)
+    _loosen(integrand, rows, h)
     coarse = _total(integrand, rows[::2], lambda k: origin + h * (2 * k), h)
     added = _total(integrand, rows[1::2], lambda k: origin + h * (2 * k + 1), h)
-    allowed, previous = integrand.allowed, math.inf
-    for _ in range(MAX_HALVINGS):
+    history = []
+    while True:
         sums = [a + b for a, b in zip(coarse, added, strict=True)]
         gaps = [abs((a - b).mid()) * h for a, b in zip(coarse, added, strict=True)]
-        # In nats: how far the worst component is from its allowance, and how far it has come.
-        excess = max(log_size(gap) - log_size(limit) for gap, limit in zip(gaps, allowed, strict=True) if limit > 0)
-        gained = digits - excess / math.log(10)
+        gained = digits - digits_above(gaps, allowed)
         if gained >= (digits if strict else max(EXTRAPOLATION * digits, min(digits, 3))):
             errors = gaps if gained >= digits else [limit / 2 for limit in allowed]
-            return Result(
-                [widen(s * h, e + a / 128) for s, e, a in zip(sums, errors, allowed, strict=True)], step, gained
-            )
-        if nested and gained > digits / 2 and previous - excess < 3:
-            raise Stalled
-        if count > MAX_NODES:
-            break
-        previous, coarse, h, step = excess, sums, h / 2, step / 2
+            values = [widen(s * h, e + a / 128) for s, e, a in zip(sums, errors, allowed, strict=True)]
+            return Result(values, step, gained)
+        history.append(gained)
+        integrand.unsettled(history)
+        if count > MAX_NODES or len(history) > MAX_HALVINGS:
+            reason = "the quadrature does not converge; the integrand may oscillate or be rough"
+            raise Unresolved(reason, max(int(gained) - 2, 0))
+        coarse, h, step = sums, h / 2, step / 2
 
         def node(k: int, h: Ball = h) -> Ball:
             return origin + h * (2 * k + 1)
 
         added = _total(integrand, _from_the_middle(integrand.row, node, count - 1, -first), node, h)
         count, first = 2 * count - 1, 2 * first
-    raise Unresolved(
-        "the quadrature does not converge; the integrand may oscillate or be rough", max(int(gained) - 2, 0)
-    )
+
+
+def digits_above(values: Vector, limits: Vector) -> float:
+    """By how many digits the worst component exceeds its limit."""
+    return max(log_size(value / limit) for value, limit in zip(values, limits, strict=True) if limit > 0) / math.log(10)
 
 
 def _from_the_middle(
@@ -137,20 +151,24 @@ def _from_the_middle(
 
 def by_mpmath(integrand: Centred, step: float, digits: float, strict: bool) -> Result:
     """mpmath.quad over the same range. Its own error estimate extrapolates, so a strict call runs it twice."""
-    first, rows = march(integrand, 4 * step, 0.25)
-    low, high, bits = (first + 0.25) * 4 * step, (first + len(rows) - 0.75) * 4 * step, current_bits()
-    units = [
-        limit * arb(10) ** digits if limit > 0 else arb(1) for limit in integrand.allowed
-    ]  # its tolerance is absolute
+    first, rows = march(integrand, 2 * step, 0.25)
+    low, high, bits = (first + 0.25) * 2 * step, (first + len(rows) - 0.75) * 2 * step, current_bits()
+    _loosen(integrand, rows, arb(2 * step))
+    # mpmath's tolerance is absolute and set by its precision, for each value of which it computes new nodes.
+    precision = 64 * math.ceil(digits / 18)
+    units = [limit * arb(2) ** (precision - 4) if limit > 0 else arb(1) for limit in integrand.allowed]
+    method = "gauss-legendre" if digits <= _GAUSS_DIGITS else "tanh-sinh"
 
     @cache
     def scaled(u: mpmath.mpf) -> list[mpmath.mpf]:
         with working_bits(bits):
-            return [to_mpf(value / unit) for value, unit in zip(integrand.sharp_row(from_mpf(u)), units, strict=True)]
+            node = from_mpf(u)
+            values = _total(integrand, [integrand.row(node)], lambda k: node, arb(16))
+            return [to_mpf(value / unit) for value, unit in zip(values, units, strict=True)]
 
     def integrate(component: int, points: list[float]) -> tuple[Ball, Ball]:
-        with working_bits(int(digits * 3.33) + 12):
-            value, error = mpmath.quad(lambda u: scaled(u)[component], points, error=True)
+        with working_bits(precision):
+            value, error = mpmath.quad(lambda u: scaled(u)[component], points, error=True, method=method)
         return from_mpf(value) * units[component], from_mpf(mpmath.mpf(error)) * units[component]
 
     values = []
@@ -160,5 +178,5 @@ def by_mpmath(integrand: Centred, step: float, digits: float, strict: bool) -> R
             error += abs(value - integrate(component, [low, -0.15625, high])[0])
         if not error <= 4 * limit:
             raise Unresolved("mpmath's quadrature does not converge; try method='quadrature'")
-        values.append(widen(value, error + limit / 4))
+        values.append(widen(value, error + limit / 128))
     return Result(values, step, digits)

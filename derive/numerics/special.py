@@ -25,9 +25,21 @@ def polygamma(order: int, x: Ball) -> Ball:
     return x.digamma() if order == 0 else arb(order + 1).zeta(x) * ((-1) ** (order + 1) * factorial(order))
 
 
-def zeta_derivative(order: int, s: Ball, a: Ball) -> Ball:
-    terms = arb_series([s, 1], prec=order + 1).zeta(a).coeffs() if s != 1 else []
-    return terms[order] * factorial(order) if len(terms) > order else NAN
+def zetas(s: Ball, a: Ball, count: int) -> list[Ball]:
+    """ζ(s, a) and its first count - 1 derivatives in s."""
+    if a == 1 and s > current_bits() / 4 + 4 * count:
+        # Arb's error is absolute here, and the derivatives are tiny. The tail is less than its first term.
+        logs = [arb(n).log() for n in range(2, 34)]
+        powers = [(-s * log).exp() for log in logs]
+        sums = [[(-log) ** k * power for log, power in zip(logs, powers, strict=True)] for k in range(count)]
+        return [widen(sum(terms, arb(int(k == 0))), 4 * terms[-1]) for k, terms in enumerate(sums)]
+    terms = arb_series([s, 1], prec=count).zeta(a).coeffs() if not (s - 1).contains(0) else []
+    return [terms[k] * factorial(k) if k < len(terms) else NAN for k in range(count)]
+
+
+def erfc(x: Ball) -> Ball:
+    """Beyond 2**20, Arb's own gives only an upper bound."""
+    return (-x * x).exp() * (x * x).hypgeom_u(_HALF, _HALF) / arb.const_sqrt_pi() if x > 65536 else x.erfc()
 
 
 def log_sum(small: Ball, total: Ball) -> Ball:

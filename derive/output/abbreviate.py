@@ -28,8 +28,8 @@ def abbreviate(expressions: Sequence[sp.Expr]) -> tuple[list[tuple[sp.Symbol, sp
         children = () if opaque else tuple(written[child] for child in node.args)
         value = node if opaque or children == node.args else node.func(*children)
         size = sum(sizes.get(child, 1) for child in node.args) + (not (node.is_Add or node.is_Mul))
-        call = node.is_Function or isinstance(node, sp.Derivative) or (node.is_Pow and not node.exp.is_Integer)
-        repeated = uses[node] > 1 and (size > 6 or (call and size > 1) or (node.is_Add and size > 2))
+        call = node.is_Function or isinstance(node, sp.Derivative) or (node.is_Pow and node.exp == sp.S.Half)
+        repeated = uses[node] > 1 and (size > 6 or (call and size > 1) or (node.is_Add and size > 3))
         bulky = node in nested and size > (_INLINE if node.is_Add else SHORT)
         if isinstance(node, sp.Expr) and symbols_in(value) and (repeated or bulky):
             definitions.append((name := next(names), value))

@@ -122,5 +122,5 @@ def _equations(block: Equations, opening: str, closing: str) -> Iterator[str]:
     if layout.definitions:
         yield "where"
         yield opening + " \\\\\n".join(map(line, layout.definitions)) + closing
-    if block.condition != sp.true:
-        yield f"for {' and '.join(f'${show(clause)}$' for clause in sp.And.make_args(block.condition))}."
+    if layout.conditions:
+        yield f"for {' and '.join(f'${show(clause)}$' for clause in layout.conditions)}."

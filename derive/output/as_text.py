@@ -48,8 +48,7 @@ def _equations(block: Equations) -> str:
         for k, term in enumerate(entry.terms[1:], 1):
             if term != 0:
                 sign, size = ("-", -term) if term.could_extract_minus_sign() and not term.is_Add else ("+", term)
-                body = show(size) if size.is_Atom and not (size.is_Rational and size.q > 1) else f"({show(size)})"
-                pieces.append(f"{sign} {body}/{n**k}")
+                pieces.append(f"{sign} {show(size / N**k)}" if size != 1 else f"{sign} 1/{n**k}")
         pieces += [f"+ O(1/{n ** len(entry.terms)})"] if entry.series else []
         text = f"{_label(entry.label)} = {' '.join(pieces).removeprefix('+ ')}"
         options: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
@@ -57,6 +56,5 @@ def _equations(block: Equations) -> str:
 
     lines = [line(entry, "  ") for entry in layout.lines]
     lines += ["  where", *(line(entry, "    ") for entry in layout.definitions)] if layout.definitions else []
-    if block.condition != sp.true:
-        lines.append(f"  for {' and '.join(map(show, sp.And.make_args(block.condition)))}")
+    lines += [f"  {'and' if k else 'for'} {show(condition)}" for k, condition in enumerate(layout.conditions)]
     return "\n".join(lines)

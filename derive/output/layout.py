@@ -19,6 +19,7 @@ class Line(NamedTuple):
 class Layout(NamedTuple):
     lines: list[Line]
     definitions: list[Line]
+    conditions: list[sp.Basic]
     clash: bool  # the user has a symbol N besides the sample size
 
 
@@ -26,10 +27,11 @@ def lay_out(block: Equations) -> Layout:
     series = [isinstance(value, list | tuple) for _, value in block.rows]
     groups = [list(value) if is_series else [value] for (_, value), is_series in zip(block.rows, series, strict=True)]
     flat = [sp.sympify(term) for group in groups for term in group]
+    flat += [clause for clause in sp.And.make_args(block.condition) if clause != sp.true]
     definitions, rewritten = abbreviate(flat)
     terms = iter(rewritten)
     lines = [
         Line(row[0], [next(terms) for _ in group], s) for row, group, s in zip(block.rows, groups, series, strict=True)
     ]
     clash = any(symbol.name == "N" and symbol != N for symbol in symbols_in(*flat))
-    return Layout(lines, [Line(name, [value], False) for name, value in definitions], clash)
+    return Layout(lines, [Line(name, [value], False) for name, value in definitions], list(terms), clash)

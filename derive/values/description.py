@@ -151,7 +151,12 @@ class _Search:
     def starts(self, everywhere: bool) -> Iterator[tuple[Surface, Point]]:
         """The MLE first. Every piece gets at least one start."""
         theta = self.sample.located.theta if self.sample.interior else self.sample.means.start
-        mle = dict(zip(self.geometry.theta, theta, strict=True))
+        errors = self.covariance(theta, self.geometry.theta)
+        # Slightly off the MLE, which symmetry can make a stationary point of the wrong kind.
+        mle = {
+            axis: (theta[k] + errors[k, k].sqrt() * (k + 1) * 2.0**-60).mid()
+            for k, axis in enumerate(self.geometry.theta)
+        }
         found = []
         for piece, surface, bumps, features in self.problem.pieces:
             cell, centre = piece.cell, [mle[axis] for axis in piece.cell.axes]

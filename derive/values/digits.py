@@ -4,12 +4,11 @@ import math
 from collections.abc import Callable
 
 import mpmath
-from flint import arb
 
 from derive import limits
 from derive.declaration.text import whole_number
 from derive.errors import PrecisionNotReached
-from derive.numerics.balls import Ball, Vector, log_size, to_mpf
+from derive.numerics.balls import ONE, Ball, Vector, log_size, to_mpf
 from derive.precision import bits_for, working_bits
 
 _ATTEMPTS = 7
@@ -42,9 +41,13 @@ def certify(
 ) -> tuple[mpmath.mpf, ...]:
     """`compute` aims at a number of digits; `errors` gives the standard errors, roughly."""
     working, reached = digits + (10.0 if cheap else 1.5), -math.inf
+
+    def capped() -> Vector:
+        return [error.min(ONE) for error in errors()]
+
     for attempt in range(_ATTEMPTS):
         values = compute(working)
-        before, reached = reached, certain_digits(values, errors)
+        before, reached = reached, certain_digits(values, capped if cheap else errors)
         doubtful = any(value.contains(0) and not value.is_zero() for value in values)
         if reached >= digits and not (cheap and doubtful and not attempt):
             return tuple(rounded(value, digits) for value in values)
@@ -53,7 +56,7 @@ def certify(
         elif attempt and -math.inf < reached < before + 0.5 and not doubtful:
             break
         else:
-            working += digits - reached + 1.5 if reached > 0 else max(working, 30 - max(reached, -1000))
+            working += digits - reached + 1.5 if reached > -math.inf else max(working, 20)
     reachable = int(max(reached, 0))
     raise PrecisionNotReached(f"only {reachable} of the {digits} digits asked for can be vouched for", reachable)
 
@@ -61,5 +64,5 @@ def certify(
 def rounded(value: Ball, digits: int) -> mpmath.mpf:
     if not value.is_finite():
         return mpmath.inf if value > 0 else mpmath.ninf if value < 0 else mpmath.nan
-    with working_bits(bits_for(digits) + 16):
-        return to_mpf(arb(0) if value.contains(0) else +value.mid())
+    with working_bits(bits_for(digits) + 32):  # by way of decimals, so that 1 and 0.75 come out exact
+        return mpmath.mpf(0 if value.contains(0) else mpmath.nstr(to_mpf(value), digits + 3))

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import sympy as sp
 
 from derive import limits
 from derive.algebra.dag import symbols_in
 from derive.algebra.symbols import N
+from derive.declaration.pieces import require_real
 from derive.errors import DoesNotExist, PrecisionNotReached
 from derive.formulas.integrals import Condition, Marginal, integrate_innermost
 from derive.formulas.posterior import marginals
@@ -26,7 +27,7 @@ from derive.progress import progress
 from derive.values.sample import Sample
 from derive.values.tails import Tails, for_which_n
 
-QUICK_NODES, PATIENT_NODES = 4_000_000, 60_000_000
+QUICK_NODES, PATIENT_NODES = 10_000_000, 100_000_000
 MAX_NESTED = 3
 
 
@@ -37,19 +38,29 @@ class Expectations:
         self.weight, self.observables, self.name, self.likelihood = weight, tuple(observables), name, likelihood
         self.geometry = weight.geometry
         self.parameters = (N, *self.geometry.mean)
-        self.tails = Tails(weight, self.observables, of_integral=True)
+        self.pieces = weight.pieces_for(self.observables) if self._user_observables else weight.pieces
+        for piece in self.pieces:
+            for observable in piece.observables:
+                require_real(weight.region, self.geometry.local_field, piece.cell, observable, name)
+        self.tails = Tails(weight, self.observables, of_integral=True, pieces=self.pieces)
         self.scale = magnitude(weight.given, weight.tilt, *self.observables)
 
     @cached_property
     def _reduced(self) -> list[tuple[Integrand, tuple[Condition, ...]]]:
         found = []
-        for marginal, component in marginals(self.weight, self.observables, self.likelihood):
-            features = find_features(sp.Mul(component, *self._user_observables), marginal.cell.axes)
+        for marginal, component in marginals(self.weight, self.observables, self.likelihood, self.pieces):
+            features = find_features(component, marginal.cell.axes)
+            for observable in marginal.observables if self._user_observables else ():
+                features += find_features(observable, marginal.cell.axes)
             while len(marginal.cell.axes) > 1 + max((feature.level for feature in features), default=0):
-                if (simpler := self._without_gaussian_axis(marginal)) is None:
+                if (simpler := self._without_inner_axis(marginal)) is None:
                     break
                 marginal = simpler
-            integrand = Integrand(marginal.cell, self.parameters, marginal.log_density, marginal.observables, features)
+            whole = len(marginal.cell.axes) == self.geometry.size
+            reserve = cache(partial(find_features, self.geometry.model.psi if whole else sp.S.One, marginal.cell.axes))
+            integrand = Integrand(
+                marginal.cell, self.parameters, marginal.log_density, marginal.observables, features, reserve
+            )
             found.append((integrand, marginal.conditions))
         return found
 
@@ -57,12 +68,16 @@ class Expectations:
     def _user_observables(self) -> tuple[sp.Expr, ...]:
         return () if self.observables == self.geometry.eta else self.observables
 
-    def _without_gaussian_axis(self, marginal: Marginal) -> Marginal | None:
+    def _without_inner_axis(self, marginal: Marginal) -> Marginal | None:
+        """Gaussian axes are always integrated in closed form, and others while too many are left."""
         # A conditional mean can be integrable where the observable is not, so a user's own is left whole.
         axis, model = marginal.cell.axes[-1], self.geometry.model
-        if axis in symbols_in(*self._user_observables) or not marginal.log_density.is_polynomial(axis):
+        gaussian_only = len(marginal.cell.axes) <= MAX_NESTED
+        if axis in symbols_in(*self._user_observables) or (
+            gaussian_only and not marginal.log_density.is_polynomial(axis)
+        ):
             return None
-        return integrate_innermost(marginal, facts(model, model.domain), gaussian_only=True)
+        return integrate_innermost(marginal, facts(model, model.domain), gaussian_only)
 
     @property
     def integrands(self) -> list[Integrand]:

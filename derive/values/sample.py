@@ -57,7 +57,7 @@ class Sample:
 
 
 def _brief(number: sp.Expr) -> str:
-    return str(number) if magnitude(number) < 25 else str(sp.N(number, 8))
+    return str(number) if magnitude(number) < 120 else str(sp.N(number, 20))
 
 
 def sample_at(means: Means, y: Sequence[float]) -> Sample:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import sympy as sp
 from flint import arb
@@ -36,6 +36,12 @@ class Solution:
         theta = self.theta(digits)
         if tuple(functions) == self.geometry.theta:
             return theta
+        if any(f.has(sp.atan2) for f in functions):  # on its cut, an angle follows the zero that θ reports
+            errors = cache(lambda: self.errors(self.geometry.theta))
+            theta = [
+                ZERO if x.contains(0) and x.rad() < errors()[k] * 10.0 ** -min(digits - 3, 300) else x
+                for k, x in enumerate(theta)
+            ]
         function = lambdify(self.geometry.theta, functions)
         with working_bits(2 * bits_for(digits) + 64):
             values = function(*theta)

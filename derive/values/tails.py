@@ -17,7 +17,7 @@ from derive.numerics.growth import Tail, judge
 from derive.numerics.lambdify import ball, lambdify
 from derive.numerics.rays import Ray, everywhere, far_rays
 from derive.precision import working_bits
-from derive.priors import Weight
+from derive.priors import Piece, Weight
 
 _HOPELESS = 1e11  # a threshold this large only reflects how far out the ray was placed
 
@@ -64,15 +64,19 @@ class Trend:
 class Tails:
     """The far values of ψ, the prior and the observables. They do not depend on the data, and are kept."""
 
-    def __init__(self, weight: Weight, observables: Sequence[sp.Expr], of_integral: bool) -> None:
+    def __init__(
+        self, weight: Weight, observables: Sequence[sp.Expr], of_integral: bool, pieces: Sequence[Piece] = ()
+    ) -> None:
         self.weight, self.observables, self.of_integral = weight, observables, of_integral
+        self.pieces = pieces or weight.pieces
         self._rays: dict[int, list[Ray]] = {}
 
     def rays(self, reach: int) -> list[Ray]:
         if reach not in self._rays:
             weight, theta, self._rays[reach] = self.weight, self.weight.geometry.theta, []
-            size = sp.log(sp.Add(1, *[sp.Pow(f, 2, evaluate=False) for f in self.observables]), evaluate=False) / 2
-            for piece in weight.pieces:
+            for piece in self.pieces:
+                squares = [sp.Pow(f, 2, evaluate=False) for f in piece.observables or self.observables]
+                size = sp.log(sp.Add(1, *squares), evaluate=False) / 2
                 for component in weight.components(piece):
                     function = lambdify(theta, [weight.geometry.model.psi, weight.logarithm(component), size])
                     self._rays[reach] += far_rays(

@@ -1,0 +1,91 @@
+"""Cutting a region wherever a user's expression has a corner, a jump or a singularity."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import sympy as sp
+
+from derive.algebra.dag import Differentiator, parts, substitute, symbols_in
+from derive.algebra.field import Field
+from derive.algebra.ratios import TooLarge
+from derive.algebra.roots import Unsolved, roots, solvable
+from derive.algebra.walls import factors, kinks, must_be_positive, poles
+from derive.declaration.region import SAMPLE_BITS, Region
+from derive.errors import InvalidInput
+from derive.numerics.balls import Ball, Vector, ball_sign, finite, sharpen
+from derive.numerics.cells import Cell
+from derive.precision import working_bits
+
+
+def smooth_pieces(region: Region, field: Field, expressions: Sequence[sp.Expr]) -> list[tuple[Cell, list[sp.Expr]]]:
+    """Cells, each with the expressions as they are inside it. `field` knows the region's signs."""
+    together = sp.Tuple(*expressions)
+    singular = [*must_be_positive(together), *poles(together)]
+    crossing = [w for w in factors(field, singular) if len(symbols_in(w)) == 1 or solvable(Field(), w, region.theta)]
+    touching = [wall for base in singular for wall in _touching(field, base, region.inner_first)]
+    walls = [wall for wall in [*kinks(together), *crossing, *touching] if symbols_in(wall) & set(region.theta)]
+    with working_bits(SAMPLE_BITS):
+        cells = region.cut(walls) if walls else region.cells
+        return [(cell, [_smoothed(e, region, _inside(region, cell)) for e in expressions]) for cell in cells]
+
+
+def _inside(region: Region, cell: Cell) -> Vector:
+    return region.place(cell, [0.1 + k / 16 for k in range(len(region.theta))])
+
+
+def _touching(field: Field, base: sp.Expr, axes: Sequence[sp.Symbol]) -> Iterator[sp.Expr]:
+    """Walls through the points at which a factor reaches zero without changing sign, as a² + b² does."""
+    differentiate, solver = Differentiator(), Field()
+
+    def descend(value: sp.Expr, rest: Sequence[sp.Symbol]) -> Iterator[list[sp.Expr]]:
+        if value == 0:
+            yield []
+        for k, axis in enumerate(rest):
+            if axis in symbols_in(value):
+                for root in roots(solver, differentiate(value, axis), axis, turns=1):
+                    lowest = substitute([value], {axis: root})[0]
+                    if not lowest.has(sp.nan, sp.zoo):
+                        yield from ([axis - root, *walls] for walls in descend(solver.tidy(lowest), rest[k + 1 :]))
+                return
+
+    with suppress(Unsolved, TooLarge, ZeroDivisionError):
+        for factor in map(field.expanded, field(base).zeros()):
+            yield from (wall for walls in descend(factor, axes) for wall in walls)
+
+
+def _smoothed(expression: sp.Expr, region: Region, point: Vector) -> sp.Expr:
+    def value(part: sp.Expr) -> Ball:
+        return region.function([part])(*point)[0]
+
+    choices = {}
+    for part in parts(expression):
+        if isinstance(part, sp.Abs):
+            choices[part] = part.args[0] * ball_sign(value(part.args[0]))
+        elif isinstance(part, sp.sign | sp.Heaviside | sp.floor | sp.ceiling):
+            choices[part] = sp.Integer(round(float(value(part))))
+        elif isinstance(part, sp.Max | sp.Min):
+            choices[part] = (max if isinstance(part, sp.Max) else min)(part.args, key=lambda a: value(a).mid())
+        elif isinstance(part, sp.Piecewise):
+            holding = (piece for piece, test in part.args if value(sp.Piecewise((1, test), (0, True))) > 0)
+            choices[part] = next(holding, sp.nan)
+    while (simpler := substitute([expression], choices)[0]) != expression:
+        expression = simpler
+    return expression
+
+
+def require_real(
+    region: Region, field: Field, cell: Cell, expression: sp.Expr, what: str, positive: bool = False
+) -> None:
+    """By proof if possible; otherwise between the expression's zeros, and at points on many scales."""
+    proved = all(field.sign(inner) > 0 for inner in must_be_positive(expression)) and not expression.has(sp.nan)
+    if proved and (not positive or field.sign(expression) > 0):
+        return
+    inside, function = region.narrowed(cell.gaps()), region.function([expression])
+    zeros = [wall for wall in factors(field, [expression] * positive) if solvable(Field(), wall, region.theta)]
+    with working_bits(SAMPLE_BITS):
+        for point in [*(_inside(region, part) for part in inside.cut(zeros)), *inside.samples(40, 5)]:
+            (value,) = sharpen(lambda: function(*point), finite, most=2048)  # noqa: B023
+            if (positive and value < 0) or not value.is_finite():
+                raise InvalidInput(
+                    f"{what} is {'negative' if value < 0 else 'not finite and real'} at {region.describe(point)}"
+                )
