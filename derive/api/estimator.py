@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sympy as sp
 
@@ -27,6 +27,9 @@ from derive.values.digits import read_digits
 from derive.values.mixture import Mixture
 from derive.values.sample import read_sample
 from derive.values.solver import METHODS, Solver
+
+if TYPE_CHECKING:
+    from derive.data.fitting import Data
 
 
 class Estimator:
@@ -65,6 +68,32 @@ class Estimator:
         if method not in METHODS:
             raise InvalidInput(f"method must be one of {', '.join(METHODS)}{suggestion(str(method), METHODS)}")
         return Estimate(*self._solver.solve(read_sample(self.family.means, n, mean), read_digits(digits), method))
+
+    @public
+    def fit(self, data: Any, weights: Any = None, digits: int | None = None, *, unit: str | None = None) -> Estimate:
+        """The estimate from observations: a list, an array or pandas columns, with one row for each.
+
+        `weights` are frequencies. Missing values are skipped, and counted in the estimate's `missing`.
+        `unit` is "degrees", "percent", or "parts" to scale each row to the family's total.
+
+        >>> import families, mpmath
+        >>> mpmath.nstr(mle(families.gamma()).fit([1000.001, 1000.002, 1000.003]).standard["shape"], 15)
+        '1500006000005.42'
+        """
+        from derive.data.columns import from_python
+        from derive.data.fitting import Data
+        from derive.data.support import Reading
+
+        records = from_python(data, weights, len(Reading(self.family.model, unit).x))
+        return self.fit_data(Data(self.family.means, records, unit), digits)
+
+    @public
+    def fit_data(self, data: Data, digits: int | None = None) -> Estimate:
+        """As `fit`, for observations that several estimators share."""
+        digits = read_digits(digits)
+        estimate = Estimate(*data.solve(lambda sample: self._solver.solve(sample, digits, "auto"), digits))
+        estimate.missing = data.counts.missing
+        return estimate
 
     @public
     def formula(self, coords: Any = "standard", written_in: Any = None) -> Formula:

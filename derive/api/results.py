@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,8 +13,9 @@ import sympy as sp
 
 from derive.algebra.symbols import N
 from derive.api.boundary import public
+from derive.data.frozen import freeze, scipy_arguments
 from derive.declaration.text import parse, parse_numbers
-from derive.errors import DeriveError
+from derive.errors import DeriveError, DoesNotExist
 from derive.output.document import Displayed, Document, Equations, Marked, Paragraph, Table, number
 from derive.values.assumptions import Assumption
 from derive.values.digits import certify, rounded
@@ -74,11 +76,16 @@ class Series(Displayed):
 class Estimate(Displayed):
     """Numbers with `digits` right digits each. θ and the standard parameters are worked out when first read."""
 
+    missing = 0  # the rows that `fit` skipped
+
     def __init__(self, solution: Solution, digits: int) -> None:
         self._solution, self.digits, self.method = solution, digits, solution.method
         self.n, self.mean = solution.sample.n, solution.sample.mean
         geometry = solution.geometry
         self._functions = {"eta": geometry.eta, "theta": geometry.theta, "standard": geometry.model.standard.values}
+        self._model = geometry.model
+        if self._model.scipy is not None:
+            self._functions["scipy"] = scipy_arguments(self._model)
         self._names = {
             "eta": geometry.eta_coordinates.symbols,
             "theta": geometry.theta,
@@ -90,8 +97,8 @@ class Estimate(Displayed):
     @public
     def _certified(self, key: str) -> tuple[mpmath.mpf, ...]:
         if key not in self._known:
-            solution, functions = self._solution, self._functions.get(key, self._functions["standard"])
-            if key == "errors":
+            solution, functions = self._solution, self._functions[key.removeprefix("errors in ")]
+            if key.startswith("errors in "):
                 self._known[key] = tuple(rounded(error, 6) for error in solution.errors(functions))
             else:
                 compute = solution.eta if key == "eta" else lambda digits: solution.values(functions, digits)
@@ -111,19 +118,39 @@ class Estimate(Displayed):
     @property
     def standard_errors(self) -> dict[str, mpmath.mpf]:
         """Of the standard parameters, from the Fisher information at the estimate; NaN on the boundary."""
-        return dict(zip(map(str, self._names["standard"]), self._certified("errors"), strict=True))
+        return self.errors("standard")
+
+    def errors(self, key: str) -> dict[str, mpmath.mpf]:
+        """The standard errors of "eta", "theta" or "standard"."""
+        return dict(zip(map(str, self._names[key]), self._certified(f"errors in {key}"), strict=True))
+
+    def to_scipy(self) -> Any:
+        """The estimated distribution, frozen, from scipy.stats.
+
+        >>> import derive, families
+        >>> float(derive.mle(families.exponential()).fit([1, 2, 6]).to_scipy().mean())
+        3.0
+        """
+        scipy_arguments(self._model)  # it says so if the family names no distribution
+        numbers = [float(value) for value in self._certified("scipy")]
+        if not all(map(math.isfinite, numbers)):
+            raise DoesNotExist("the estimate lies on the boundary, where a parameter of the distribution is infinite")
+        return freeze(self._model, numbers)
 
     def outcome(self, key: str) -> dict[str, mpmath.mpf] | DeriveError:
         """The values of "eta", "theta" or "standard" by name, or the reason why there are none."""
         try:
-            return dict(zip(map(str, self._names.get(key, self._names["standard"])), self._certified(key), strict=True))
+            return dict(zip(map(str, self._names[key]), self._certified(key), strict=True))
         except DeriveError as error:
             self._known[key] = error
             return error
 
     def __getstate__(self) -> dict[str, Any]:
-        for key in ("theta", "standard", "errors"):
-            self.outcome(key)
+        for key in [*self._functions, *(f"errors in {key}" for key in self._names)]:
+            try:
+                self._certified(key)
+            except DeriveError as error:
+                self._known[key] = error
         return {**self.__dict__, "_solution": None}
 
     def document(self) -> Document:

@@ -1,18 +1,24 @@
 """The same expressions as vectorised double-precision functions."""
 
-from collections.abc import Sequence
+import random
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from importlib import import_module
+from typing import Any, TypeAlias
 
 import numpy as np
-import scipy.special
 import sympy as sp
 
-from derive.algebra.symbols import IsolatedRoot
+from derive.algebra.dag import parts
+from derive.algebra.symbols import IsolatedRoot, zeta_derivative
 from derive.numerics.failures import Unresolved
 from derive.numerics.lambdify import Staged, Writer, ball
 from derive.precision import working_bits
 
-_NUMPY = "exp expm1 log sqrt sin cos tan sinh cosh tanh sign floor".split()
+Array: TypeAlias = np.ndarray
+JITTER = 2.0**-46  # 64 units in the last place
+
+_NUMPY = "exp expm1 log log1p sqrt sin cos tan sinh cosh tanh sign floor".split()
 _SCIPY = "gamma erf erfc erfi erfinv erfcinv".split()
 _CALLS = {name: f"np.{name}({{0}})" for name in _NUMPY} | {name: f"sc.{name}({{0}})" for name in _SCIPY} | {
     "asin": "np.arcsin({0})", "acos": "np.arccos({0})", "atan": "np.arctan({0})", "asinh": "np.arcsinh({0})",
@@ -20,15 +26,99 @@ _CALLS = {name: f"np.{name}({{0}})" for name in _NUMPY} | {name: f"sc.{name}({{0
     "loggamma": "sc.gammaln({0})", "besseli": "sc.iv({0}, {1})", "besselk": "sc.kv({0}, {1})",
     "besselj": "sc.jv({0}, {1})", "beta": "sc.beta({0}, {1})", "Heaviside": "np.heaviside({0}, {1})",
     "Max": "np.maximum({0}, {1})", "Min": "np.minimum({0}, {1})",
+    "scaled_besseli": "sc.ive({0}, {1})", "scaled_besselk": "sc.kve({0}, {1})",
+    "factorial": "sc.gamma({0} + 1)", "binomial": "sc.binom({0}, {1})", "ceiling": "np.ceil({0})",
+    "cot": "1 / np.tan({0})", "coth": "1 / np.tanh({0})", "sec": "1 / np.cos({0})", "csc": "1 / np.sin({0})",
+    "sech": "1 / np.cosh({0})", "csch": "1 / np.sinh({0})",
     "log_sum": "np.where(np.abs({0}) < 0.5, np.log1p({0}), np.log({1}))",
     "choose": "np.where(({0} > 0) | ({1} & ({0} == 0)), {2}, {3})",
 }  # fmt: skip
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)  # B₂, B₄, …
+_SHIFT = 9
+
+
+class scaled_besseli(sp.Function):
+    """exp(−|z|) I_ν(z)."""
+
+
+class scaled_besselk(sp.Function):
+    """exp(z) K_ν(z)."""
+
+
+def without_overflow(expressions: Sequence[sp.Expr]) -> list[sp.Expr]:
+    """Take the exponential factor out of each Bessel function, so that it cancels in ratios and logarithms."""
+    split: dict[sp.Basic, tuple[sp.Expr, sp.Expr]] = {}  # each part as mantissa·exp(exponent)
+
+    def whole(node: sp.Basic) -> sp.Expr:
+        return split[node][0] * sp.exp(split[node][1]) if node in split else node
+
+    for node in parts(*expressions):
+        if not isinstance(node, sp.besseli | sp.besselk) and not any(child in split for child in node.args):
+            continue
+        mantissas, exponents = zip(*(split.get(child, (child, sp.S.Zero)) for child in node.args), strict=True)
+        if isinstance(node, sp.besseli):
+            z = whole(node.args[1])
+            split[node] = scaled_besseli(node.args[0], z), sp.Abs(z)
+        elif isinstance(node, sp.besselk):
+            split[node] = scaled_besselk(*map(whole, node.args)), -whole(node.args[1])
+        elif node.is_Mul:
+            split[node] = sp.Mul(*mantissas), sp.Add(*exponents)
+        elif node.is_Add and len(set(exponents)) == 1:
+            split[node] = sp.Add(*mantissas), exponents[0]
+        elif node.is_Pow and node.exp not in split:
+            split[node] = sp.Pow(mantissas[0], node.exp), exponents[0] * node.exp
+        elif isinstance(node, sp.log):
+            split[node] = sp.log(mantissas[0], evaluate=False) + exponents[0], sp.S.Zero
+        else:
+            split[node] = node.func(*map(whole, node.args)), sp.S.Zero
+    return [whole(expression) for expression in expressions]
+
+
+def trigamma(x: Array) -> Array:
+    """For x > 0, by recurrence and the asymptotic series (DLMF 5.15.5, 5.15.8): several times faster than scipy."""
+    total, z = 0.0, np.where(x > 0, x, np.nan)
+    for _ in range(_SHIFT):
+        total += 1 / (z * z)
+        z += 1
+    inverse = 1 / z
+    square, series = inverse * inverse, 0.0
+    for number in reversed(_BERNOULLI):
+        series += number
+        series *= square
+    return total + inverse * (1 + series + inverse / 2)
+
+
+def zeta_series(order: int, s: Array, a: Array) -> Array:
+    """A derivative in s of ζ(s, a), for s > 1: Euler–Maclaurin summation (DLMF 25.11.5), term by term."""
+    s, end = np.where(s > 1, s, np.nan), a + 24
+    total = sum((-np.log(a + k)) ** order * (a + k) ** -s for k in range(24))
+    rising, correction = np.polynomial.Polynomial([0, 1]), np.polynomial.Polynomial([0.5])
+    factorial = 1.0
+    for k, number in enumerate(_BERNOULLI, 1):
+        factorial *= 2 * k * (2 * k - 1)
+        correction += rising * (number / factorial / end ** (2 * k - 1))
+        rising *= np.polynomial.Polynomial.fromroots([1 - 2 * k, -2 * k])
+    for j in range(order + 1):
+        factor = correction.deriv(j)(s) + end * float((-1) ** j * sp.factorial(j)) / (s - 1) ** (j + 1)
+        total = total + float(sp.binomial(order, j)) * factor * (-np.log(end)) ** (order - j) * end**-s
+    return total
 
 
 class _ArrayWriter(Writer):
-    def __init__(self, outer: Sequence[sp.Symbol], inner: Sequence[sp.Symbol]) -> None:
+    """With a seed, every operation is off by a fixed random multiple of JITTER."""
+
+    def __init__(self, outer: Sequence[sp.Symbol], inner: Sequence[sp.Symbol], seed: int = 0) -> None:
         super().__init__(outer, inner)
-        self.namespace |= {"np": np, "sc": scipy.special}
+        self.namespace |= {"np": np, "trigamma": trigamma, "zeta_series": zeta_series}
+        self.generator = random.Random(seed) if seed else None
+
+    def emit(self, template: str, *operands: str) -> str:
+        if "sc." in template:  # importing scipy takes longer than many a whole calculation
+            self.namespace["sc"] = import_module("scipy.special")
+        if self.generator and (code := template.format(*operands)) not in self.emitted:
+            factor = 1 + JITTER * self.generator.uniform(-1, 1)
+            self.emitted[code] = super().emit(f"({template}) * {factor!r}", *operands)
+        return super().emit(template, *operands)
 
     def template(self, name: str) -> str:
         return _CALLS[name]
@@ -38,19 +128,41 @@ class _ArrayWriter(Writer):
             return self.bind(np.float64(float(ball(number))))
 
     def special(self, node: sp.Expr) -> str:
-        if node.is_number or isinstance(node, IsolatedRoot):
+        kind = type(node).__name__
+        if (node.is_number and not kind.startswith("scaled_")) or isinstance(node, IsolatedRoot):
             return self.rational(node)
         if isinstance(node, sp.polygamma) and node.args[0].is_Integer:
             order = int(node.args[0])
-            factor = (-1) ** (order + 1) * sp.factorial(order)
-            return self.emit(
-                f"{factor} * sc.zeta({order + 1}, {{0}})" if order else "sc.digamma({0})", self.name(node.args[1])
-            )
-        if type(node).__name__ not in _CALLS:
-            raise Unresolved(f"{type(node).__name__} has no vectorised double-precision version")
-        return self.call(type(node).__name__, [self.name(argument) for argument in node.args])
+            general = f"{(-1) ** (order + 1) * sp.factorial(order)} * sc.zeta({order + 1}, {{0}})"
+            return self.emit({0: "sc.digamma({0})", 1: "trigamma({0})"}.get(order, general), self.name(node.args[1]))
+        if isinstance(node, scaled_besseli) and node.args[0] in (0, 1):
+            return self.emit(f"sc.i{node.args[0]}e({{0}})", self.name(node.args[1]))
+        if isinstance(node, sp.zeta):
+            return self.emit("sc.zeta({0}, {1})" if node.args[1:] else "sc.zeta({0})", *map(self.name, node.args))
+        if isinstance(node, zeta_derivative) and node.args[2].is_number:
+            return self.emit(f"zeta_series({node.args[0]}, {{0}}, {{1}})", *map(self.name, node.args[1:]))
+        if kind not in _CALLS:
+            raise Unresolved(f"{kind} has no vectorised double-precision version")
+        return self.call(kind, [self.name(argument) for argument in node.args])
 
 
 @lru_cache(maxsize=256)
-def vectorised(outer: tuple[sp.Symbol, ...], inner: tuple[sp.Symbol, ...], expressions: tuple[sp.Expr, ...]) -> Staged:
-    return _ArrayWriter(outer, inner).function(expressions)
+def vectorised(
+    outer: tuple[sp.Symbol, ...], inner: tuple[sp.Symbol, ...], expressions: tuple[sp.Expr, ...], seed: int = 0
+) -> Staged:
+    """A seed other than 0 exaggerates every rounding error, which shows how much a result depends on them."""
+    return _ArrayWriter(outer, inner, seed).function(without_overflow(expressions))
+
+
+def on_arrays(variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr], seed: int = 0) -> Callable[..., Array]:
+    """A function of one array for each variable, whose result has one row for each expression."""
+    function = vectorised((), tuple(variables), tuple(expressions), seed)
+
+    def stacked(*columns: Any) -> Array:
+        result = np.empty((len(expressions), *np.broadcast_shapes(*map(np.shape, columns))))
+        with np.errstate(all="ignore"):
+            for row, values in enumerate(function()(*columns)):
+                result[row] = values
+        return result
+
+    return stacked

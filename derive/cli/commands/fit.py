@@ -1,0 +1,142 @@
+"""Fit a family to a data file, with the estimators side by side."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from derive.cli import options
+from derive.errors import DeriveError, DoesNotExist, InvalidInput
+
+if TYPE_CHECKING:
+    from derive import Family
+    from derive.api.fits import Fit
+    from derive.data.fitting import Data
+
+EXAMPLE = "derive fit gamma rain.csv --column mm"
+_UNITS = {
+    "degrees": "angles are in degrees",
+    "radians": "angles are in radians, however large",
+    "percent": "divide the values by 100",
+    "parts": "scale each row to the family's total",
+}
+_MAX_GROUPS = 1000
+_TWO_TURNS = 12.57
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_family(parser)
+    parser.add_argument("data", metavar="DATA.csv", help="a delimited text file")
+    parser.add_argument(
+        "--column", "--columns", action="extend", nargs="+", default=[], metavar="NAME",
+        help="names or positions, one for each component of an observation",
+    )  # fmt: skip
+    parser.add_argument("--weights", "--weight", metavar="NAME", help="a column of frequencies")
+    parser.add_argument("--by", "--group", "--group-by", metavar="NAME", help="one fit for each value of this column")
+    units = parser.add_mutually_exclusive_group()
+    for unit, meaning in _UNITS.items():
+        flags = [f"--{unit}", *["--percentages"] * (unit == "percent")]
+        units.add_argument(*flags, dest="unit", action="store_const", const=unit, help=meaning)
+    layout = parser.add_argument_group("the file's layout, where it cannot be read off")
+    layout.add_argument("--separator", "--sep", help="one character, or tab or space")
+    layout.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
+    layout.add_argument("--skip", type=int, metavar="LINES", help="the lines above the header")
+    layout.add_argument("--header", action="store_true", help="the first row holds names, although they are numbers")
+    layout.add_argument("--encoding", default="utf-8-sig", help="default: UTF-8")
+    parser.add_argument("--digits", type=int, help="default: as many as come quickly, of which 15 are printed")
+    options.add_estimators(parser)
+    parser.add_argument("--coords", choices=["standard", "theta", "eta"], default="standard", help="how to print")
+    options.add_format(parser)
+
+
+def _read(family: Family, arguments: Namespace) -> tuple[list[str], dict[str | None, Data]]:
+    from derive.data.fitting import Data
+    from derive.data.support import Reading
+    from derive.data.tables import Dialect, TableFile
+
+    separator = {"tab": "\t", "\\t": "\t", "space": r"\s+", " ": r"\s+"}.get(arguments.separator, arguments.separator)
+    if separator not in (None, r"\s+") and (len(separator) != 1 or not separator.isascii() or separator in '"\n\r'):
+        raise InvalidInput(f"--separator must be one character, or tab or space, not {separator!r}")
+    if (arguments.skip or 0) < 0:
+        raise InvalidInput("--skip must be 0 or more")
+    width = len(Reading(family.model, arguments.unit).x)
+    dialect = Dialect(separator, arguments.decimal, arguments.skip, arguments.header, arguments.encoding)
+    wanted = [*(piece.strip() for name in arguments.column for piece in name.split(",")), *arguments.column]
+    table = TableFile(Path(arguments.data), dialect, list(filter(None, [*wanted, arguments.weights, arguments.by])))
+    weights, by = (None if name is None else table.find(name) for name in (arguments.weights, arguments.by))
+    columns = table.choose(arguments.column, width, [k for k in (weights, by) if k is not None])
+    groups = table.groups(by)
+    if len(groups) > _MAX_GROUPS:
+        raise InvalidInput(f"--by {arguments.by} gives {len(groups)} groups, past the limit of {_MAX_GROUPS}")
+    found = {
+        label: Data(family.means, table.records(columns, weights, rows), arguments.unit)
+        for label, rows in groups.items()
+    }
+    for data in found.values():
+        if arguments.unit is None and data.largest_angle > _TWO_TURNS:
+            raise InvalidInput(f"the angles reach {data.largest_angle:g}; say whether they are --degrees or --radians")
+    return [table.names[k] or str(k + 1) for k in columns], found
+
+
+def _entry(fit: Fit) -> dict[str, Any]:
+    from derive.cli import writing
+
+    prior = getattr(fit.estimator.rule, "prior", None)
+    entry = {"estimator": fit.estimator.rule.kind, "title": fit.estimator.title, "prior": prior and prior.label}
+    numbers: dict[str, Any] = {}
+    if estimate := fit.estimate:
+        numbers = {"digits": estimate.digits, "method": estimate.method}
+        for key in ("standard", "theta", "eta"):
+            if isinstance(values := estimate.outcome(key), DeriveError):
+                numbers[key] = writing.json_error(values)
+            else:
+                numbers[key] = {name: writing.json_number(value, estimate.digits) for name, value in values.items()}
+        numbers["standard_errors"] = {name: writing.json_number(e, 6) for name, e in estimate.standard_errors.items()}
+    if fit.error is None:
+        return entry | numbers
+    return entry | writing.json_error(fit.error) | {"instead": {"kind": fit.stand_in, **numbers} if numbers else None}
+
+
+def run(arguments: Namespace) -> options.Result:
+    from derive.api.fits import fit_or_explain, fit_table
+    from derive.cli import reading, writing
+    from derive.output.document import Document, Heading, Paragraph
+
+    family = reading.family(arguments)
+    estimators = reading.estimators(family, arguments)
+    columns, groups = _read(family, arguments)
+    empty = [label for label, data in groups.items() if len(groups) > 1 and not data.counts.n]
+    fits = {
+        label: [] if label in empty else [fit_or_explain(e, data, arguments.digits) for e in estimators]
+        for label, data in groups.items()
+    }
+
+    def text() -> str:
+        document: Document = []
+        for label, data in groups.items():
+            group = "" if label is None else f", {arguments.by} = {label or '(empty)'}"
+            notes = [f"N = {data.counts.n}", f"{data.counts.missing} missing and skipped"]
+            notes += [f"weighted by {arguments.weights}"] * bool(arguments.weights)
+            notes += [f"{data.counts.rescaled} rows scaled to their total"] * bool(data.counts.rescaled)
+            notes += ["read in degrees, printed in radians"] * (arguments.unit == "degrees")
+            notes += ["double-precision sums"] * any(f.estimate and "sums" in f.estimate.method for f in fits[label])
+            document += [Heading(f"{family.name} fit to {', '.join(columns)}{group}"), Paragraph("; ".join(notes))]
+            document += fit_table(fits[label], arguments.coords, arguments.digits) if fits[label] else []
+        return writing.rendered(document, arguments.format)
+
+    def plain() -> Any:
+        found = [
+            {
+                **({} if label is None else {"group": label}),
+                "family": family.name, "columns": columns,
+                "n": int(data.counts.n) if data.counts.n.is_Integer else float(data.counts.n),
+                "missing": data.counts.missing, "rescaled": data.counts.rescaled,
+                "estimates": list(map(_entry, fits[label])),
+            }
+            for label, data in groups.items()
+        ]  # fmt: skip
+        return found if arguments.by else found[0]
+
+    errors = [fit.error for group in fits.values() for fit in group if fit.error]
+    return options.Result(text, plain, int(not all(isinstance(error, DoesNotExist) for error in errors)))

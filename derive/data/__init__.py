@@ -1,0 +1,1 @@
+"""From observations, in memory or in a file, to sufficient statistics and estimates."""

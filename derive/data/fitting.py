@@ -1,0 +1,167 @@
+"""From sums that may be rounded to estimates whose digits allow for that."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import sympy as sp
+from flint import arb
+
+from derive import limits
+from derive.data.centred import centred_sums
+from derive.data.columns import Records
+from derive.data.exact import Sums, Tally
+from derive.data.support import Reading
+from derive.errors import DoesNotExist, PrecisionNotReached
+from derive.formulas.series import expand
+from derive.geometry.means import Means, Place
+from derive.numerics.balls import ZERO, Ball, Vector, accurate, dot, finite, sharpen, solve, square, widen
+from derive.numerics.lambdify import across_holes, lambdify
+from derive.precision import bits_for, working_bits
+from derive.rules import Rule
+from derive.values.digits import certain_digits
+from derive.values.sample import Sample
+from derive.values.solution import AtMean, Solution
+
+EXACT_ROWS = 20_000  # up to here every observation is taken exactly
+_LEAST_DIGITS = 6  # double-precision sums that support fewer give way to exact ones
+_GUARD_DIGITS = 25
+
+Solve = Callable[[Sample], tuple[Solution, int]]
+
+
+class Measured(Solution):
+    """A solution for a rounded mean. Each value is widened by `spread` times its standard error."""
+
+    def __init__(self, base: Solution, spread: Ball, note: str) -> None:
+        super().__init__(base.sample, base.method + note)
+        self.base, self.spread, self.cheap = base, spread, base.cheap
+
+    def _widened(self, values: Vector, functions: Sequence[sp.Expr], digits: float) -> Vector:
+        errors = self.errors(functions)
+        with working_bits(2 * bits_for(digits) + 64):
+            return [widen(value, error * self.spread) for value, error in zip(values, errors, strict=True)]
+
+    def theta(self, digits: float) -> Vector:
+        return self.values(self.geometry.theta, digits)
+
+    def eta(self, digits: float) -> Vector:
+        return self._widened(self.base.eta(digits), self.geometry.eta, digits)
+
+    def values(self, functions: Sequence[sp.Expr], digits: float) -> Vector:
+        return self._widened(self.base.values(functions, digits), functions, digits)
+
+    def errors(self, functions: Sequence[sp.Expr]) -> Vector:
+        return self.base.errors(functions)
+
+    def supported(self, digits: int) -> int:
+        """How many of these digits hold for η, θ and the standard parameters alike."""
+        geometry, working = self.geometry, digits + (10 if self.cheap else 1.5)
+        reached = certain_digits(self.eta(working), lambda: self.errors(geometry.eta))
+        for functions in (geometry.theta, geometry.model.standard.values):
+            try:
+                values = self.base.values(functions, working)
+            except DoesNotExist:
+                continue
+            if finite(values):
+                with working_bits(64):
+                    rounding = self._widened([ZERO if v.contains(0) else v.mid() for v in values], functions, working)
+                reached = min(reached, certain_digits(rounding, lambda f=functions: self.errors(f)))  # type: ignore[misc]
+        return int(max(0, min(digits, reached)))
+
+
+class Expanded(AtMean):
+    """The series to order 1/N, taken in whichever coordinates are read, with the MLE's standard errors."""
+
+    def __init__(self, rule: Rule, sample: Sample) -> None:
+        super().__init__(sample, "expansion to order 1/N")
+        self.rule = rule
+
+    def eta(self, digits: float) -> Vector:
+        return self.values(self.geometry.eta, digits)
+
+    def values(self, functions: Sequence[sp.Expr], digits: float) -> Vector:
+        terms = expand(self.rule, self.geometry.native, "estimate", tuple(functions), 1)
+        series = [mle + term / self.sample.n for mle, term in zip(*terms, strict=True)]
+        return super().values(series, digits)
+
+
+class Data:
+    """Observations of a family. Their sums are made once, and only as precisely as the digits need."""
+
+    def __init__(self, means: Means, records: Records, unit: str | None) -> None:
+        self.means, self.records, self.reading = means, records, Reading(means.geometry.model, unit)
+        self._located: dict[int, tuple[Sums, Sample, Ball | None]] = {}
+
+    @cached_property
+    def _tally(self) -> Tally:
+        return Tally(self.records, self.reading)
+
+    @cached_property
+    def _centred(self) -> Sums | None:
+        return centred_sums(self.records, self.reading) if self.records.size > EXACT_ROWS else None
+
+    @property
+    def counts(self) -> Sums | Tally:
+        """N, and the numbers of missing and of rescaled rows."""
+        return self._centred or self._tally
+
+    @property
+    def largest_angle(self) -> float:
+        angles = [k for k, x in enumerate(self.reading.x) if x in self.reading.observation.angle]
+        columns = [self.records.columns[k].doubles if self._centred else self._tally.sizes[k] for k in angles]
+        return max((float(np.nanmax(np.abs(column))) for column in columns if column is not None), default=0.0)
+
+    def _levels(self, digits: int) -> Iterator[int]:
+        """Precisions to try in turn; 0 is double precision."""
+        if self._centred and digits <= 15:
+            yield 0
+        start = bits_for(max(digits, limits.DEFAULT_DIGITS) + _GUARD_DIGITS + 10)
+        yield from (start, 4 * start, 16 * start)
+
+    def _sample(self, bits: int) -> tuple[Sums, Sample, Ball | None]:
+        if bits not in self._located:
+            sums = self._tally.sums(bits) if bits else self._centred
+            assert sums is not None
+            sample = Sample(self.means, sums.n, sums.mean)
+            self._located[bits] = sums, sample, _distance(sample, sums) if sums.errors and sample.interior else None
+        return self._located[bits]
+
+    def solve(self, solve_for: Solve, digits: int | None) -> tuple[Solution, int]:
+        """`digits` is what the user insists on."""
+        for bits in self._levels(digits or 0):
+            sums, sample, distance = self._sample(bits)
+            if not sums.errors:
+                break
+            needed = (digits or _LEAST_DIGITS) if not bits else (digits or limits.DEFAULT_DIGITS) + _GUARD_DIGITS
+            if distance is None or not distance < arb(10) ** -needed:
+                continue
+            base, offered = solve_for(sample)
+            # An estimate moves with the mean as the MLE does, up to a factor that tends to 1 as N grows.
+            spread = distance * math.sqrt(sums.n) * (10**10 if bits else 2)
+            solution = Measured(base, spread, "" if bits else ", from double-precision sums")
+            reached = solution.supported(offered)
+            if reached >= (offered if bits or digits else min(offered, _LEAST_DIGITS)):
+                return solution, reached
+        else:
+            if sample.interior or sample.located.place is Place.OUTSIDE:
+                raise PrecisionNotReached("the data's mean cannot be told from one on the boundary of the support", 0)
+        if sample.located.place is Place.OUTSIDE:
+            raise DoesNotExist(f"the data's mean {sample} lies outside the family's range; check the declared support")
+        return solve_for(sample)
+
+
+def _distance(sample: Sample, sums: Sums) -> Ball:
+    """A bound on the mean's error in the Fisher metric: by Cauchy–Schwarz, on any parameter's, in its deviations."""
+    geometry = sample.means.geometry
+    metric = across_holes(lambdify(geometry.theta, list(geometry.metric)))
+    point = [x.mid() for x in sample.located.theta]
+
+    def lengths() -> Vector:
+        matrix = square(metric(*point))
+        steps = [[x.mid() for x in error] for error in sums.errors]
+        return [dot(step, solve(matrix, step)) for step in steps]
+
+    with working_bits(256):
+        return sum((value.abs_upper().sqrt() for value in sharpen(lengths, accurate(4), 16384)), ZERO).abs_upper()
