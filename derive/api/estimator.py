@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Iterable, Mapping
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import sympy as sp
@@ -29,6 +29,9 @@ from derive.values.sample import read_sample
 from derive.values.solver import METHODS, Solver
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from derive.api.compiled import Compiled
     from derive.data.fitting import Data
 
 
@@ -96,6 +99,32 @@ class Estimator:
         return estimate
 
     @public
+    def compile(self, coords: Any = "standard") -> Compiled:
+        """A NumPy function of n and an array of means, (rows, d) in and out.
+
+        >>> import families
+        >>> projected_bayes(families.bernoulli()).compile()(9, [[0], [1/3]]).round(12).tolist()
+        [[0.05], [0.35]]
+        """
+        from derive.api.compiled import Compiled
+        from derive.batch.compiled import Batch
+
+        target = self.rule.geometry.coordinates(coords)
+        return Compiled(Batch(self.rule, target), tuple(map(str, target.symbols)))
+
+    def sweep(
+        self, n: Any, means: Iterable[Any], digits: int | None = None, executor: Executor | None = None
+    ) -> list[Estimate | DeriveError]:
+        """`evaluate` for each mean, with one n or one for each. Where it would raise, the list holds the error."""
+        from derive.batch.compiled import spread
+
+        rows = list(means.to_numpy() if hasattr(means, "to_numpy") else means)
+        sizes = list(n) if isinstance(n, Iterable) and not isinstance(n, str) else [n] * len(rows)
+        if len(sizes) != len(rows):
+            raise InvalidInput(f"n must be one number or one for each of the {len(rows)} means, not {len(sizes)}")
+        return spread(partial(_attempt, self, read_digits(digits)), list(zip(sizes, rows, strict=True)), executor)
+
+    @public
     def formula(self, coords: Any = "standard", written_in: Any = None) -> Formula:
         """The exact estimate for finite N, in the MLE's values of `written_in` or else `coords`.
 
@@ -115,7 +144,7 @@ class Estimator:
 
     @public
     def equation(self, coords: Any = None) -> tuple[sp.Eq, ...]:
-        """For MDL, the equations that the estimate solves, in the estimate's own values and the mean of the statistic."""
+        """For MDL, the equations that the estimate solves, in its own values and the mean of the statistic."""
         if not isinstance(self.rule, ShortestDescription):
             raise InvalidInput("only the MDL estimator has an estimating equation")
         sides = self.family.present(estimating_equations(self.rule, self._frame(coords)))
@@ -154,7 +183,8 @@ class Estimator:
             functions = (parse(of, geometry.scope, "of"),)
             names = (parse(of, {name: sp.Symbol(name, real=True) for name in geometry.scope}, "of"),)
         terms = expand(self.rule, frame, quantity, functions, order)
-        return Series(present(terms), present(frame.symbols), names, quantity, self._warnings)
+        source = self.rule, frame.coordinates, terms
+        return Series(present(terms), present(frame.symbols), names, quantity, self._warnings, source)
 
     def _warnings(self) -> list[str]:
         try:
@@ -183,6 +213,13 @@ class Estimator:
         if not isinstance(self.rule, ProjectedBayes | ShortestDescription):
             raise InvalidInput(f"the {self.rule.title} estimator has no prior, and so no posterior")
         return Posterior(Mixture(self.rule.prior, read_sample(self.family.means, n, mean), read_digits(digits)))
+
+
+def _attempt(estimator: Estimator, digits: int | None, row: tuple[Any, Any]) -> Estimate | DeriveError:
+    try:
+        return estimator.evaluate(*row, digits)
+    except DeriveError as error:
+        return error
 
 
 def _checked(family: Family) -> Family:

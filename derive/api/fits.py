@@ -68,7 +68,7 @@ def _expansion(estimator: Estimator, data: Data, digits: int | None) -> Estimate
 
 def fit_table(fits: Sequence[Fit], coords: str, digits: int | None) -> Document:
     names = [str(symbol) for symbol in fits[0].estimator.family.symbols(coords)]
-    rows, notes = [], []
+    rows, notes = [], list[str]()
     for fit in fits:
         values = fit.estimate.outcome(coords) if fit.estimate else None
         error, cells = fit.error or (values if isinstance(values, DeriveError) else None), ["–"] * len(names)

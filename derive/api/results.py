@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import mpmath
 import sympy as sp
@@ -21,6 +21,16 @@ from derive.values.assumptions import Assumption
 from derive.values.digits import certify, rounded
 from derive.values.mixture import Mixture
 from derive.values.solution import Solution
+
+if TYPE_CHECKING:
+    from derive.api.compiled import Compiled
+    from derive.declaration.model import Coordinates
+    from derive.formulas.series import Terms
+    from derive.rules import Rule
+
+
+def truncated(terms: Terms) -> tuple[sp.Expr, ...]:
+    return tuple(sp.Add(*[term / N**k for k, term in enumerate(column)]) for column in zip(*terms, strict=True))
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,6 +65,7 @@ class Series(Displayed):
     coords: tuple[sp.Expr, ...]
     quantity: str
     warnings: Callable[[], list[str]] = field(compare=False)
+    source: tuple[Rule, Coordinates, Terms] = field(compare=False)  # the terms in derive's own symbols
 
     @property
     def order(self) -> int:
@@ -63,9 +74,16 @@ class Series(Displayed):
     @property
     def expressions(self) -> tuple[sp.Expr, ...]:
         """The truncated sums."""
-        return tuple(
-            sp.Add(*[term / N**k for k, term in enumerate(column)]) for column in zip(*self.terms, strict=True)
-        )
+        return truncated(self.terms)
+
+    @public
+    def compile(self) -> Compiled:
+        """The truncated sums as a NumPy function of n and an array of means, like `Estimator.compile`."""
+        from derive.api.compiled import Compiled
+        from derive.batch.compiled import Batch
+
+        rule, written_in, terms = self.source
+        return Compiled(Batch(rule, written_in, truncated(terms)), tuple(map(str, self.coords)))
 
     def document(self) -> Document:
         rows = [(Marked(name, self.quantity), column) for name, *column in zip(self.coords, *self.terms, strict=True)]

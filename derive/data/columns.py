@@ -78,9 +78,9 @@ def _columns(data: Any, what: str) -> list[Column]:
     if isinstance(data, str | bytes | Mapping | Set) or not isinstance(data, Iterable):
         raise InvalidInput(f"{what} must be a list, an array or a pandas column, not {type(data).__name__}")
     if hasattr(data, "columns") and hasattr(data, "iloc"):
-        return [_column(np.asarray(data.iloc[:, k])) for k in range(data.shape[1])]
+        return [_column(np.asarray(data.iloc[:, k])) for k in range(len(data.columns))]
     if np.ma.isMaskedArray(data):
-        data = np.where(np.ma.getmaskarray(data), None, np.ma.getdata(data).astype(str))
+        data = np.where(np.ma.getmaskarray(data), "NaN", np.ma.getdata(data).astype(str))
     data = list(data) if isinstance(data, Iterator) else data
     try:
         array = np.asarray(data) if hasattr(data, "dtype") else np.array(data, dtype=object)

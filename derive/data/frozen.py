@@ -33,7 +33,7 @@ def freeze(model: Model, numbers: Sequence[float]) -> Any:
         number = next(remaining)
         return int(value) if value.is_Integer else number
 
-    distribution = getattr(scipy.stats, name, None)
+    distribution: Any = getattr(scipy.stats, name, None)
     if not hasattr(distribution, "rvs"):
         raise InvalidInput(f"scipy.stats has no distribution named {name}")
     try:

@@ -68,12 +68,12 @@ class TableFile:
                 f"{path}, line {self.start + 1}: there are more fields than in the line above. For decimal commas use "
                 f"--decimal , and for a title with no header use --skip {self.start}"
             )
-        if self.named and dialect.skip is None and not dialect.header and not set(wanted) & set(self.names):
-            if numbers := [self.names[k] for k in self._numeric if _NUMBER.fullmatch(self.names[k])]:
-                raise InvalidInput(
-                    f"{path}, line {self.start}: cannot tell whether {numbers[0]} is a name or a value. If the line is "
-                    f"a header use --header, if it is a title use --skip {self.start}, and if it is data add a header"
-                )
+        numbers = [self.names[k] for k in self._numeric if _NUMBER.fullmatch(self.names[k])]
+        if numbers and self.named and not dialect.header and not set(wanted) & set(self.names) - set(numbers):
+            raise InvalidInput(
+                f"{path}, line {self.start}: cannot tell whether {numbers[0]} is a name or a value. If the line is "
+                f"a header use --header, if it is a title use --skip {self.start}, and if it is data add a header"
+            )
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

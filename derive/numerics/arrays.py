@@ -76,12 +76,12 @@ def without_overflow(expressions: Sequence[sp.Expr]) -> list[sp.Expr]:
 
 def trigamma(x: Array) -> Array:
     """For x > 0, by recurrence and the asymptotic series (DLMF 5.15.5, 5.15.8): several times faster than scipy."""
-    total, z = 0.0, np.where(x > 0, x, np.nan)
+    total, z = np.zeros(np.shape(x)), np.where(x > 0, x, np.nan)
     for _ in range(_SHIFT):
         total += 1 / (z * z)
         z += 1
     inverse = 1 / z
-    square, series = inverse * inverse, 0.0
+    square, series = inverse * inverse, np.zeros(np.shape(x))
     for number in reversed(_BERNOULLI):
         series += number
         series *= square
@@ -91,7 +91,7 @@ def trigamma(x: Array) -> Array:
 def zeta_series(order: int, s: Array, a: Array) -> Array:
     """A derivative in s of ζ(s, a), for s > 1: Euler–Maclaurin summation (DLMF 25.11.5), term by term."""
     s, end = np.where(s > 1, s, np.nan), a + 24
-    total = sum((-np.log(a + k)) ** order * (a + k) ** -s for k in range(24))
+    total: Any = sum((-np.log(a + k)) ** order * (a + k) ** -s for k in range(24))
     rising, correction = np.polynomial.Polynomial([0, 1]), np.polynomial.Polynomial([0.5])
     factorial = 1.0
     for k, number in enumerate(_BERNOULLI, 1):

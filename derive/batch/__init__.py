@@ -1,0 +1,1 @@
+"""Estimators as functions of many samples at once."""

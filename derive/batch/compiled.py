@@ -1,0 +1,201 @@
+"""Running a plan on rows of data: in double precision, then in balls, then by the high-precision engine."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+import numpy as np
+import sympy as sp
+
+from derive.algebra.dag import substitute
+from derive.algebra.symbols import N
+from derive.batch.inverse import Inverse
+from derive.batch.plan import Plan, plan_estimator, plan_series
+from derive.batch.trials import Trials, agree, jittered, signs
+from derive.declaration.model import Coordinates
+from derive.declaration.text import parse_numbers
+from derive.errors import DeriveError, InvalidInput, PrecisionNotReached
+from derive.geometry.means import Means
+from derive.numerics.arrays import Array
+from derive.numerics.balls import Vector, accurate, sharpen
+from derive.numerics.failures import Unresolved
+from derive.numerics.lambdify import ball, lambdify
+from derive.precision import working_bits
+from derive.progress import progress
+from derive.rules import Rule
+from derive.values.assumptions import Assumption, check_assumptions
+from derive.values.digits import certify
+from derive.values.likelihood import maximum_likelihood
+from derive.values.sample import read_sample
+from derive.values.solver import Solver
+
+DIGITS = 11
+_BLOCK = 8192  # rows at a time, so that the temporaries stay in the cache
+_FEW = 8  # rows for which no shortcut is worth setting up
+_TASKS = 64
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def _each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    return [function(item) for item in items]
+
+
+def spread(function: Callable[[Item], Result], items: Sequence[Item], executor: Executor | None) -> list[Result]:
+    """The results in order. An executor gets the items in batches, since each task sets up the algebra anew."""
+    size = 1 if executor is None else len(items) // _TASKS + 1
+    batches = [items[start : start + size] for start in range(0, len(items), size)]
+    found: list[Result] = []
+    with progress("evaluating", "rows") as advance:
+        for results in (executor.map if executor else map)(partial(_each, function), batches):
+            found += results
+            advance(len(results))
+    return found
+
+
+class Batch:
+    """An estimator's `target` coordinates or, if `series` is given, those expressions in the MLE's `target`.
+
+    Data have one column for each row of the user's, holding N and then the mean.
+    """
+
+    def __init__(self, rule: Rule, target: Coordinates, series: Sequence[sp.Expr] | None = None) -> None:
+        self.rule, self.target, self.series = rule, target, series
+        self.means, self.solver = Means(rule.geometry), Solver(rule)
+        self.variables = (N, *rule.geometry.mean)
+        if self.solver.unknown:
+            raise InvalidInput(f"{self.solver.unknown[0]} is symbolic; numbers need a value for it")
+        self.width = len(series or target.values)
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return Batch, (self.rule, self.target, self.series)
+
+    @cached_property
+    def program(self) -> tuple[Plan, list[Trials]] | None:
+        """The plan, with what each step is given and then the results. None if only the engine will do."""
+        try:
+            if self.series is None:
+                plan = plan_estimator(self.means, self.solver, self.target)
+            else:
+                plan = plan_series(self.means, self.series, self.target)
+            known, stages = list(self.variables), []
+            for step in plan.steps:
+                stages.append(Trials(known, step.given))
+                known += step.unknowns
+            return plan, [*stages, Trials(known, [*plan.values, *plan.conditions, *plan.guards])]
+        except Unresolved:
+            return None
+
+    def __call__(self, data: Array, executor: Executor | None = None) -> tuple[Array, dict[int, DeriveError]]:
+        """The values, and the reasons for those NaNs that the engine was asked about."""
+        with np.errstate(all="ignore"), working_bits(64):
+            values, open_rows = self.quickly(data)
+            rows = np.flatnonzero(open_rows)
+            if not len(rows):
+                return values, {}
+            distinct, which = np.unique(data[:, rows], axis=1, return_inverse=True)
+            asked = np.flatnonzero(~self._outside(distinct[1:]))
+            jobs = [(int(k), self._in_balls(distinct[:, k])) for k in asked]
+        # Outside the lock on precision, for which an executor's threads would wait.
+        left = [k for k, found in jobs if found is None]
+        outcomes = dict(jobs) | dict(zip(left, spread(self.exactly, list(distinct.T[left]), executor), strict=True))
+        table, reasons = np.full((self.width, distinct.shape[1]), np.nan), {}
+        for k, outcome in outcomes.items():
+            if isinstance(outcome, DeriveError):
+                reasons[k] = outcome
+            else:
+                table[:, k] = outcome
+        values[:, rows] = table[:, which.ravel()]
+        pairs = zip(rows.tolist(), which.ravel().tolist(), strict=True)
+        return values, {row: reasons[k] for row, k in pairs if k in reasons}
+
+    def quickly(self, data: Array) -> tuple[Array, Array]:
+        """The values that double precision vouches for, and which of the other rows may still have one."""
+        values = np.full((self.width, data.shape[1]), np.nan)
+        open_rows = np.isfinite(data).all(axis=0) & (data[0] > 0)
+        if self.program is None:
+            return values, open_rows
+        plan, stages = self.program
+        rows = np.flatnonzero(open_rows)
+        if plan.assumes_existence and not self.assumption.holds:
+            interior = np.isfinite(plan.inverse(jittered(data[1:, rows]))[0, 0])
+            open_rows[rows[interior]] = False
+            return values, open_rows
+        if plan.assumes_existence:
+            rows = rows[data[0, rows] > float(self.assumption.threshold or 0) + 1e-2]
+        for start in range(0, len(rows), _BLOCK):
+            block = rows[start : start + _BLOCK]
+            trials = jittered(data[:, block])
+            for step, stage in zip(plan.steps, stages, strict=False):
+                trials = np.concatenate([trials, step.solve(stage(trials))], axis=1)
+            results = stages[-1](trials)
+            margins = signs(results[:, self.width :])
+            sure = agree(results[:, : self.width]).all(axis=0) & (margins > 0).all(axis=0)
+            values[:, block] = np.where(sure, results[0, : self.width], np.nan)
+            open_rows[block] = ~sure & ~(margins[: len(plan.conditions)] < 0).any(axis=0)
+        if plan.assumes_existence and self.assumption.depends_on_mean:
+            for n in np.unique(data[0, rows]):
+                group = np.flatnonzero((data[0] == n) & ~np.isnan(values[0]))
+                if not self._exists_throughout(data[:, group]):
+                    values[:, group], open_rows[group] = np.nan, True
+        return values, open_rows
+
+    @cached_property
+    def assumption(self) -> Assumption:
+        """The one that makes the estimate exist."""
+        return next(c for c in check_assumptions(self.rule, self.means) if c.name in ("Assumption 2", "Assumption 4"))
+
+    def _exists_throughout(self, data: Array) -> bool:
+        """Each tail's fall is linear in the mean, so what holds at the corners of the means' hull holds inside."""
+        from scipy.spatial import ConvexHull
+
+        means = data[1:]
+        if means.shape[1] <= _FEW:
+            return False
+        corners = [means.argmin(), means.argmax()] if len(means) == 1 else ConvexHull(means.T, False, "QJ").vertices
+        return not any(isinstance(self.exactly(data[:, k], 3), DeriveError) for k in corners)
+
+    def _outside(self, means: Array) -> Array:
+        try:
+            if means.shape[1] > _FEW:
+                return (self.program[0].inverse if self.program else Inverse(self.means)).outside(means)
+        except Unresolved:
+            pass
+        return np.zeros(means.shape[1], bool)
+
+    @cached_property
+    def _closed_form(self) -> Callable[..., Vector] | None:
+        if self.program is None or (plan := self.program[0]).steps:
+            return None
+        return lambdify(self.variables, [*plan.values, *plan.conditions, *plan.guards])
+
+    def _in_balls(self, column: Array) -> Any:
+        """A closed form that only lost digits to cancellation."""
+        if (function := self._closed_form) is None:
+            return None
+        point = parse_numbers(column.tolist(), "means")
+        with working_bits(192):
+            found = sharpen(lambda: function(*map(ball, point)), accurate(56), 768)
+            sure = accurate(56)(found[: self.width]) and all(margin > 0 for margin in found[self.width :])
+        return [float(value) for value in found[: self.width]] if sure else None
+
+    def exactly(self, column: Array, digits: int = DIGITS) -> list[float] | DeriveError:
+        """One row by the engine, or the reason why it has no answer."""
+        try:
+            with working_bits(64):
+                sample = read_sample(self.means, float(column[0]), column[1:].tolist())
+                functions = self.target.values
+                if self.series is None:
+                    solution = self.solver.solve(sample, digits, "auto")[0]
+                else:
+                    solution, meaning = maximum_likelihood(sample), zip(self.target.symbols, functions, strict=True)
+                    functions = tuple(substitute(self.series, {**dict(meaning), N: sample.n}))
+                is_eta = functions == self.rule.geometry.eta
+                compute = solution.eta if is_eta else partial(solution.values, functions)
+                return [float(v) for v in certify(compute, digits, lambda: solution.errors(functions), solution.cheap)]
+        except DeriveError as error:
+            return error
+        except Unresolved as error:
+            return PrecisionNotReached(str(error), error.digits)

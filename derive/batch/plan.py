@@ -1,0 +1,150 @@
+"""An estimator as expressions in N and the mean, with a numerical step wherever there is no closed form."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import sympy as sp
+
+from derive.algebra.dag import substitute
+from derive.algebra.ratios import TooLarge
+from derive.algebra.symbols import N
+from derive.batch.inverse import Inverse
+from derive.batch.posteriors import PosteriorMeans, ShortestLengths
+from derive.declaration.model import Coordinates
+from derive.errors import NoClosedForm
+from derive.formulas.posterior import Conjugacy, conjugacy
+from derive.formulas.series import expand
+from derive.geometry.means import Means
+from derive.numerics.arrays import Array
+from derive.numerics.failures import Unresolved
+from derive.rules import BiasCorrected, ProjectedBayes, ShortestDescription
+from derive.values.posterior import Expectations
+from derive.values.solver import Solver
+
+Values = Sequence[sp.Expr]
+
+
+@dataclass(frozen=True)
+class Step:
+    """`solve` takes the trials of `given` and returns those of the `unknowns`."""
+
+    given: Values
+    solve: Callable[[Array], Array]
+    unknowns: tuple[sp.Symbol, ...]
+
+
+@dataclass(frozen=True)
+class Member:
+    """A member of the family. Where θ has a closed form in η, coordinates are better written in η directly."""
+
+    theta: Values
+    eta: Values | None = None
+    closed: bool = False
+
+
+@dataclass
+class Plan:
+    """`values` hold where all `guards` and `conditions` are positive. Where a condition is negative, there is none."""
+
+    means: Means
+    steps: list[Step] = field(default_factory=list)
+    guards: list[sp.Expr] = field(default_factory=list)
+    conditions: list[sp.Expr] = field(default_factory=list)
+    values: Values = ()
+    assumes_existence: bool = False  # a step looks only near the peak, and would miss a tail that diverges
+
+    @cached_property
+    def inverse(self) -> Inverse:
+        return Inverse(self.means)
+
+    def at(self, member: Member, functions: Values) -> list[sp.Expr]:
+        return substitute(functions, dict(zip(self.means.geometry.theta, member.theta, strict=True)))
+
+    def unknowns(self, given: Values, solve: Callable[[Array], Array], count: int) -> tuple[sp.Symbol, ...]:
+        self.steps.append(Step(given, solve, tuple(sp.Dummy(real=True) for _ in range(count))))
+        return self.steps[-1].unknowns
+
+    def require_equal(self, found: Values, wanted: Values) -> None:
+        """A formula for an inverse may have a value even where nothing maps to it."""
+        pairs = zip(found, wanted, strict=True)
+        self.guards += [(abs(b) + sp.Rational(1, 10**6)) / 10**4 - abs(a - b) for a, b in pairs]
+
+    def with_mean(self, eta: Values) -> Member:
+        geometry = self.means.geometry
+        if (frame := geometry.find_frame(geometry.eta_coordinates)) is None:
+            return Member(self.unknowns(eta, self.inverse, geometry.size), eta)
+        member = Member(substitute(frame.theta, dict(zip(frame.symbols, eta, strict=True))), eta, closed=True)
+        self.guards += self.at(member, geometry.model.natural.positive)
+        self.require_equal(self.at(member, geometry.eta), eta)
+        return member
+
+    def read(self, member: Member, target: Coordinates) -> Values:
+        geometry = self.means.geometry
+        if member.eta is not None and target.values == geometry.eta:
+            return member.eta
+        if member.eta is not None and member.closed:
+            source = geometry.eta_coordinates
+            try:
+                return substitute(geometry.between(source, target), dict(zip(source.symbols, member.eta, strict=True)))
+            except (NoClosedForm, TooLarge):
+                pass
+        return self.at(member, target.values)
+
+
+def plan_series(means: Means, expressions: Values, written_in: Coordinates) -> Plan:
+    plan = Plan(means)
+    mle = plan.read(plan.with_mean(means.geometry.mean), written_in)
+    plan.values = substitute(expressions, dict(zip(written_in.symbols, mle, strict=True)))
+    return plan
+
+
+def plan_estimator(means: Means, solver: Solver, target: Coordinates) -> Plan:
+    """Raises Unresolved where only the high-precision engine will do."""
+    plan, rule, geometry = Plan(means), solver.rule, means.geometry
+    member = mle = plan.with_mean(geometry.mean)
+    data = [N, *geometry.mean, *mle.theta]
+    if isinstance(rule, BiasCorrected):
+        member = _corrected(plan, rule, mle)
+    elif isinstance(rule, ShortestDescription):
+        if linear := conjugacy(rule.prior.over_jeffreys):
+            member = _updated(plan, linear, mle)
+        else:
+            member = Member(plan.unknowns(data, ShortestLengths(rule), geometry.size))
+            plan.assumes_existence = not rule.local
+    elif isinstance(rule, ProjectedBayes) and solver.forms:
+        if solver.forms.conjugacy:
+            member = _updated(plan, solver.forms.conjugacy, mle)
+        elif integrated := solver.forms.integrated:
+            plan.conditions += [condition.margin for condition in integrated.conditions]
+            member = plan.with_mean(integrated.means)
+        else:
+            quadrature = PosteriorMeans(Expectations(rule.prior, geometry.eta, "eta"))
+            member = plan.with_mean(plan.unknowns(data, quadrature, geometry.size + 1)[1:])
+            plan.assumes_existence = True
+    plan.values = plan.read(member, target)
+    return plan
+
+
+def _updated(plan: Plan, prior: Conjugacy, mle: Member) -> Member:
+    if not prior.strength and not any(prior.offset):
+        return mle
+    plan.conditions.append(N + prior.strength)
+    return plan.with_mean(prior.updated(N, plan.means.geometry.mean))
+
+
+def _corrected(plan: Plan, rule: BiasCorrected, mle: Member) -> Member:
+    """Equation (13)."""
+    geometry, coordinates = rule.geometry, rule.unbiased_in
+    working = geometry.best_frame("standard")
+    own, terms = expand(rule, working, "estimate", coordinates.values, 1)
+    if not any(terms):
+        return mle
+    if (frame := geometry.find_frame(coordinates)) is None:
+        raise Unresolved("theta has no closed form in the corrected coordinates")
+    at_mle = dict(zip(working.symbols, plan.read(mle, working.coordinates), strict=True))
+    corrected = substitute([u + term / N for u, term in zip(own, terms, strict=True)], at_mle)
+    member = Member(substitute(frame.theta, dict(zip(frame.symbols, corrected, strict=True))))
+    plan.conditions += plan.at(member, geometry.model.natural.positive)
+    plan.require_equal(plan.at(member, coordinates.values), corrected)
+    return member

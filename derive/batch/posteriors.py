@@ -1,0 +1,123 @@
+"""Posterior means and MDL minima for many rows, for smooth priors. A row that is not plainly settled is NaN."""
+
+from itertools import product
+
+import numpy as np
+import sympy as sp
+
+from derive.algebra.dag import substitute
+from derive.algebra.symbols import N
+from derive.batch.charts import chart_of, grid, unit_scales
+from derive.batch.newton import Minimiser
+from derive.batch.trials import Trials
+from derive.geometry.geometry import Geometry
+from derive.numerics.arrays import Array, on_arrays
+from derive.numerics.cells import Cell
+from derive.numerics.failures import Unresolved
+from derive.numerics.newton import jet_of
+from derive.rules import ShortestDescription
+from derive.values.description import Descriptions
+from derive.values.posterior import Expectations
+
+_STEPS = {1: (0.25, 0.0625), 2: (0.3, 0.15, 0.075)}  # by the number of axes
+_NODES_AT_ONCE = 1 << 15
+_RADII = np.sinh(np.linspace(0, 6, 49))[1:]  # in standard errors
+
+
+class _Peak:
+    """The maximum of a function on a cell, in the cell's chart. The trials given are of (N, mean, MLE)."""
+
+    def __init__(self, geometry: Geometry, cell: Cell, height: sp.Expr, with_volume: bool) -> None:
+        self.chart, self.parameters = chart_of(cell.axes, cell.bounds), (N, *geometry.mean)
+        self.height = substitute([height], self.chart.axes)[0] + self.chart.log_volume * int(with_volume)
+        self.variables = (*self.chart.y, *self.parameters)
+        self.minimiser = Minimiser(self.chart.y, self.parameters, jet_of(-self.height, self.chart.y))
+        self.locate = on_arrays(geometry.theta, self.chart.inverse)
+
+    def split(self, given: Array) -> tuple[Array, Array]:
+        """The trials of the parameters, and the MLE's place in the chart, or its middle for one outside."""
+        count = len(self.parameters)
+        return given[:, :count], np.nan_to_num(self.locate(*given[0, count:]), nan=0.1, posinf=0.1, neginf=0.1)
+
+
+class PosteriorMeans(_Peak):
+    """The logarithm of the posterior's mass, then the means of the observables."""
+
+    def __init__(self, expectations: Expectations) -> None:
+        integrand, *others = expectations.integrands
+        if others or integrand.features or len(integrand.cell.axes) not in _STEPS:
+            raise Unresolved("only the tuned integrator handles this posterior")
+        super().__init__(expectations.geometry, integrand.cell, integrand.log_density, with_volume=True)
+        expressions = [self.height, *substitute(integrand.observables, self.chart.axes)]
+        self.count, self.functions = len(expressions), [on_arrays(self.variables, expressions, s) for s in (0, 1)]
+
+    def __call__(self, given: Array) -> Array:
+        parameters, start = self.split(given)
+        mode, hessians, settled = self.minimiser.descend(start, parameters[0])
+        scales, result = unit_scales(hessians), np.full((len(given), self.count, len(settled)), np.nan)
+        rows = np.flatnonzero(settled & np.isfinite(given[0]).all(axis=0))
+        for step, reach in zip(_STEPS[len(mode)], (25, 80, 80), strict=False):
+            rule = grid(len(mode), step, reach)
+            for part in np.array_split(rows, len(rows) * len(rule.weights) // _NODES_AT_ONCE + 1):
+                y = mode[:, part, None] + np.moveaxis(scales[part] @ rule.nodes, 1, 0)
+                values = self.functions[0](*y, *parameters[0][:, part, None])
+                noisy = self.functions[1](*y[..., rule.coarse], *parameters[1][:, part, None])
+                fine, sizes, rim = _moments(values, rule.weights, rule.rim)
+                rough = (rule.weights[rule.coarse] * 2 ** len(mode), rule.rim[rule.coarse])
+                coarse, noise = _moments(values[..., rule.coarse], *rough)[0], _moments(noisy, *rough)[0]
+                # Halving the step about squares the error; the power 3/2 leaves room.
+                error = sizes * ((np.abs(coarse - fine) / sizes) ** 1.5 + 10 * rim)
+                good = (error < 1e-12 * sizes).all(axis=0)
+                error[1::2] *= -1
+                result[..., part[good]] = np.array([fine, fine + error, fine + noise - coarse])[..., good]
+            rows = rows[np.isnan(result[0, 0, rows])]
+        result[:, 0] += np.log(np.abs(np.linalg.det(np.nan_to_num(scales))))
+        return result
+
+
+def _moments(values: Array, weights: Array, rim: Array) -> tuple[Array, Array, Array]:
+    """The log-mass and the means, the scale of each, and the share of each that lies on the rim."""
+    usable = np.isfinite(values).all(axis=0)
+    values = np.where(usable, values, 0)
+    top = np.where(usable, values[0], -np.inf).max(axis=-1, keepdims=True, initial=-np.inf)
+    density = np.where(usable, np.exp(values[0] - top), 0) * weights
+    values[0] = 1
+    terms = values * density
+    totals, sizes = terms.sum(axis=-1), np.abs(terms).sum(axis=-1)
+    means = totals / totals[0]
+    means[0] = np.log(totals[0]) + top[:, 0]
+    return means, sizes / totals[0], np.abs(terms[..., rim]).sum(axis=-1) / sizes
+
+
+class ShortestLengths(_Peak):
+    """θ at the minimum reached from the MLE, provided that the length rises from it in every direction tried."""
+
+    def __init__(self, rule: ShortestDescription) -> None:
+        (piece, surface, bumps, features), *others = Descriptions(rule).pieces
+        if others or bumps or features or (rule.geometry.size > 3 and not rule.local):
+            raise Unresolved("only the full search handles this description length")
+        super().__init__(rule.geometry, piece.cell, -surface.length, with_volume=False)
+        self.local, self.length = rule.local, on_arrays(self.variables, [-self.height])
+        self.theta = Trials(self.chart.y, [self.chart.axes[axis] for axis in rule.geometry.theta])
+
+    def __call__(self, given: Array) -> Array:
+        parameters, start = self.split(given)
+        y = self.minimiser.trials(start, parameters)
+        sure = np.isfinite(given[0]).all(axis=0) & self._rises(y[0], start - y[0], np.arange(1, 9) / 8, parameters[0])
+        if not self.local:
+            size = len(start)
+            scales = unit_scales(self.minimiser.jet(*y[0], *parameters[0])[1 + size :].reshape(size, size, -1))
+            for direction in filter(any, product((-1.0, 0.0, 1.0), repeat=size)):
+                sure &= self._rises(y[0], (scales @ direction).T, _RADII, parameters[0])
+                sure &= self._rises(y[0], np.array(direction)[:, None], _RADII[::4] / 8, parameters[0])
+        return np.where(sure, self.theta(y), np.nan)
+
+    def _rises(self, origin: Array, direction: Array, radii: Array, parameters: Array) -> Array:
+        """Far out, where rounding blurs the length, it need only stay well above its minimum."""
+        lowest = previous = self.length(*origin, *parameters)[0]
+        rising = np.isfinite(lowest)
+        for radius in radii:
+            length = self.length(*(origin + radius * direction), *parameters)[0]
+            rising &= ~(length < np.minimum(previous - 1e-9 * (1 + np.abs(previous)), lowest + 50))
+            previous = np.where(np.isnan(length), previous, length)
+        return rising
