@@ -15,7 +15,7 @@ from derive.output.abbreviate import abbreviate
 from derive.output.document import Document, Equations, Heading, Label, Paragraph, Table
 from derive.priors import weigh
 from derive.rules import MaximumLikelihood, ShortestDescription
-from derive.values.normaliser import exact_mass
+from derive.values.normaliser import exact_mass, require_proper
 
 _MAX_LISTED_T = 4  # dimensions; beyond it T has too many entries to read
 
@@ -26,6 +26,20 @@ def _label(text: str, latex: str, index: Sequence[int], size: int, upper: bool =
     digits = ("," if size > 9 else "").join(str(i + 1) for i in index)
     mark = "^" if upper else "_"
     return f"{text}{mark}{digits}", f"{latex}{mark}{{{digits}}}"
+
+
+def _jeffreys_mass(family: Family) -> sp.Expr | None:
+    """Exact, infinite, or to ten digits where that is quick; otherwise None."""
+    weight = weigh(family.geometry, "jeffreys")
+    try:
+        if (mass := exact_mass(weight)) is not None or weight.region.constants:
+            return mass
+        require_proper(weight, family.means)
+        return sp.Float(family.jeffreys_normaliser(10), 10) if family.dimension <= 2 else None
+    except DoesNotExist:
+        return sp.oo
+    except PrecisionNotReached:
+        return None
 
 
 class GeometrySummary:
@@ -50,11 +64,7 @@ class GeometrySummary:
             (("φ", r"\varphi"), frame.express(geometry.dual_potential)),
         ]
         self.jeffreys = family.prior_density("jeffreys", frame.coordinates)
-        self.mass: sp.Expr | None
-        try:
-            self.mass = exact_mass(weigh(geometry, "jeffreys"))
-        except DoesNotExist:
-            self.mass = sp.oo
+        self.mass = _jeffreys_mass(family)
 
     def document(self) -> Document:
         model, frame = self.family.model, self.frame
@@ -170,7 +180,8 @@ class FormulaSummary:
                 ]
             if not isinstance(estimator.rule, MaximumLikelihood):
                 document += [Paragraph("As a series:"), *series.document()]
-        return document
+        unchecked = [block for block in document if isinstance(block, Paragraph) and "were not checked" in block.text]
+        return [block for block in document if block not in unchecked] + unchecked[:1]
 
     def data(self) -> list[dict[str, Any]]:
         found = []

@@ -19,7 +19,7 @@ class Observation:
     """The density is carrier·exp(θ·statistic − ψ), against counting measure on the `integer`
     coordinates and Lebesgue's on the others.
 
-    Each equation among the conditions fixes the last free coordinate, which the measure then leaves out.
+    A linear equation among the conditions fixes the last coordinate; a curved one gives surface measure.
     An `angle` may be any real number and is read modulo 2π.
     """
 

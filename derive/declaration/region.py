@@ -14,6 +14,7 @@ from derive.errors import InvalidInput
 from derive.numerics.balls import Ball, Vector, ball_sign, sharpen, short
 from derive.numerics.cells import Cell, decompose
 from derive.numerics.lambdify import lambdify
+from derive.numerics.rays import bounded_at_a_wall
 from derive.precision import working_bits
 
 SAMPLE_BITS = 512
@@ -30,6 +31,9 @@ class Region:
     positive: tuple[sp.Expr, ...]
     inner_first: tuple[sp.Symbol, ...]
     constants: tuple[sp.Symbol, ...] = ()
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Region, (self.theta, self.positive, self.inner_first, self.constants)
 
     def narrowed(self, positive: Sequence[sp.Expr]) -> "Region":
         return Region(self.theta, tuple(dict.fromkeys([*self.positive, *positive])), self.inner_first, self.constants)
@@ -70,6 +74,15 @@ class Region:
             return 1
         margins = sharpen(lambda: self._margins(*point), lambda values: all(map(ball_sign, values)), most=4096)
         return min((ball_sign(margin) if margin.is_finite() else -1 for margin in margins), default=1)
+
+    def bounded_at_boundary(self, expression: sp.Expr) -> str | None:
+        """Where the expression stays bounded on the way to a finite point of the boundary, if it does anywhere."""
+        function = self.function([expression])
+        for cell in self.cells:
+            numeric = cell.with_values(trial_values(self.constants))
+            if where := bounded_at_a_wall(numeric, lambda point: function(*[point[axis] for axis in self.theta])):
+                return where
+        return None
 
     def describe(self, point: Vector) -> str:
         return ", ".join(f"{symbol} = {short(value)}" for symbol, value in zip(self.theta, point, strict=True))

@@ -1,7 +1,7 @@
 """The posterior as expressions in N and the mean, and its expectation of η where that has a closed form."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import sympy as sp
@@ -10,10 +10,8 @@ from sympy.core.function import AppliedUndef
 from derive.algebra.dag import symbols_in
 from derive.algebra.ratios import TooLarge
 from derive.algebra.symbols import N
-from derive.declaration.region import trial_values
 from derive.formulas.integrals import Condition, Marginal, integrate_all
 from derive.geometry.geometry import Geometry, facts
-from derive.numerics.rays import at_walls, far_rays
 from derive.priors import Piece, Weight
 
 
@@ -68,14 +66,7 @@ def conjugacy(weight: Weight) -> Conjugacy | None:
 
 def is_regular(geometry: Geometry) -> bool:
     """Whether ψ grows without bound at every finite boundary, so that the natural domain is open."""
-    natural = geometry.model.natural
-    psi = natural.function([geometry.model.psi])
-    for cell in natural.cells if natural.positive else []:
-        numeric = cell.with_values(trial_values(natural.constants))
-        for ray in far_rays(numeric, lambda point: psi(*[point[t] for t in natural.theta]), 128, at_walls(cell)):
-            if not ray.stations[2].values[0] - ray.stations[1].values[0] > 1e-3:
-                return False
-    return True
+    return geometry.model.natural.bounded_at_boundary(geometry.model.psi) is None
 
 
 @dataclass(frozen=True)
@@ -87,13 +78,38 @@ class Integrated:
     conditions: tuple[Condition, ...]
 
 
+def _polynomial_part(component: sp.Expr, marginal: Marginal) -> sp.Expr:
+    """Without factors that vanish on a bound, since those decide whether the integral converges there."""
+    gaps, found = marginal.cell.gaps(), []
+    for factor in sp.Mul.make_args(component):
+        if symbols_in(factor) & set(marginal.cell.axes) and factor.is_polynomial(*marginal.cell.axes):
+            for base, power in sp.factor_list(factor)[1]:
+                on_bound = any(not symbols_in(sp.cancel(base / gap)) for gap in gaps)
+                found += [] if on_bound else [base**power]
+    return sp.Mul(*found)
+
+
 def integrate_exactly(weight: Weight, observables: tuple[sp.Expr, ...], likelihood: bool = True) -> Integrated | None:
     if weight.given.has(AppliedUndef):
         return None
     model, done = weight.geometry.model, []
-    for marginal, _ in marginals(weight, observables, likelihood):
+    for marginal, component in marginals(weight, observables, likelihood):
+        # A polynomial factor of the prior is one more observable: E[f] = E'[P f]/E'[P].
+        polynomial = _polynomial_part(component, marginal)
+        if polynomial != 1:
+            density = (
+                marginal.log_density
+                - weight.logarithm(component)
+                + weight.logarithm(weight.geometry.local_field.tidy(component / polynomial))
+            )
+            marginal = Marginal(marginal.cell, density, tuple(polynomial * f for f in (1, *observables)))
         if (result := integrate_all(marginal, facts(model, model.domain))) is None:
             return None
+        if polynomial != 1:
+            mass, *moments = result.observables
+            result = replace(
+                result, log_density=result.log_density + sp.log(mass), observables=tuple(m / mass for m in moments)
+            )
         done.append(result)
     conditions = tuple(dict.fromkeys(condition for result in done for condition in result.conditions))
     if len(done) == 1:

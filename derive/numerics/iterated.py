@@ -143,10 +143,6 @@ class Job:
             spacing = (line.peak.width + abs(y - line.peak.centre) / 4) * interval.place(y)[1]
             return None if width > spacing / 2 else position
 
-    def account(self, nodes: int) -> None:
-        self.swept += 1
-        self.request.advance(nodes)
-
 
 def _cut(line: Line, cuts: list[Ball]) -> list[Line]:
     return [line.piece(Interval(low, high)) for low, high in pairwise([line.ends.low, *cuts, line.ends.high])]
@@ -199,6 +195,8 @@ class _Sweep:
         try:
             with working_bits(line.bits):
                 rows = (self.quick_row(), self.sharp_row) if line.innermost else (self.outer_row, self.outer_row)
+                if line.level == 0:
+                    rows = self.counted(rows[0]), rows[1]
                 tolerance = job.tolerances[line.level] / 4
                 integrand = Centred(*rows, self.allowed, tolerance, self.far, self.beyond, self.unsettled)
                 if job.request.use_mpmath:
@@ -213,7 +211,7 @@ class _Sweep:
             return [sum(column, ZERO) for column in zip(*parts, strict=True)]
         if self.digits > 4:
             job.steps[line.level] = result.step * self.breadth, min(max(result.gained, 1), 2 * digits)
-        job.account(int(4 / result.step))
+        job.swept += 1
         return result.values
 
     def unsettled(self, gained: list[float]) -> None:
@@ -269,16 +267,23 @@ class _Sweep:
         lines, slope = self.line.inner(y.mid())
         weight *= slope
         values = _sum(lines, [limit / (weight * 32) for limit in self.allowed])
-        if self.line.level == 0:
-            self.require_time()
         return [weight * value for value in values]
+
+    def counted(self, row: Callable[[Ball], Vector]) -> Callable[[Ball], Vector]:
+        """On the outermost axis, each node moves the progress bar and is timed."""
+
+        def counting(u: Ball) -> Vector:
+            self.job.request.advance(1)
+            self.require_time()
+            return row(u)
+
+        return counting
 
     def require_time(self) -> None:
         """Refuse as soon as the pace of the outermost axis shows that the work is too long."""
         self.paces.append(time.monotonic())
         done, spent = len(self.paces) - 1, self.paces[-1] - self.paces[0]
-        projected = spent * max(5 / self.step / max(done, 1), 1)
-        if done >= 3 and spent > 3 and projected > limits.QUADRATURE_SECONDS:
+        if spent > 3 and done >= 3 and (projected := spent * max(5 / self.step / done, 1)) > limits.QUADRATURE_SECONDS:
             share = (limits.QUADRATURE_SECONDS / projected / 2) ** (1 / (1.3 * self.job.dimension + 0.5))
             raise Unresolved(f"it would take about {projected / 60:.0f} minutes", int(self.job.request.digits * share))
 

@@ -84,7 +84,7 @@ class Writer:
     def name(self, node: sp.Expr) -> str:
         if node not in self.names:
             if node.is_Symbol:
-                raise InvalidInput(f"{node} has no value; numbers need one for every constant")
+                raise InvalidInput(f"{node} is symbolic; numbers need a value for it")
             self.names[node] = self.write(node)
         return self.names[node]
 

@@ -155,7 +155,7 @@ class _Walker:
         return len(after) == len(before) and all(abs(a - b) < b / 128 for a, b in zip(after, before, strict=True))
 
     def descend(self, point: list[Ball], weight: Ball, patience: int) -> Descent:
-        blocked = 0
+        blocked = idle = 0
         for _ in range(200 + 8 * int(self.reach)):
             value, step, decrement, found = self.direction(point, weight)
             with working_bits(self.bits):
@@ -164,7 +164,8 @@ class _Walker:
                 ):
                     return Descent(End.MINIMUM, [(x + s).mid() for x, s in zip(point, step, strict=True)], value)
                 size = max(abs(x) for x in point)
-                if decrement * self.huge < 1:
+                idle += decrement < 1e-20 and not found[-1] > 0  # creeping along a level valley
+                if decrement * self.huge < 1 or idle > 30:
                     return Descent(End.LEVELS, point, value)
                 if size > self.huge or any(margin * self.huge < 1 for margin in self.margins(*point)):
                     return Descent(End.LEVELS if decrement < 1e-6 else End.SINKS, point, value)

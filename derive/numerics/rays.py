@@ -51,6 +51,12 @@ class Ray:
         """Below every real slope at the offset, and above what is left of the terms that die out."""
         return min(1e-9, 2.0 ** -min(self.distance / 3.5, 1000))
 
+    @cached_property
+    def farther(self) -> "Ray | None":
+        """The same line, four times as far."""
+        course = replace(self.course, offset=tuple(offset / 4 for offset in self.course.offset))
+        return _follow(self.cell, self.function, course, 4 * self.distance, shorten=False)
+
     def nearer(self) -> "Ray | None":
         """The same ray at half the offset."""
         course = replace(self.course, offset=tuple(offset / 2 for offset in self.course.offset))
@@ -76,13 +82,19 @@ def everywhere(cell: Cell, symmetric: bool) -> list[Course]:
     return courses
 
 
-def at_walls(cell: Cell) -> list[Course]:
-    """Straight at each finite bound."""
-    return [
-        Course(_vector(len(cell.axes), {level: side}), _vector(len(cell.axes), {}))
-        for level, side in product(range(len(cell.axes)), (-1, 1))
-        if cell.bounds[level][side > 0] is not None
+def bounded_at_a_wall(cell: Cell, function: PointFunction) -> str | None:
+    """Where the function stays bounded on the way to a finite bound of the cell, if it does anywhere."""
+    courses = [
+        replace(course, offset=tuple(offset / 8 for offset in course.offset))
+        for course in _along_axes(len(cell.axes))
+        if any(side and ends[side > 0] is not None for side, ends in zip(course.direction, cell.bounds, strict=True))
     ]
+    for ray in far_rays(cell, function, 128, courses):
+        near, middle, far = (station.values[0] for station in ray.stations)
+        with working_bits(ray.bits):
+            if not far - middle > (0.6 * (middle - near)).max(arb(1e-6)):
+                return ray.where
+    return None
 
 
 def _vector(size: int, entries: dict[int, Any]) -> tuple[Any, ...]:
@@ -97,7 +109,7 @@ def _along_axes(size: int) -> Iterator[Course]:
                 yield Course(_vector(size, {level: side}), _vector(size, {other: offset}))
 
 
-def _follow(cell: Cell, function: PointFunction, course: Course, distance: float) -> Ray | None:
+def _follow(cell: Cell, function: PointFunction, course: Course, distance: float, shorten: bool = True) -> Ray | None:
     def station(share: float) -> Station | None:
         steps = enumerate(zip(course.direction, course.offset, strict=True))
         point, volume = cell.place(
@@ -114,5 +126,5 @@ def _follow(cell: Cell, function: PointFunction, course: Course, distance: float
             with working_bits(bits):
                 if (last := station(1)) and (first := station(0.25)) and (middle := station(0.5)):
                     return Ray(cell, function, course, distance, bits, (first, middle, last))
-        distance /= 4 if distance > 32 else 2
+        distance = distance / (4 if distance > 32 else 2) if shorten else 0
     return None

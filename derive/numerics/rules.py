@@ -12,7 +12,7 @@ from functools import cache
 import mpmath
 from flint import arb
 
-from derive.numerics.balls import INFINITY, ZERO, Ball, Vector, from_mpf, log_size, to_mpf, widen
+from derive.numerics.balls import ZERO, Ball, Vector, from_mpf, log_size, to_mpf, widen
 from derive.numerics.failures import Unresolved
 from derive.precision import current_bits, working_bits
 
@@ -50,7 +50,7 @@ def march(integrand: Centred, step: float, offset: float) -> tuple[int, list[Vec
     h, least_mass, sides = arb(step), small[0], []
     for side in (1, -1):
         rows: list[Vector] = []
-        k, quiet, needed, last = min(side, 0), 0, 0.0, INFINITY
+        k, quiet, needed, last = min(side, 0), 0, 0.0, list[Ball]()
         while True:
             u = (k + offset) * step
             if abs(u) > 2:
@@ -59,24 +59,20 @@ def march(integrand: Centred, step: float, offset: float) -> tuple[int, list[Vec
                 integrand.far(u)
             values = row(h * (k + offset))
             if values[0] > least_mass:
-                quiet, last = 0, INFINITY
+                quiet, last = 0, []
             else:
                 if not (negligible := _below(values, small)):
                     values = integrand.sharp_row(h * (k + offset))
                     negligible = _below(values, small)
                 # A small term that still grows may yet matter, as where an observable outruns the density.
-                size = _weighed(values, small) if negligible else INFINITY
-                quiet, last = quiet + 1 if negligible and not size > last else 0, size
+                sizes = [abs(value.mid()) for value in values]
+                quiet, last = quiet + 1 if negligible and (not last or _below(sizes, last)) else 0, sizes
             rows.append(values)
             if quiet >= 2 and abs(u) >= max(needed, 1) and (needed := integrand.beyond(u)) <= abs(u):
                 break
             k += side
         sides.append(rows)
     return -len(sides[1]), [*reversed(sides[1]), *sides[0]]
-
-
-def _weighed(values: Vector, limits: Vector) -> Ball:
-    return sum((abs(value.mid()) / limit for value, limit in zip(values, limits, strict=True) if limit > 0), ZERO)
 
 
 def _below(values: Vector, limits: Vector) -> bool:

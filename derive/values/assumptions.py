@@ -15,7 +15,6 @@ from derive.geometry.geometry import Geometry
 from derive.geometry.means import Means
 from derive.numerics.failures import Diverges, Unresolved
 from derive.numerics.iterated import Job, Request
-from derive.numerics.rays import at_walls, far_rays
 from derive.precision import working_bits
 from derive.priors import Weight
 from derive.rules import ProjectedBayes, Rule, ShortestDescription
@@ -70,12 +69,8 @@ def check_assumptions(rule: Rule, means: Means) -> tuple[Assumption, ...]:
 def steepness(geometry: Geometry) -> Assumption:
     """Section II: |η| must grow without bound at every finite boundary of the natural domain."""
     natural, statement = geometry.model.natural, "|η| grows without bound at the boundary of Θₐ"
-    size = natural.function([sp.log(sp.Add(1, *[eta**2 for eta in geometry.eta]))])
-    for cell in natural.cells:
-        for ray in far_rays(cell, lambda point: size(*[point[t] for t in natural.theta]), _REACH, at_walls(cell)):
-            if not ray.stations[2].values[0] - ray.stations[1].values[0] > 1e-3:
-                return Assumption("steep", statement, False, where=ray.where)
-    return Assumption("steep", statement, True, method="numerical" if natural.positive else "symbolic")
+    where = natural.bounded_at_boundary(sp.log(sp.Add(1, *[eta**2 for eta in geometry.eta])))
+    return Assumption("steep", statement, not where, None, where or "", "numerical" if natural.positive else "symbolic")
 
 
 def finite_crossings() -> Assumption:

@@ -25,6 +25,8 @@ class Projection:
         if method == "auto" and (solution := self._closed_form(sample)):
             return solution, digits or limits.DEFAULT_DIGITS
         expectations = self.expectations
+        if self.geometry.size > 1 and self.forms.integrated:  # exact conditions see funnels, which no ray follows
+            expectations.require_conditions(self.forms.integrated.conditions, sample)
         expectations.require_finite(sample)
         expectations.require_reachable(digits or 1)
         if expectations.dimension > MAX_NESTED and method == "mpmath":

@@ -11,7 +11,7 @@ from derive.numerics.lambdify import ball
 from derive.precision import bits_for, working_bits
 from derive.priors import Weight
 from derive.values.digits import certify
-from derive.values.normaliser import exact_mass
+from derive.values.normaliser import exact_mass, require_proper
 from derive.values.posterior import Expectations, ratios
 from derive.values.sample import Sample
 
@@ -62,11 +62,10 @@ class Mixture:
         return certify(compute, self.digits, lambda: [NAN], cheap=False)[0]
 
     def log_evidence(self, normalise: bool) -> mpmath.mpf:
-        prior = Expectations(self.weight, (), "", likelihood=False)
         try:
             known = exact_mass(self.weight) if normalise else sp.S.One
             if known is None:
-                prior.require_finite(self.sample)
+                prior = require_proper(self.weight, self.sample.means)
         except DoesNotExist as error:
             raise DoesNotExist(
                 f"{error}, so the marginal likelihood has no scale; restrict the domain, or pass normalise=False "

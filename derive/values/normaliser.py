@@ -4,7 +4,6 @@ from typing import Any
 
 import sympy as sp
 
-from derive import limits
 from derive.algebra.dag import symbols_in
 from derive.errors import DoesNotExist
 from derive.formulas.posterior import integrate_exactly
@@ -26,10 +25,16 @@ def exact_mass(weight: Weight) -> sp.Expr | None:
     return weight.geometry.field.tidy(sp.exp(integrated.log_mass, evaluate=False))
 
 
+def require_proper(weight: Weight, means: Means) -> Expectations:
+    """The prior's own integral, once its tails are seen to fall."""
+    expectations = Expectations(weight, (), "", likelihood=False)
+    expectations.require_finite(central_sample(means))
+    return expectations
+
+
 def prior_mass(weight: Weight, means: Means, digits: int | None) -> Any:
     if read_digits(digits) is None and (mass := exact_mass(weight)) is not None:
         return mass
-    expectations, sample = Expectations(weight, (), "", likelihood=False), central_sample(means)
-    expectations.require_finite(sample)
-    digits = digits or expectations.quick_digits or limits.DEFAULT_DIGITS
+    expectations, sample = require_proper(weight, means), central_sample(means)
+    digits = digits or expectations.quick_digits
     return certify(lambda working: expectations.totals(sample, working, digits), digits, lambda: [NAN], cheap=False)[0]

@@ -120,10 +120,8 @@ class Expectations:
         for _, conditions in self._reduced:
             self.require_conditions(conditions, sample)
         trends = self.tails.trends(sample.mean, self.reach(sample))
-        if not self.likelihood:
-            trends = [replace(trend, likelihood=(ball(sp.S.Zero),) * 2) for trend in trends]
         with working_bits(bits_for(magnitude(sample.n)) + 128):
-            n = ball(sample.n)
+            n = ball(sample.n) if self.likelihood else ZERO
             verdicts = [(trend, trend.at(n)) for trend in trends]
             if failing := [trend for trend, tail in verdicts if tail in (Tail.RISES, Tail.LEVEL)]:
                 worst = max(failing, key=lambda trend: (trend.threshold, -trend.component))

@@ -33,8 +33,14 @@ class Trend:
     noise: float
     # Where the fall is barely there, the integral along the ray is huge. This compares it with a nearer ray's.
     piles_up: Callable[[Ball], bool] = lambda n: False
+    farther: Callable[[], "Trend | None"] = lambda: None
 
     def at(self, n: Ball) -> Tail:
+        """A tail that seems not to fall may only be slow to settle, so it is tried again further out."""
+        tail = self._here(n)
+        return tail if tail is Tail.FALLS or (longer := self.farther()) is None else longer._here(n)
+
+    def _here(self, n: Ball) -> Tail:
         if self.outgrown:
             return Tail.RISES
         first, second = (float(n * a + b) for a, b in zip(self.likelihood, self.rest, strict=True))
@@ -114,16 +120,19 @@ class Tails:
                 areas.append(far - (middle - far).log())
             return bool(areas[1] > areas[0] - 1e-3)
 
+    def _trend(self, ray: Ray, heights: Vector, mean: Sequence[sp.Expr], component: int, final: bool = False) -> Trend:
+        def farther() -> Trend | None:
+            if final or ray.farther is None:
+                return None
+            return self._trend(ray.farther, self._likelihood(ray.farther, mean), mean, component, final=True)
+
+        with working_bits(ray.bits):
+            steps = _steps(heights), _steps(self._rest(ray, component))
+        return Trend(ray.where, component, *steps, ray.noise, partial(self._piles_up, ray, mean, component), farther)
+
     def trends(self, mean: Sequence[sp.Expr], reach: int) -> list[Trend]:
-        found = []
-        for ray, heights in self.heights(mean, reach):
-            with working_bits(ray.bits):
-                for component in range(2 if self.observables else 1):
-                    steps = _steps(heights), _steps(self._rest(ray, component))
-                    found.append(
-                        Trend(ray.where, component, *steps, ray.noise, partial(self._piles_up, ray, mean, component))
-                    )
-        return sorted(found, key=lambda trend: trend.component)
+        heights, components = list(self.heights(mean, reach)), range(2 if self.observables else 1)
+        return [self._trend(ray, values, mean, component) for component in components for ray, values in heights]
 
 
 def _steps(values: Vector) -> tuple[Ball, Ball]:

@@ -1,0 +1,260 @@
+"""One registry drives the checks of every entry: a new family needs one line here."""
+
+import functools
+import itertools
+
+import numpy as np
+import pytest
+import scipy.stats
+import sympy as sp
+
+import families
+from derive import InvalidInput, mle, projected_bayes
+from derive.cli.main import main
+
+
+def line(step=0.03):
+    u = np.arange(-3.2, 3.2, step) + step / 2
+    return np.sinh(np.sinh(u) * 0.4) * 1.5, 0.6 * np.cosh(np.sinh(u) * 0.4) * np.cosh(u) * step
+
+
+def half_line(step=0.03, start=0.0):
+    u = np.arange(-4.0, 4.0, step)
+    x = np.exp(np.sinh(u) * (2.5 if step < 0.1 else 0.5))
+    return (start + x)[start + x > start], (x * np.cosh(u) * step * (2.5 if step < 0.1 else 0.5))[start + x > start]
+
+
+def unit(step=0.05):
+    u = np.arange(-3.2, 3.2, step) + step / 2
+    x = 1 / (1 + np.exp(-2.5 * np.sinh(u)))
+    return x, 2.5 * x * (1 - x) * np.cosh(u) * step
+
+
+def counts(first, last):
+    return np.arange(first, last + 1.0), np.ones(last - first + 1)
+
+
+def both_sides(centre):
+    x, w = half_line()
+    return np.concatenate([centre - x, centre + x]), np.concatenate([w, w])
+
+
+def grid(*rules):
+    nodes, weights = (np.meshgrid(*parts, indexing="ij") for parts in zip(*rules, strict=True))
+    return [axis.ravel() for axis in nodes], np.prod(weights, axis=0).ravel()
+
+
+CIRCLE = np.linspace(-np.pi, np.pi, 64, endpoint=False), np.full(64, np.pi / 32)
+
+
+def simplex():
+    (u, v), w = grid(unit(), unit())
+    return [u, (1 - u) * v, (1 - u) * (1 - v)], w * (1 - u)
+
+
+def sphere():
+    (z, angle), w = grid(np.polynomial.legendre.leggauss(40), CIRCLE)
+    return [np.sqrt(1 - z * z) * np.cos(angle), np.sqrt(1 - z * z) * np.sin(angle), z], w
+
+
+def cone():
+    (a, c, r), w = grid(half_line(0.1), half_line(0.1), unit(0.1))
+    return [a, (2 * r - 1) * np.sqrt(a * c), c], 2 * w * np.sqrt(a * c)
+
+
+def compositions(total):
+    points = np.array([p for p in itertools.product(range(total + 1), repeat=3) if sum(p) == total], float)
+    return list(points.T), np.ones(len(points))
+
+
+def precision_and_location():
+    (z, tau), w = grid(line(), half_line(0.1))
+    return [z / np.sqrt(tau), tau], w / np.sqrt(tau)
+
+
+POSITIVE, REAL, UNIT, PLANE = grid(half_line()), grid(line()), grid(unit()), grid(line(), line())
+
+# name: arguments, a value of θ, and nodes and weights for the family's base measure
+REGISTRY = {
+    "bernoulli": ((), [-0.5], grid(counts(0, 1))),
+    "binomial": ((7,), [-0.5], grid(counts(0, 7))),
+    "categorical": ((3,), [-0.5, 0.3], grid(counts(0, 2))),
+    "multinomial": ((3, 5), [-0.5, 0.3], compositions(5)),
+    "poisson": ((), [0.7], grid(counts(0, 60))),
+    "zero_truncated_poisson": ((), [0.7], grid(counts(1, 60))),
+    "geometric": ((), [-0.7], grid(counts(0, 100))),
+    "negative_binomial": ((2.5,), [-0.7], grid(counts(0, 100))),
+    "negative_multinomial": ((2, 2.5), [-1.5, -2], grid(counts(0, 60), counts(0, 60))),
+    "logarithmic": ((), [-0.7], grid(counts(1, 100))),
+    "zeta": ((), [4.5], grid(counts(1, 20000))),
+    "gamma_known_shape": ((2.5,), [-1.5], POSITIVE),
+    "exponential": ((), [-1.5], POSITIVE),
+    "rayleigh": ((), [-1.5], POSITIVE),
+    "maxwell": ((), [-1.5], POSITIVE),
+    "half_normal": ((), [-1.5], POSITIVE),
+    "levy": ((), [-1.5], POSITIVE),
+    "weibull": ((1.5,), [-1.5], POSITIVE),
+    "pareto": ((2,), [-1.5], grid(half_line(start=2))),
+    "laplace": ((1,), [-1.5], grid(both_sides(1))),
+    "normal_known_mean": ((1,), [-1.5], REAL),
+    "lindley": ((), [-1.5], POSITIVE),
+    "chi_square": ((), [1.5], POSITIVE),
+    "chi": ((), [1.5], POSITIVE),
+    "continuous_bernoulli": ((), [1.5], UNIT),
+    "hyperbolic_secant": ((), [0.4], REAL),
+    "normal_known_variance": ((2,), [0.4], REAL),
+    "normal": ((), [0.5, -0.4], REAL),
+    "lognormal": ((), [0.5, -0.4], POSITIVE),
+    "logit_normal": ((), [0.5, -0.4], UNIT),
+    "gamma": ((), [2.5, -1.5], POSITIVE),
+    "inverse_gamma": ((), [2.5, -1.5], POSITIVE),
+    "nakagami": ((), [2.5, -1.5], POSITIVE),
+    "beta": ((), [2.5, 1.5], UNIT),
+    "beta_prime": ((), [2.5, 1.5], POSITIVE),
+    "inverse_gaussian": ((), [-0.7, -1.5], POSITIVE),
+    "von_mises": ((), [-0.7, 1.5], grid(CIRCLE)),
+    "dirichlet": ((3,), [2.5, 1.5, 2], simplex()),
+    "normal_location": ((2,), [0.5, -0.3], PLANE),
+    "multivariate_normal": ((2,), [0.5, -0.3, -0.6, 0.2, -0.4], PLANE),
+    "diagonal_normal": ((2,), [0.5, -0.3, -0.6, -0.4], PLANE),
+    "isotropic_normal": ((2,), [0.5, -0.3, -0.6], PLANE),
+    "von_mises_fisher": ((3,), [0.5, -1.3, 0.8], sphere()),
+    "normal_gamma": ((), [4.5, -2, 0.5, -0.6], precision_and_location()),
+    "wishart": ((2, 7), [-2, 0.5, -1.5], cone()),
+    "inverse_wishart": ((2, 7), [-2, 0.5, -1.5], cone()),
+}
+
+
+@functools.cache
+def entry(name):
+    arguments, point, _ = REGISTRY[name]
+    family = getattr(families, name)(*arguments)
+    return family, dict(zip(family.theta, map(sp.nsimplify, point), strict=True))
+
+
+def on_data(family, expression, columns):
+    function = sp.lambdify(
+        family.model.observation.x, expression.rewrite(sp.gamma) if expression.has(sp.binomial) else expression, "scipy"
+    )
+    with np.errstate(all="ignore"):
+        return np.broadcast_to(function(*columns), columns[0].shape)
+
+
+def density(family, at):
+    observation = family.model.observation
+    exponent = sum(at[t] * s for t, s in zip(family.theta, observation.statistic, strict=True))
+    return observation.carrier * sp.exp(exponent - family.psi.evalf(20, subs=at))
+
+
+def frozen(family, at):
+    def number(value):
+        return (
+            [number(item) for item in value]
+            if isinstance(value, sp.Tuple)
+            else int(value)
+            if value.is_Integer
+            else float(value.evalf(subs=at))
+        )
+
+    name, keywords = family.model.scipy
+    return getattr(scipy.stats, name), {key: number(value) for key, value in keywords}
+
+
+def test_every_entry_is_registered():
+    assert list(REGISTRY) == families.__all__
+    assert len(REGISTRY) >= 40
+
+
+@pytest.mark.parametrize("name", REGISTRY)
+def test_the_density_integrates_to_one_and_has_the_derived_moments(name):
+    (family, at), (columns, weights) = entry(name), REGISTRY[name][2]
+    mass = np.nan_to_num(on_data(family, density(family, at), columns) * weights, posinf=0)
+    kept = mass > 0
+    statistic = np.array([on_data(family, s, columns)[kept] for s in family.model.observation.statistic])
+    mass = mass[kept]
+    centred = statistic - (statistic @ mass)[:, None]
+
+    def derived(tensor):
+        return np.array([float(value.evalf(subs=at)) for value in sp.flatten(tensor)])
+
+    assert mass.sum() == pytest.approx(1, abs=1e-7)
+    assert statistic @ mass == pytest.approx(derived(family.eta), rel=1e-6, abs=1e-7)
+    assert np.einsum("in,jn,n->ij", centred, centred, mass).ravel() == pytest.approx(
+        derived(family.g), rel=1e-6, abs=1e-6
+    )
+    third = np.einsum("in,jn,kn,n->ijk", centred, centred, centred, mass)
+    assert third.ravel() == pytest.approx(derived(family.T), rel=1e-5, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", [name for name in REGISTRY if entry(name)[0].model.scipy])
+def test_density_and_mle_match_scipy(name):
+    family, at = entry(name)
+    kind, keywords = frozen(family, at)
+    sample = kind(**keywords).rvs(size=300, random_state=1)
+    columns = list(sample[:, *np.triu_indices(2)].T if sample.ndim == 3 else sample.reshape(300, -1).T.astype(float))
+
+    def scipy_log_density(point):
+        distribution = kind(**frozen(family, point)[1])
+        data = sample.T if sample.ndim == 3 or kind is scipy.stats.dirichlet else sample
+        return (
+            distribution.logpmf(data)
+            if hasattr(distribution, "logpmf") and not hasattr(distribution, "pdf")
+            else distribution.logpdf(data)
+        )
+
+    assert np.log(on_data(family, density(family, at), columns)) == pytest.approx(
+        scipy_log_density(at), rel=1e-9, abs=1e-9
+    )
+    estimate = mle(family).evaluate(
+        300, [on_data(family, s, columns).mean() for s in family.model.observation.statistic], 15
+    )
+    best = dict(zip(family.theta, map(sp.Float, estimate.theta), strict=True))
+    for axis in family.theta:  # scipy's likelihood is level at our estimate, and falls on both sides
+        low, top, high = (scipy_log_density(best | {axis: best[axis] + step}).sum() for step in (-1e-4, 0, 1e-4))
+        assert abs(high - low) < 0.01 * (2 * top - high - low)
+    if isinstance(kind, scipy.stats.rv_continuous):
+        free = {key for key, value in family.model.scipy[1] if value.free_symbols}
+        fixed = {f"f{key}": value for key, value in ({"loc": 0, "scale": 1} | keywords).items() if key not in free}
+        fitted = dict(
+            zip(
+                [*(kind.shapes or "").replace(",", " ").split(), "loc", "scale"], kind.fit(sample, **fixed), strict=True
+            )
+        )
+        ours = frozen(family, best)[1]
+        assert [ours[key] for key in free] == pytest.approx([fitted[key] for key in free], rel=1e-3)
+
+
+@pytest.mark.parametrize("name", REGISTRY)
+def test_show_and_formula(name, capsys):
+    assert main(["show", name]) == 0
+    assert "det g =" in capsys.readouterr().out
+    assert main(["formula", name, "--order", "2"]) == 0
+    printed = capsys.readouterr().out
+    assert printed.count("O(1/N**3)") == 3 * getattr(families, name)().dimension
+    assert max(map(len, printed.splitlines())) <= 160
+
+
+def test_independent_families_multiply():
+    joint = families.poisson() * families.exponential()
+    assert list(joint.standard) == ["rate_1", "rate_2"]
+    assert list(projected_bayes(joint).evaluate(5, [2, 1], 15, "quadrature").standard.values()) == pytest.approx(
+        [2.1, 0.8]
+    )
+    x = dict(zip(joint.model.observation.x, [3, 2], strict=True))
+    expected = scipy.stats.poisson(1).pmf(3) * scipy.stats.expon().pdf(2)
+    assert float(joint.density.subs({**x, **dict(zip(joint.theta, [0, -1], strict=True))})) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: families.binomial(0),
+        lambda: families.binomial(2.5),
+        lambda: families.categorical(1),
+        lambda: families.dirichlet(10**6),
+        lambda: families.wishart(3, 2),
+    ],
+)
+def test_bad_arguments(call):
+    with pytest.raises(InvalidInput):
+        call()

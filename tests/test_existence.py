@@ -1,0 +1,75 @@
+import pytest
+import sympy as sp
+
+import families
+from derive import DoesNotExist, Family, N, Prior, mdl, projected_bayes
+
+LINE, NORMAL, GAMMA = families.normal_location(), families.normal(), families.gamma()
+TRUNCATED = Family("-a^2/(4*b) - log(-b)/2 + log(erfc(-a/(2*sqrt(-b))))", "a b")
+
+
+@pytest.mark.parametrize("method", ["auto", "quadrature"])
+@pytest.mark.parametrize(
+    ("family", "prior", "n", "mean", "reason"),
+    [
+        (families.bernoulli(), "uniform-theta", 10, [0], "improper.*t → -∞"),
+        (families.exponential(), "jeffreys", 1, [3], "infinite unless N > 1.*t → 0"),
+        (families.hyperbolic_secant(), "jeffreys", 1, [3], "infinite"),
+        (NORMAL, "jeffreys", 2, [1, 3], "infinite.*b → 0"),
+        (NORMAL, "jeffreys", 10, [1, 1], "improper"),
+        (NORMAL.restrict("mean > 0"), "jeffreys", 2, [1, 3], "infinite.*b → 0"),
+        (GAMMA, "jeffreys", 20, ["1/2", 2], "every N.*b → 0"),
+        (GAMMA, "jeffreys", 10**12, ["1/2", 2], "every N.*b → 0"),
+        (GAMMA.restrict("shape > 1/20"), "jeffreys", 20, ["1/2", 2], "unless N > 20"),
+        (families.inverse_gaussian(), "jeffreys", 200, [1, 2], "every N.*a → 0"),
+        (families.logarithmic(), "jeffreys", 10**12, ["1.1"], "every N.*t → 0"),
+        (families.multivariate_normal(2), "jeffreys", 3, [0, 0, 1, 0, 1], "infinite"),
+        (LINE, "1/Abs(mean - 30)", 100, [0], "improper.*mean → 30"),
+        (LINE, "1/(cosh(mean - 30) - 1)", 100, [0], "improper.*mean → 30"),
+        (LINE, "1/(1 + cos(mean))", 100, [0], "improper"),
+        (LINE, "exp(1e-6*mean^4)", 1000, [0], "improper for every N"),
+        (LINE, "exp(mean^2)", 2, [0], "improper"),
+        (families.normal_location(2), "1/((mean_1 - 9)^2 + (mean_2 + 7)^2)", 100, [0, 0], "improper"),
+    ],
+)
+def test_infinite_posterior_integrals(family, prior, n, mean, reason, method):
+    with pytest.raises(DoesNotExist, match=f"Assumption 2 fails.*{reason}.*Restrict the domain, change the prior"):
+        projected_bayes(family, prior).evaluate(n, mean, 10, method)
+
+
+def test_just_inside_the_threshold():
+    assert projected_bayes(GAMMA.restrict("shape > 1/19")).evaluate(20, ["1/2", 2], 10).eta[1] > 2
+    assert projected_bayes(families.exponential()).evaluate("1.00001", 1, 10, "quadrature").eta == (100001,)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "condition"),
+    [
+        (projected_bayes(families.bernoulli()), True),
+        (projected_bayes(families.exponential()), N > 1),
+        (projected_bayes(families.lindley()), N > sp.S.Half),
+        (projected_bayes(NORMAL), N > 2),
+        (projected_bayes(NORMAL.restrict("mean > 0")), N > 2),
+        (projected_bayes(NORMAL, Prior("1/variance", "standard")), N > 3),
+        (projected_bayes(GAMMA), False),
+        (projected_bayes(GAMMA.restrict("shape > 1/2")), N > 2),
+        (projected_bayes(families.logarithmic()), False),
+        (mdl(NORMAL), N > 3),
+        (mdl(GAMMA), False),
+        (mdl(families.poisson()), True),
+    ],
+    ids=repr,
+)
+def test_from_which_n_the_assumptions_hold(estimator, condition):
+    assert estimator.assumptions().condition == condition
+
+
+def test_a_threshold_that_depends_on_the_mean():
+    """exp(t) dθ is proper in the posterior only if there is more than one failure."""
+    assert projected_bayes(families.bernoulli(), "exp(t)").assumptions()[2].depends_on_mean
+
+
+def test_steepness():
+    assert projected_bayes(families.inverse_gaussian()).assumptions()["steep"].holds
+    assert not mdl(Family("polylog(3, exp(t))", "t"), "jeffreys").assumptions()["steep"].holds
+    assert not mdl(TRUNCATED, "jeffreys").assumptions()["steep"].holds

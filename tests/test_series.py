@@ -1,0 +1,132 @@
+import mpmath
+import pytest
+import sympy as sp
+
+import families
+from derive import Family, N, Prior, bias_corrected, mdl, mle, projected_bayes
+
+R = sp.Rational
+GAMMA, CONCENTRATION = Family("loggamma(a) - a*log(-b)", "a b"), Family("log(besseli(0, t))", "t")
+
+
+def coefficients(expression, order):
+    small = sp.Dummy(positive=True)
+    series = sp.series(expression.subs(N, 1 / small), small, 0, order + 1).removeO()
+    return [series.coeff(small, k) for k in range(order + 1)]
+
+
+def assert_equal(found, expected):
+    assert [sp.simplify(a - b) for a, b in zip(found, expected, strict=True)] == [0] * len(expected)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "point", "terms"),
+    [
+        (
+            projected_bayes(families.bernoulli(), "exp(-t**2/2)"),
+            ["1/2"],
+            [[-0.5], [1.606530659712633], [-3.143547855693879]],
+        ),
+        (mdl(CONCENTRATION), ["3/2"], [[-0.3935748078259291], [0.1519732993117094], [0.1238273569129332]]),
+        (
+            projected_bayes(GAMMA),
+            ["5/2", "-3/2"],
+            [
+                [-0.2216796373141084, 2 / 3],
+                [-0.4391545175363031, 1.447159313566177],
+                [-0.7222380775201311, 3.403933322668408],
+            ],
+        ),
+    ],
+)
+def test_reference_values(estimator, point, terms):
+    at = dict(zip(estimator.family.theta, map(R, point), strict=True))
+    found = estimator.expansion(3, "eta", written_in="theta").terms[1:]
+    assert [[float(term.subs(at)) for term in row] for row in found] == [pytest.approx(row, rel=1e-12) for row in terms]
+
+
+def test_cox_snell_bias_of_the_gamma():
+    """Mazucheli, Menezes and Nadarajah, R Journal 9(2), 2017."""
+    at = dict(zip(GAMMA.theta, [4.0082, -0.0544], strict=True))
+    bias = [float(term.subs(at)) / 254 for term in mle(GAMMA).bias("theta").terms[1]]
+    assert bias == pytest.approx([0.0448278, -0.0006618], rel=6e-4)
+
+
+def test_high_orders_against_the_exact_formulas():
+    normal = families.normal()
+    v = normal.symbols()[1]
+    for estimator, exact in [
+        (projected_bayes(normal), (N + 1) * v / (N - 2)),
+        (mdl(normal), N * v / (N - 3)),
+        (bias_corrected(normal), N * v / (N - 3)),
+    ]:
+        terms = estimator.expansion(5, {"mean": "mean", "log_v": "log(variance)"}).terms
+        assert_equal([row[1] for row in terms[1:]], coefficients(sp.log(exact / v), 5)[1:])
+
+
+@pytest.mark.parametrize("build", [projected_bayes, mdl, bias_corrected])
+@pytest.mark.parametrize(
+    "family", [families.beta(), families.von_mises(), families.zero_truncated_poisson()], ids=lambda f: f.name
+)
+def test_the_remainder_falls_at_the_next_order(build, family):
+    estimator, point = build(family), [R(5, 2), R(3, 2)][: family.dimension]
+    at = dict(zip(family.theta, point, strict=True))
+    mean = [component.evalf(40, subs=at) for component in family.eta]
+    last = estimator.expansion(2, "eta", "theta").terms
+    with mpmath.workdps(30):
+        terms = [
+            mpmath.mpf(sp.lambdify(family.theta, row[-1], "mpmath", cse=True)(*map(mpmath.mpf, point))) for row in last
+        ]
+        near, far = (
+            estimator.evaluate(n, mean, 18).eta[-1] - sum(c / n**k for k, c in enumerate(terms)) for n in (2000, 4000)
+        )
+    assert near / far == pytest.approx(8, rel=0.02)
+
+
+def test_an_unspecified_prior_specialises():
+    family = families.poisson()
+    (t,) = family.theta
+    w, chosen = sp.Function("w", positive=True), 1 / (1 + t**2)
+    for build in (projected_bayes, mdl):
+        for coords in ("theta", "standard"):
+            general = build(family, Prior.unspecified()).expansion(2, written_in=coords).terms[2][0]
+            special = build(family, chosen).expansion(2, written_in=coords).terms[2][0]
+            difference = general.replace(w, sp.Lambda(t, chosen)).doit() - special
+            assert abs(difference.subs(family.symbols(coords)[0], 2).evalf(30)) < 1e-25
+
+
+def test_bias_and_mse_against_chi_square_moments():
+    """N v̂/v is chi-square with N − 1 degrees of freedom."""
+    normal = families.normal()
+    v, scale = normal.symbols()[1], (N + 1) / (N - 2)
+    first, second = scale * v * (N - 1) / N, scale**2 * v**2 * (N - 1) * (N + 1) / N**2
+    bayes = projected_bayes(normal)
+    assert_equal([row[0] for row in bayes.bias("variance", 4).terms], coefficients(first - v, 4))
+    assert_equal([row[0] for row in bayes.mse("variance", 4).terms], coefficients(second - 2 * v * first + v**2, 4))
+    assert_equal(
+        [row[0] for row in mle(normal).bias("sqrt(variance)", 2).terms], [0, -3 * sp.sqrt(v) / 4, -7 * sp.sqrt(v) / 32]
+    )
+
+
+def test_bias_and_mse_against_exact_sums():
+    estimator, p = mdl(families.bernoulli()), mpmath.mpf(1) / 4
+    bias, mse = (series.expressions[0] for series in (estimator.bias("t", 3), estimator.mse("t", 3)))
+    gaps = []
+    with mpmath.workdps(40):
+        for n in (400, 800):
+            errors = [mpmath.log((k + 0.5) / mpmath.mpf(n - k + 0.5) * 3) for k in range(n + 1)]
+            weights = [mpmath.binomial(n, k) * p**k * (1 - p) ** (n - k) for k in range(n + 1)]
+            exact = mpmath.fdot(weights, errors), mpmath.fdot(weights, [e * e for e in errors])
+            at = {N: n, estimator.family.symbols()[0]: R(1, 4)}
+            gaps.append(
+                [
+                    value - mpmath.mpf(series.subs(at).evalf(40))
+                    for value, series in zip(exact, (bias, mse), strict=True)
+                ]
+            )
+    assert [near / far for near, far in zip(*gaps, strict=True)] == pytest.approx([16, 16], rel=0.05)
+
+
+def test_the_display_says_where_a_series_is_only_formal():
+    assert "Assumption 2 fails for every N" in str(projected_bayes(families.gamma()).expansion())
+    assert "fails" not in str(projected_bayes(families.normal()).expansion())
