@@ -42,16 +42,10 @@ def logit_normal(t, analytic):
     return (1 + odds).log(analytic=analytic), (-t * t / 2).exp(), odds / (1 + odds)
 
 
-def concentration(t, analytic):
-    i0, i1, i2 = (t.bessel_i(k) for k in range(3))
-    return i0.log(analytic=analytic), ((i0 + i2) / (2 * i0) - (i1 / i0) ** 2).sqrt(analytic=analytic), i1 / i0
-
-
-# With the range cut by hand, as in the baselines.
+# With the range cut by hand, as in the baselines. On the von Mises case it takes over a minute.
 ARB = {
     "bernoulli-logit-normal-n10": (logit_normal, -18, -0.6, 16),
     "bernoulli-logit-normal-n1000": (logit_normal, -2.2, -0.84, 0.3),
-    "von-mises-concentration": (concentration, -5, 1.5, 18),
 }
 
 
@@ -70,9 +64,7 @@ def by_arb(name):
 
 
 def against(baselines, quick):
-    print(
-        "| Case | Digits | mpmath by hand | Arb's integrator | derive, first call | derive, new mean | Ratio to mpmath | Ratio to Arb |"
-    )
+    print("| Case | Digits | mpmath | Arb | derive, first call | derive, new mean | Over mpmath | Over Arb |")
     for name, (psi, theta, prior, n, mean, digits) in CASES.items():
         if quick and len(mean) > 1:
             continue
@@ -95,9 +87,8 @@ def against(baselines, quick):
             ]
             assert all(abs(a / b - 1) < 10.0 ** (2 - digits) for a, b in pairs), pairs
         arb_time, arb_ratio = (f"{arb * 1e3:.1f} ms", f"{arb / ours:.1f}x") if arb else ("", "")
-        print(
-            f"| {name} | {digits} | {theirs * 1e3:.0f} ms | {arb_time} | {cold * 1e3:.0f} ms | {ours * 1e3:.1f} ms | {theirs / ours:.0f}x | {arb_ratio} |"
-        )
+        times = f"{theirs * 1e3:.0f} ms | {arb_time} | {cold * 1e3:.0f} ms | {ours * 1e3:.1f} ms"
+        print(f"| {name} | {digits} | {times} | {theirs / ours:.0f}x | {arb_ratio} |", flush=True)
 
 
 def scaling():

@@ -45,6 +45,5 @@ if __name__ == "__main__":
         family = getattr(families, name)(*size)
         ours, process = fresh("derive", str(family.psi), " ".join(map(str, family.theta)))
         label = f"{name}({', '.join(map(str, size))})"
-        print(
-            f"| {label} | {family.dimension} | {ours:.2f} s | {theirs / ours:.1f}x | {process:.2f} s | {their_process / process:.1f}x |"
-        )
+        work, whole = f"{ours:.2f} s | {theirs / ours:.1f}x", f"{process:.2f} s | {their_process / process:.1f}x"
+        print(f"| {label} | {family.dimension} | {work} | {whole} |")

@@ -91,7 +91,7 @@ def pareto(minimum: Any = 1) -> derive.Family:
 
 
 def laplace(location: Any = 0) -> derive.Family:
-    """exp(−|x − location|/scale)/(2 scale), with the location known."""
+    """exp(−abs(x − location)/scale)/(2 scale), with the location known."""
     return _gamma(
         1,
         constants={"location": location},

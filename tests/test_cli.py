@@ -22,10 +22,10 @@ def as_json(capsys, *words):
 
 
 def test_list_and_help_do_not_load_sympy():
-    program = "import sys, families; from derive.cli.main import main; main(['list']); main([]); print('sympy' in sys.modules)"
+    program = "import sys, families; from derive.cli.main import main; main(['list']); main([]); print(*sys.modules)"
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
     assert "dirichlet:K" in printed
-    assert printed.split()[-1] == "False"
+    assert "sympy" not in printed.split()
 
 
 @pytest.mark.parametrize("command", COMMANDS)

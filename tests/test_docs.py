@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import pkgutil
+import runpy
 from pathlib import Path
 
 import pytest
@@ -39,3 +40,8 @@ def test_notebooks(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     assert any(cell.get("outputs") for cell in notebook.cells)
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=300)
+
+
+def test_the_catalogue_page_is_current():
+    page = runpy.run_path(str(ROOT / "docs" / "catalogue.py"))["page"]()
+    assert (ROOT / "docs" / "catalogue.md").read_text(encoding="utf-8") == page
