@@ -1,0 +1,1 @@
+"""Strict minimum message length code books, after Dowty (2014). Equation numbers are that paper's."""

@@ -1,0 +1,122 @@
+"""ψ, its derivatives and the inverse μ⁻¹ of equation (6), for n observations and many points at once."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import sympy as sp
+from flint import arb
+from numpy.typing import NDArray
+
+from derive.algebra.dag import symbols_in
+from derive.geometry.means import Means
+from derive.numerics.arrays import vectorised
+from derive.numerics.lambdify import across_holes, lambdify
+from derive.precision import working_bits
+
+Array: TypeAlias = NDArray[Any]
+UNREACHABLE = "some values of the statistic are not the mean of any member that can be found, so equation (6) fails"
+_NEWTON_STEPS, _HALVINGS = 200, 60
+
+
+def on_rows(variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> Callable[[Array], Array]:
+    """Expressions as a function from (..., variables) to (..., expressions)."""
+    function = vectorised((), tuple(variables), tuple(map(sp.sympify, expressions)))()
+
+    def evaluate(points: Array) -> Array:
+        result = np.empty((*points.shape[:-1], len(expressions)))
+        for k, column in enumerate(function(*(points[..., i] for i in range(len(variables))))):
+            result[..., k] = column
+        return result
+
+    return evaluate
+
+
+class Dual:
+    def __init__(self, means: Means, n: int) -> None:
+        self.means, self.n, self.size = means, n, means.geometry.size
+        geometry = means.geometry
+        self.flat = not symbols_in(*geometry.metric)
+        self._psi = on_rows(geometry.theta, [geometry.model.psi])
+        self._jet = on_rows(geometry.theta, [geometry.model.psi, *geometry.eta, *geometry.metric])
+        self._margins = on_rows(geometry.theta, geometry.model.natural.positive)
+
+        self._exact = across_holes(lambdify(geometry.theta, [geometry.model.psi, *geometry.eta, *geometry.metric]))
+        probes = np.outer([1e-7, -1e-7], np.ones(self.size))
+        probes = probes[self.inside(probes)]
+        # A removable singularity at the origin, as in (exp(t) − 1)/t, cancels all the digits near it.
+        self._cancels = (
+            not np.allclose(self._jet(probes), self.exact_jet(probes), rtol=1e-6, atol=1e-12) and len(probes) == 2
+        )
+
+    def exact_jet(self, theta: Array) -> Array:
+        """ψ, η and g of one observation, correctly rounded."""
+        with working_bits(320):
+            rows = [list(map(float, self._exact(*map(arb, row)))) for row in theta.tolist()]
+        return np.array(rows).reshape(len(theta), 1 + self.size + self.size**2)
+
+    def _values(self, theta: Array) -> Array:
+        values = self._jet(theta)
+        if self._cancels:
+            rows = self.inside(theta) & ((np.abs(theta).max(axis=1) < 0.2) | ~np.isfinite(values).all(axis=1))
+            values[rows] = self.exact_jet(theta[rows])
+        return values
+
+    def psi(self, theta: Array) -> Array:
+        return self.n * (self._values if self._cancels else self._psi)(theta)[:, 0]
+
+    def jet(self, theta: Array) -> tuple[Array, Array, Array]:
+        """nψ, and the mean and the covariance Q of the sum."""
+        values, d = self.n * self._values(theta), self.size
+        return values[:, 0], values[:, 1 : 1 + d], values[:, 1 + d :].reshape(-1, d, d)
+
+    def inside(self, theta: Array) -> Array:
+        return np.asarray((self._margins(theta) > 0).all(axis=-1) & np.isfinite(theta).all(axis=-1))
+
+    @cached_property
+    def _inverse(self) -> Callable[[Array], Array] | None:
+        geometry = self.means.geometry
+        coordinates = geometry.eta_coordinates
+        if geometry.model.restricted:  # a formula found on Θ need not hold on the whole natural domain
+            geometry = type(geometry)(replace(geometry.model, domain=geometry.model.natural))
+        frame = geometry.find_frame(coordinates)
+        return (
+            None
+            if frame is None or any(t.has(sp.LambertW) for t in frame.theta)
+            else on_rows(frame.symbols, frame.theta)
+        )
+
+    @property
+    def explicit(self) -> bool:
+        return self._inverse is not None
+
+    def theta(self, totals: Array, start: Array | None = None) -> Array:
+        """The member whose mean of the sum is each row, or NaN where there is none."""
+        found = self._inverse(totals / self.n) if self._inverse else self._by_newton(totals, start)
+        return np.where(self.inside(found)[:, None], found, np.nan)
+
+    def _by_newton(self, totals: Array, start: Array | None) -> Array:
+        theta = np.broadcast_to([float(t) for t in self.means.start] if start is None else start, totals.shape).copy()
+        found, rows = np.full(totals.shape, np.nan), np.flatnonzero(np.isfinite(totals).all(axis=1))
+        for _ in range(_NEWTON_STEPS):
+            psi, mean, covariance = self.jet(theta[rows])
+            usable = np.linalg.det(covariance) > 0
+            rows, psi, gap = rows[usable], psi[usable], (totals[rows] - mean)[usable]
+            if not len(rows):
+                break
+            step = np.linalg.solve(covariance[usable], gap[..., None])[..., 0]
+            decrement, share = (step * gap).sum(axis=1), np.ones(len(rows))
+            for _ in range(_HALVINGS):
+                trial = theta[rows] + share[:, None] * step
+                rise = self.psi(trial) - psi - share * (step * totals[rows]).sum(axis=1)
+                good = self.inside(trial) & ((rise < -0.1 * share * decrement) | (decrement < 1e-6))
+                if good.all():
+                    break
+                share[~good] /= 2
+            theta[rows] = trial
+            done = good & (decrement < 1e-16)
+            found[rows[done]] = trial[done]
+            rows = rows[good & ~done]
+        return found

@@ -1,0 +1,210 @@
+"""The marginal density r of a continuous sum, on a chart that maps its support to the whole space.
+
+Points have their components in the order of the law's axes; `order` gives the family's index of each.
+"""
+
+from functools import cached_property
+
+import numpy as np
+import sympy as sp
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from derive.algebra.dag import symbols_in
+from derive.algebra.field import Field
+from derive.codebooks.dual import Array, on_rows
+from derive.codebooks.law import Density
+from derive.codebooks.problem import Problem
+from derive.codebooks.table import Table
+from derive.errors import InvalidInput, PrecisionNotReached
+
+_SCAN = {1: 801, 2: 161, 3: 49}
+_NOISE = 1e13  # beyond this size, the terms of ln r cancel to nothing in double precision
+
+
+def _without_overflow(expression: sp.Expr) -> sp.Expr:
+    """Take the largest exponent out of each logarithm of a sum of exponentials."""
+
+    def shifted(argument: sp.Expr) -> sp.Expr:
+        terms = [sp.powsimp(term).as_independent(sp.exp) for term in sp.Add.make_args(argument)]
+        if len(terms) == 1 or not all(c.is_positive and (e == 1 or isinstance(e, sp.exp)) for c, e in terms):
+            return sp.log(argument, evaluate=False)
+        exponents = [sp.S.Zero if e == 1 else e.exp for _, e in terms]
+        if not any(exponents):
+            return sp.log(argument, evaluate=False)
+        top = sp.Max(*exponents, evaluate=False)
+        parts = [c * sp.exp(e - top, evaluate=False) for (c, _), e in zip(terms, exponents, strict=True)]
+        return top + sp.log(sp.Add(*parts), evaluate=False)
+
+    return expression.replace(sp.cosh, lambda x: (sp.exp(x) + sp.exp(-x)) / 2).replace(sp.log, shifted)
+
+
+class MarginalDensity:
+    def __init__(self, problem: Problem, law: Density) -> None:
+        self.problem, self.law, self.size = problem, law, problem.size
+        self.order = np.array([axis.index for axis in law.axes])
+        self.log_prior_mass, mean = problem.rough_moments
+        self.mean = np.array(mean)
+        totals = [axis.total for axis in law.axes]
+        self._edges = [on_rows(totals[:k], [axis.edge]) for k, axis in enumerate(law.axes)]
+        self._totals, self._carrier = (
+            on_rows(law.gaps, law.totals),
+            on_rows(law.gaps, [_without_overflow(law.log_carrier)]),
+        )
+        self.curved = any(symbols_in(axis.edge) for axis in law.axes)
+        if self.curved and self.size > 2:
+            raise InvalidInput("a code book on a curved support has a limit of 2 dimensions")
+        mixture = problem.log_mixture(law.totals)
+        self.formula = None if mixture is None else Field().tidy(law.log_carrier + mixture)  # ln(Z·r), in the gaps
+        self._formula = None if self.formula is None else on_rows(law.gaps, [_without_overflow(self.formula)])
+        costly = self.formula is None and problem.mixing.axes > 0
+        if costly and self.size > 2:
+            raise InvalidInput(
+                "in 3 dimensions the marginal must have a closed form, as under a conjugate prior or one on a box"
+            )
+        self._table = Table(self._on_chart, self._rounding, self.size) if costly else None
+        self.route = "quadrature" if costly else "closed form"
+        self.depth = self._table.negligible if self._table else -200.0
+        self.lightest = float(np.exp(self.depth + 32))  # a cell with less mass would feel the cut at that depth
+
+    def log_carrier(self, gaps: Array) -> Array:
+        return self._carrier(gaps)[:, 0]
+
+    def log_density(self, gaps: Array) -> Array:
+        if self._formula:
+            value = self._formula(gaps)[:, 0]
+        else:
+            carrier = self.log_carrier(gaps)
+            value, usable = np.full(len(gaps), -np.inf), np.abs(carrier) < _NOISE
+            value[usable] = carrier[usable] + self.problem.mixing(self._totals(gaps[usable]))
+        return np.where(value < np.inf, value - self.log_prior_mass, -np.inf)
+
+    def _unfold(self, level: int, y: Array) -> tuple[Array, Array]:
+        """The gap for a real number, and its derivative."""
+        axis = self.law.axes[level]
+        if axis.width is not None:
+            return float(axis.width) * expit(y), float(axis.width) * expit(y) * expit(-y)
+        return (np.exp(y),) * 2 if axis.side else (y, np.ones_like(y))
+
+    def _fold(self, level: int, outer: Array, values: Array) -> Array:
+        axis = self.law.axes[level]
+        if not axis.side:
+            return values
+        gap = axis.side * (values - self._edges[level](outer))
+        rest = 1 if axis.width is None else np.maximum(float(axis.width) - gap, 0)
+        return np.log(np.maximum(gap, 0)) - np.log(rest)
+
+    def _unfolded(self, y: Array) -> tuple[Array, Array]:
+        gaps, slopes = zip(*(self._unfold(k, y[:, k]) for k in range(self.size)), strict=True)
+        return np.stack(gaps, axis=1), np.log(slopes).sum(axis=0)
+
+    @cached_property
+    def _frame(self) -> tuple[Array, Array]:
+        """The mode and the widths of the unfolded density. A side of −1 turns its axis, to keep the chart rising."""
+
+        def height(y: Array) -> Array:
+            gaps, log_slope = self._unfolded(y)
+            return np.nan_to_num(self.log_density(gaps) + log_slope, nan=-1e300, neginf=-1e300)
+
+        mean = self.mean[self.order][None]
+        centre = np.array([self._fold(k, mean[:, :k], mean[:, k : k + 1])[0, 0] for k in range(self.size)])
+        steps, scale = 2.0 ** np.arange(-40, 60, 0.5), np.ones(self.size)
+        for attempt in range(2):
+            for k, unit in enumerate(np.eye(self.size)):
+                top = height(centre[None])[0]
+                drops = [height(centre + side * steps[:, None] * unit) < top - 1 for side in (1, -1)]
+                scale[k] = np.mean([steps[drop.argmax()] for drop in drops]) / 1.5
+            if not attempt:
+                simplex = centre + np.vstack([0 * scale, np.diag(scale)])
+                options = {"initial_simplex": simplex, "fatol": 0.02, "xatol": np.inf}
+                centre = minimize(lambda y: -height(y[None])[0], centre, method="Nelder-Mead", options=options).x
+        return centre, scale * [axis.side or 1 for axis in self.law.axes]
+
+    def gaps(self, mapped: Array) -> tuple[Array, Array]:
+        """The gaps at points of the chart, and the logarithm of the Jacobian."""
+        centre, scale = self._frame
+        gaps, log_slope = self._unfolded(centre + scale * np.sinh(mapped))
+        return gaps, log_slope + np.log(np.abs(scale) * np.cosh(mapped)).sum(axis=1)
+
+    def totals(self, mapped: Array) -> Array:
+        """The sum, in the family's order."""
+        return self._totals(self.gaps(mapped)[0])
+
+    def _on_chart(self, mapped: Array) -> Array:
+        gaps, log_volume = self.gaps(mapped)
+        return np.nan_to_num(self.log_density(gaps) + log_volume, nan=-np.inf, neginf=-np.inf)
+
+    def _rounding(self, mapped: Array) -> Array:
+        return 2e-15 * np.abs(self.log_carrier(self.gaps(mapped)[0]))
+
+    def log_at(self, mapped: Array) -> Array:
+        """ln r at points of the chart."""
+        gaps, log_volume = self.gaps(mapped)
+        value = self._table(mapped) - log_volume if self._table else self.log_density(gaps)
+        return np.where(np.isfinite(log_volume), value, -np.inf)
+
+    def table_error(self, totals: Array) -> float:
+        """The largest error of the tabulated ln r at these sums, against quadrature at the points themselves."""
+        if not self._table:
+            return 0.0
+        mapped = self.chart(totals[:, self.order])
+        return float(np.abs(self._table(mapped) - self._on_chart(mapped)).max())
+
+    def chart(self, points: Array) -> Array:
+        """Infinite outside the support."""
+        return np.hstack([self.locate(k, points, points[:, :k], points[:, k : k + 1]) for k in range(self.size)])
+
+    def margin(self, points: Array) -> Array:
+        """The gap on the last axis, a concave function that is positive inside the support."""
+        return self.law.axes[-1].side * (points[..., -1] - self._edges[-1](points[..., :-1])[..., 0])
+
+    @cached_property
+    def _window(self) -> Array:
+        """The box on the chart outside which r, even times |s|, is negligible."""
+        _, scale = self._frame
+        reach = np.arcsinh(
+            [(300 if axis.side else 1e120) / abs(c) for axis, c in zip(self.law.axes, scale, strict=True)]
+        )
+        count = 41 if self._table and self.size > 1 else _SCAN[self.size]
+        lines = [np.sinh(np.linspace(-1, 1, count) * np.arcsinh(end)) for end in reach]
+        mapped = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1).reshape(-1, self.size)
+        size = np.abs(self.totals(mapped) - self.mean).max(axis=1)
+        weight = self._on_chart(mapped) + np.log1p(size / np.abs(self.totals(np.eye(self.size)) - self.mean).max())
+        matters = (weight > self.depth).reshape((count,) * self.size)
+        if not matters.any():
+            raise PrecisionNotReached("the marginal density cannot be evaluated in double precision", 0)
+        box = []
+        for k, line in enumerate(lines):
+            kept = np.flatnonzero(np.moveaxis(matters, k, 0).reshape(count, -1).any(axis=1))
+            box.append([line[max(kept[0] - 1, 0)], line[min(kept[-1] + 1, count - 1)]])
+        return np.array(box)
+
+    def window(self, level: int) -> tuple[float, float]:
+        return self._window[level, 0], self._window[level, 1]
+
+    def in_window(self, mapped: Array) -> Array:
+        return np.asarray(((mapped > self._window[:, 0]) & (mapped < self._window[:, 1])).all(axis=1))
+
+    def locate(self, level: int, owner: Array, outer: Array, values: Array) -> Array:
+        centre, scale = self._frame
+        return np.arcsinh((self._fold(level, outer, values) - centre[level]) / scale[level])
+
+    def place(self, level: int, owner: Array, outer: Array, mapped: Array) -> tuple[Array, Array]:
+        (centre, scale), axis = self._frame, self.law.axes[level]
+        gap, slope = self._unfold(level, centre[level] + scale[level] * np.sinh(mapped))
+        return self._edges[level](outer)[:, 0] + (axis.side or 1) * gap, slope * abs(scale[level]) * np.cosh(mapped)
+
+    @cached_property
+    def walls(self) -> tuple[Array, Array]:
+        """The flat parts of the support's boundary, as normals and offsets."""
+        flat = [(k, axis) for k, axis in enumerate(self.law.axes) if axis.side and not symbols_in(axis.edge)]
+        normals = np.array([np.eye(self.size)[k] * axis.side for k, axis in flat]).reshape(-1, self.size)
+        return normals, np.array([-axis.side * float(axis.edge) for _, axis in flat])
+
+    def gaussian_covariance(self) -> Array | None:
+        """The covariance, in the family's order, if ln r is a quadratic on the whole space."""
+        if self.formula is None or any(axis.side for axis in self.law.axes):
+            return None
+        gaps = self.law.totals
+        hessian = sp.Matrix([[Field().tidy(sp.diff(self.formula, a, b)) for b in gaps] for a in gaps])
+        return None if symbols_in(*hessian) else np.linalg.inv(-np.array(hessian.evalf(20), float))

@@ -1,0 +1,171 @@
+"""ln M(s) = ln ∫ w(θ) exp(θ·s − nψ) dθ in double precision, for many s, where it has no closed form."""
+
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+import sympy as sp
+from scipy.special import expit, log_ndtr, logsumexp
+
+from derive.algebra.dag import substitute, symbols_in
+from derive.algebra.field import Field
+from derive.algebra.symbols import N
+from derive.codebooks.dual import Array, on_rows
+from derive.codebooks.panels import FINE, gauss, integrate_ranges
+from derive.formulas.integrals import Marginal, integrate_innermost
+from derive.formulas.posterior import marginals
+from derive.geometry.geometry import facts
+from derive.numerics.cells import Cell
+from derive.priors import Weight
+
+_ENTRIES = 1_000_000
+_ORDERS = {2: (24, 36, 54, 80, 120, 180), 3: (16, 24, 36, 54)}
+_FAR = 1e30
+
+
+def log_normal_mass(low: Array, high: Array) -> Array:
+    """ln(Φ(high) − Φ(low)), to full relative accuracy in both tails."""
+    flip = low + high > 0
+    top, bottom = log_ndtr(np.where(flip, -low, high)), log_ndtr(np.where(flip, -high, low))
+    return top + np.log(-np.expm1(bottom - top))
+
+
+class Mixing:
+    def __init__(self, weight: Weight, n: int) -> None:
+        self.n, self.parts = n, [_Part(weight, marginal, n) for marginal, _ in marginals(weight, ())]
+        self.axes = max(len(part.cell.axes) for part in self.parts)  # left to quadrature
+
+    def __call__(self, totals: Array) -> Array:
+        return reduce(np.logaddexp, (part(totals / self.n) for part in self.parts))
+
+
+class _Part:
+    """One smooth piece of the prior. Axes of Gaussian type, truncated or not, and of gamma or beta type are exact."""
+
+    def __init__(self, weight: Weight, marginal: Marginal, n: int) -> None:
+        geometry, ends = weight.geometry, list[sp.Expr]()
+        known = facts(geometry.model, geometry.model.domain)
+        while marginal.cell.axes and marginal.cell.axes[-1] not in symbols_in(sp.S.Zero, *ends):
+            if simpler := integrate_innermost(marginal, known):
+                marginal = simpler
+            elif truncated := _truncated_gaussian(marginal, Field(known)):
+                marginal, ends = truncated[0], ends + truncated[1]
+            else:
+                break
+        self.cell, self.n = marginal.cell, n
+        expressions = substitute([marginal.log_density, *ends], {N: sp.Integer(n)})
+        self.function = on_rows((*geometry.mean, *self.cell.axes), expressions)
+        self.bounds = [
+            [None if end is None else on_rows(self.cell.axes[:k], [end]) for end in pair]
+            for k, pair in enumerate(self.cell.bounds)
+        ]
+
+    def log_density(self, means: Array, theta: Array) -> Array:
+        shape = np.broadcast_shapes(means.shape[:-1], theta.shape[:-1])
+        values = self.function(np.concatenate([np.broadcast_to(x, (*shape, x.shape[-1])) for x in (means, theta)], -1))
+        total = values[..., 0] + log_normal_mass(values[..., 1::2], values[..., 2::2]).sum(axis=-1)
+        return np.where(total < np.inf, total, -np.inf)
+
+    def place(self, mapped: Array, linear: bool = False) -> tuple[Array, Array]:
+        """θ for points of the whole space, and the logarithm of the Jacobian. `linear` reads them on (0, 1)."""
+        theta, log_volume = np.empty(mapped.shape), np.zeros(mapped.shape[:-1])
+        for k, pair in enumerate(self.bounds):
+            low, high = (None if end is None else end(theta[..., :k])[..., 0] for end in pair)
+            y = mapped[..., k]
+            if low is not None and high is not None:
+                share, rest = (y, 1 - y) if linear else (expit(y), expit(-y))
+                theta[..., k] = low * rest + high * share
+                log_volume += np.log((high - low) * (1 if linear else share * rest))
+                continue
+            if linear:
+                y, log_volume = np.sinh(9 * y - 4.5), log_volume + np.log(9 * np.cosh(9 * y - 4.5))
+            if low is None and high is None:
+                theta[..., k] = y
+            else:
+                theta[..., k] = high - np.exp(-y) if low is None else low + np.exp(y)
+                log_volume += -y if low is None else y
+        return theta, log_volume
+
+    def __call__(self, means: Array) -> Array:
+        if not self.cell.axes:
+            return self.log_density(means, means[:, :0])
+        if len(self.cell.axes) > 1:
+            return self._on_grid(means)
+        return _in_blocks(self._along_line, means, 2000)
+
+    def _along_line(self, means: Array) -> Array:
+        """Zoom in on each integrand's peak, then integrate outwards from it."""
+
+        def height(rows: Array, y: Array) -> Array:
+            theta, log_volume = self.place(y[..., None])
+            return np.nan_to_num(self.log_density(means[rows], theta) + log_volume, nan=-np.inf, neginf=-np.inf)
+
+        count = len(means)
+        everyone, reach = np.arange(count), 15.0 if self.cell.bounds[0] == (None, None) else 6.0
+        grid = np.tile(np.sinh(np.linspace(-reach, reach, 31) + 0.01), (count, 1))
+        centre, scale, top, rows = np.zeros(count), np.ones(count), np.zeros(count), everyone
+        for _ in range(24):
+            values = height(rows[:, None], grid)
+            at = (
+                np.arange(len(rows))[:, None],
+                np.clip(values.argmax(axis=1), 1, grid.shape[1] - 2)[:, None] + [-1, 0, 1],
+            )
+            near, values = grid[at], values[at]
+            centre[rows], scale[rows], top[rows] = near[:, 1], (near[:, 2] - near[:, 0]) / 2, values.max(axis=1)
+            steep = top[rows] - values.min(axis=1) > 4
+            rows, grid = rows[steep], np.linspace(near[steep, 0], near[steep, 2], 9, axis=1)
+            if not len(rows):
+                break
+
+        def integrand(rows: Array, t: Array) -> Array:
+            value = np.exp(height(rows, centre[rows] + scale[rows] * np.sinh(t)) - top[rows]) * np.cosh(t)
+            return np.nan_to_num(value, posinf=0)[:, None]
+
+        size = np.abs(top) + self.n * np.abs(means * self.place(centre[:, None])[0]).max(axis=1)
+        floor = np.nan_to_num(size * 1e-15 / FINE.tolerance)  # the rounding of the exponent
+        marks = np.array([-9, -4, -1.5, 0, 1.5, 4, 9])
+        ranges = np.repeat(everyone, len(marks) - 1), np.tile(marks[:-1], count), np.tile(marks[1:], count)
+        return top + np.log(scale * integrate_ranges(integrand, *ranges, floor, FINE)[:, 0])
+
+    def _on_grid(self, means: Array) -> Array:
+        """Product rules of rising order, until two agree."""
+        size, found, rows = len(self.cell.axes), np.full(len(means), np.nan), np.arange(len(means))
+        for order in _ORDERS[size]:
+            nodes, weights = gauss(order)
+            index = np.indices((order,) * size).reshape(size, -1).T
+            theta, log_volume = self.place(nodes[index], linear=True)
+            log_volume += np.log(weights[0][index]).sum(axis=1)
+
+            def total(block: Array, theta: Array = theta, log_volume: Array = log_volume) -> Array:
+                return logsumexp(self.log_density(block[:, None], theta) + log_volume, axis=1)
+
+            better = _in_blocks(total, means[rows], _ENTRIES // len(theta))
+            settled = np.abs(better - found[rows]) < 1e-9 * (1 + np.abs(better))
+            found[rows], rows = better, rows[~settled]
+            if not len(rows):
+                break
+        return found
+
+
+def _in_blocks(function: Callable[[Array], Array], rows: Array, size: int) -> Array:
+    return np.concatenate([np.zeros(0), *(function(rows[k : k + size]) for k in range(0, len(rows), size))])
+
+
+def _truncated_gaussian(marginal: Marginal, field: Field) -> tuple[Marginal, list[sp.Expr]] | None:
+    """The integral over the whole line, and the ends of the range in standard units."""
+    cell, axis = marginal.cell, marginal.cell.axes[-1]
+    kernel = field(marginal.log_density)
+    slope = field.diff(kernel, axis)
+    precision = -field.diff(slope, axis)
+    if field.depends_on(precision, [axis]) or field.sign(field.expression(precision)) <= 0:
+        return None
+    centre, root = field.expression(slope / precision + field(axis)), sp.sqrt(field.expression(precision))
+    peak = field.expression(kernel + slope * slope / (2 * precision))
+    if axis in symbols_in(peak):
+        return None
+    ends = [
+        side * sp.Integer(int(_FAR)) if end is None else (end - centre) * root
+        for side, end in zip((-1, 1), cell.bounds[-1], strict=True)
+    ]
+    outer = Cell(cell.axes[:-1], cell.bounds[:-1], cell.sample[:-1])
+    return Marginal(outer, peak + sp.log(sp.sqrt(2 * sp.pi) / root), ()), ends

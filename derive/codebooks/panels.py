@@ -1,0 +1,154 @@
+"""Many one-dimensional integrals at once, each by adaptive Gauss–Legendre panels, and nested ones over polytopes."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import combinations
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from derive.codebooks.dual import Array
+
+_DEPTH, _PANELS_PER_RANGE, _BLOCK = 26, 48, 4096
+_MARKS = (-3.0, 0.0, 3.0)
+
+
+class Rule(NamedTuple):
+    nodes: int
+    tolerance: float
+
+
+# AUDIT shares no node with FINE, so that their agreement is evidence.
+ROUGH, FINE, AUDIT = Rule(10, 1e-6), Rule(16, 1e-12), Rule(23, 1e-13)
+
+
+@lru_cache
+def gauss(count: int) -> tuple[Array, Array]:
+    """Nodes on (0, 1), and rows that give the integral and the last two Legendre coefficients."""
+    nodes, weights = legendre.leggauss(count)
+    rows = [legendre.legval(nodes, [0] * k + [1]) * weights * (2 * k + 1) ** 0.5 / 2 for k in (0, count - 2, count - 1)]
+    return (nodes + 1) / 2, np.array(rows)
+
+
+def integrate_ranges(
+    integrand: Callable[[Array, Array], Array],
+    owner: Array,
+    low: Array,
+    high: Array,
+    floor: Array,
+    rule: Rule,
+    rooted: bool = False,
+) -> Array:
+    """For each owner, the sum of the integrals over its ranges.
+
+    integrand(owners, points) has a column for each component. The tolerance is relative to the owner's largest
+    integral of an absolute value, plus its `floor`. `rooted` removes square-root behaviour at the ends of ranges.
+    """
+    nodes, rows = gauss(rule.nodes)
+    width = integrand(owner[:0], low[:0]).shape[1] if not len(owner) else 0
+    totals, sizes = np.zeros((len(floor), width)), floor.copy()
+    which, start, length = np.arange(len(owner)), np.zeros(len(owner)), np.ones(len(owner))
+    for depth in range(_DEPTH if len(owner) else 0):
+        parts = []
+        for block in range(0, len(which), _BLOCK):
+            ranges, at = which[block : block + _BLOCK], slice(block, block + _BLOCK)
+            share, scale = start[at, None] + length[at, None] * nodes, ((high - low)[ranges] * length[at])[:, None]
+            if rooted:
+                share, scale = np.sin(np.pi / 2 * share) ** 2, scale * np.pi / 2 * np.sin(np.pi * share)
+            points = low[ranges, None] + (high - low)[ranges, None] * share
+            values = integrand(np.repeat(owner[ranges], len(nodes)), points.ravel())
+            parts.append((rows * scale[:, None, :]) @ values.reshape(len(ranges), len(nodes), -1))
+        found, owners = np.concatenate(parts), owner[which]
+        size, tail = np.abs(found[:, 0]).max(axis=1), np.abs(found[:, 1:]).max(axis=(1, 2))
+        # A Gauss rule is exact to twice the degree of the interpolant, so its error is about the tail squared.
+        error = tail * np.minimum(1, tail / (size + 1e-300)) ** 0.7
+        split = error > rule.tolerance * (sizes + np.bincount(owners, size, len(floor)))[owners]
+        if depth == _DEPTH - 1:
+            split[:] = False
+        split &= np.bincount(which[split], minlength=len(owner))[which] <= _PANELS_PER_RANGE  # noise never settles
+        totals = totals if depth else np.zeros((len(floor), found.shape[2]))
+        np.add.at(totals, owners[~split], found[~split, 0])
+        sizes += np.bincount(owners[~split], size[~split], len(floor))
+        if not split.any():
+            break
+        which, length = np.tile(which[split], 2), np.tile(length[split] / 2, 2)
+        start = np.concatenate([start[split], start[split] + length[: split.sum()]])
+    return totals
+
+
+class Coordinates(Protocol):
+    """How the axes of some polytopes are mapped to the variables of integration."""
+
+    def window(self, level: int) -> tuple[float, float]: ...
+
+    def locate(self, level: int, owner: Array, outer: Array, values: Array) -> Array: ...
+
+    def place(self, level: int, owner: Array, outer: Array, mapped: Array) -> tuple[Array, Array]:
+        """The point on this axis, and its derivative."""
+
+
+def corners(normals: Array, offsets: Array) -> Array:
+    """The vertices of each polytope normals·x + offsets ≥ 0, with NaN for choices of planes that give none."""
+    chosen = np.array(list(combinations(range(normals.shape[1]), normals.shape[2])), int).reshape(-1, normals.shape[2])
+    systems = normals[:, chosen]
+    singular = ~(np.abs(np.linalg.det(systems)) > 0)
+    systems[singular] = np.eye(normals.shape[2])
+    points = np.linalg.solve(systems, -offsets[:, chosen, None])[..., 0]
+    margins = points @ normals.transpose(0, 2, 1) + offsets[:, None]
+    slack = 1e-9 * (np.abs(points) @ np.abs(normals).transpose(0, 2, 1) + np.abs(offsets[:, None]))
+    return np.where(((margins >= -slack).all(axis=2) & ~singular)[..., None], points, np.nan)
+
+
+def extent(slopes: Array, offsets: Array) -> tuple[Array, Array]:
+    """The interval on which slopes·t + offsets ≥ 0 in every column."""
+    roots = -offsets / slopes
+    low = np.where(slopes > 0, roots, np.where((slopes == 0) & (offsets < 0), np.inf, -np.inf))
+    return low.max(axis=-1, initial=-np.inf), np.where(slopes < 0, roots, np.inf).min(axis=-1, initial=np.inf)
+
+
+def integrate_polytopes(
+    integrand: Callable[[Array, Array, Array], Array],
+    normals: Array,
+    offsets: Array,
+    coordinates: Coordinates,
+    floor: Array,
+    rule: Rule,
+    breaks: Array | None = None,
+) -> Array:
+    """The integrals over normals·x + offsets ≥ 0, in slabs between the vertices, inside which all is smooth.
+
+    integrand(owners, points, mapped points) is a density in x. `breaks` are further cuts of the first axis,
+    where a curved boundary makes the integrand behave like a root.
+    """
+    size = normals.shape[2]
+
+    def level(k: int, owner: Array, outer: Array, mapped: Array, volume: Array) -> Array:
+        slopes = normals[owner]
+        shifted = offsets[owner] + (slopes[:, :, :k] * outer[:, None]).sum(axis=2)
+        window, rooted = coordinates.window(k), breaks is not None and k == 0
+        if k == size - 1:
+            ends = np.stack(extent(slopes[:, :, k], shifted), axis=1)
+            ends = np.clip(coordinates.locate(k, owner, outer, ends), *window)
+            cuts = np.hstack([ends, np.clip(_MARKS, ends[:, :1], ends[:, 1:])])
+            cuts[~(ends[:, 0] < ends[:, 1])] = np.nan
+        else:
+            vertices = corners(slopes[:, :, k:], shifted)[..., 0]
+            vertices = np.hstack([vertices, breaks]) if rooted and breaks is not None else vertices
+            fixed = np.broadcast_to([*window, *_MARKS], (len(owner), 2 + len(_MARKS)))
+            cuts = np.clip(np.hstack([coordinates.locate(k, owner, outer, vertices), fixed]), *window)
+        cuts.sort(axis=1)
+        row, column = np.nonzero(cuts[:, 1:] > cuts[:, :-1])
+
+        def inner(rows: Array, points: Array) -> Array:
+            owners, before = owner[rows], outer[rows]
+            value, slope = coordinates.place(k, owners, before, points)
+            where = np.column_stack([before, value]), np.column_stack([mapped[rows], points])
+            if k == size - 1:
+                return integrand(owners, *where) * (volume[rows] * slope)[:, None]
+            return level(k + 1, owners, *where, volume[rows] * slope)
+
+        return integrate_ranges(inner, row, cuts[row, column], cuts[row, column + 1], floor[owner], rule, rooted)
+
+    count = len(normals)
+    return level(0, np.arange(count), np.zeros((count, 0)), np.zeros((count, 0)), np.ones(count))

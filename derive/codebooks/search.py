@@ -1,0 +1,191 @@
+"""The best book for a continuous statistic from several starts, and what its Hessian says about it."""
+
+from functools import cached_property
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh
+
+from derive.codebooks.descent import Descent, State, cholesky
+from derive.codebooks.dual import Array
+from derive.codebooks.gaussian import Gaussian
+from derive.codebooks.law import Density
+from derive.codebooks.marginal import MarginalDensity
+from derive.codebooks.panels import AUDIT, FINE, ROUGH, integrate_polytopes
+from derive.codebooks.partition import Integrator, Sites
+from derive.codebooks.problem import Problem
+from derive.codebooks.record import GAIN
+from derive.codebooks.slabs import Slabs
+from derive.codebooks.starts import Starts
+from derive.errors import InvalidInput, PrecisionNotReached
+from derive.progress import progress
+
+RESIDUAL = 1e-10
+FLAT = 1e-9  # an eigenvalue of the scaled Hessian that cannot be told from zero
+MAX_REGIONS = 400
+_GOAL, _PLAIN_STEPS, _STEPS, _RETRIES = 1e-13, 6, 400, 2
+
+
+class Curvature(NamedTuple):
+    """The least eigenvalue of the scaled Hessian, apart from the rotations that leave the problem unchanged."""
+
+    least: float
+    direction: Array
+    correction: float  # the largest component of the full Newton step, where the Hessian allows one
+
+
+class Search:
+    def __init__(self, problem: Problem, law: Density, seed: int) -> None:
+        self.dual, self.marginal = problem.dual, MarginalDensity(problem, law)
+        covariance = self.marginal.gaussian_covariance() if problem.size > 1 else None
+        self.integrator: Integrator = (
+            Slabs(self.marginal) if covariance is None else Gaussian(self.marginal.mean, covariance)
+        )
+        self.starts = Starts(self.marginal, seed, covariance)
+        self.fine, self.audit = Descent(self.dual, self.integrator, FINE), Descent(self.dual, self.integrator, AUDIT)
+        self.rough = (
+            self.fine if self.integrator.exact or problem.size == 1 else Descent(self.dual, self.integrator, ROUGH)
+        )
+
+    @property
+    def default_starts(self) -> int:
+        return 12 if self.rough is self.fine else 6 if self.dual.size == 2 else 3
+
+    def _explore(self, sites: Sites, regions: int, rival: float) -> State:
+        """Descend until the length has settled. Lost cells are put back elsewhere, for as long as that helps."""
+        state = self.rough.newton(self.rough.settle(sites, _PLAIN_STEPS), 1e-6, _STEPS // 3, rival)[0]
+        avoid, failures = np.zeros((0, self.dual.size)), 0
+        while len(state.sites) < regions and state.length < rival + 1e-3 and failures < _RETRIES:
+            grown = self.starts.grown(state.sites, regions, avoid)
+            if len(grown) == len(state.sites):
+                break
+            again = self.rough.newton(self.rough.settle(grown, _PLAIN_STEPS), 1e-6, _STEPS // 3, rival)[0]
+            if len(again.sites) <= len(state.sites) or again.length > state.length + self._tie(state):
+                avoid, failures = np.vstack([avoid, grown.centre[len(state.sites) :]]), failures + 1
+            if again.length < state.length + self._tie(state):
+                state = again
+        return state
+
+    def _tie(self, state: State) -> float:
+        return 30 * self.rough.noise * state.magnitude
+
+    def polish(self, state: State) -> State:
+        """Bring every residual to the level of rounding, leaving saddle points and dropping dying cells."""
+        if self.rough is not self.fine:
+            state = self.fine.state(self.rough.newton(state, 1e-4, _STEPS)[0].sites)
+        escapes = 0
+        while True:
+            state, converged = self.fine.newton(state, _GOAL * state.magnitude**0.5, _STEPS)
+            if not converged and state.worst > RESIDUAL:
+                unsettled = np.abs(state.residuals).max(axis=1) > state.worst / 10
+                lightest = np.where(unsettled, state.integrals.mass, np.inf).argmin()
+                if state.integrals.mass[lightest] > 1e-6:
+                    raise PrecisionNotReached(f"Newton's method stalled with a residual of {state.worst:.1e}")
+                state = self.fine.settle(state.sites[np.arange(len(state.sites)) != lightest], 2)
+                continue
+            curvature = self.curvature(state)
+            if curvature.least > -FLAT or escapes == 4:
+                return state
+            step, escapes = curvature.direction / np.sqrt(state.integrals.mass)[:, None], escapes + 1
+            state = self.fine.moved(state, 0.2 * step / np.abs(step).max()) or state
+
+    def best(self, regions: int, starts: int, earlier: State | None = None) -> State:
+        found: list[State] = []
+        starts = 1 if regions == 1 else starts
+        with progress(f"searching with {regions} regions", "starts") as advance:
+            for number in range(starts + (earlier is not None)):
+                sites = (
+                    self.starts.grown(earlier.sites, regions)
+                    if earlier and number == starts
+                    else self.starts.start(regions, number)
+                )
+                found.append(self._explore(sites, regions, min((state.length for state in found), default=np.inf)))
+                advance(1)
+        # Lengths that tie differ in their light cells alone: take the first such book that keeps all its regions.
+        shortest = min(found, key=lambda state: state.length)
+        tied = [state for state in found if state.length <= shortest.length + self._tie(shortest)]
+        polished: list[State] = []
+        for state in sorted(tied, key=lambda state: (-len(state.sites), state.worst))[:4]:
+            if polished and len(state.sites) <= len(polished[-1].sites):
+                break
+            polished = sorted([*polished, self.polish(state)], key=lambda state: len(state.sites))
+        return polished[-1]
+
+    def unlimited(self, starts: int) -> State:
+        """Add regions until two rounds in a row gain less than GAIN, and keep the smallest book that is as short."""
+        regions = max(1, round(self.starts.volume / self.starts.cell_volume))
+        books: list[State] = []
+        idle = 0
+        while idle < 2:
+            if regions * (1 if books else self.dual.size**2) > MAX_REGIONS:
+                raise InvalidInput(f"this problem needs more than the limit of {MAX_REGIONS} regions; give regions=")
+            shortest = min(books, key=lambda state: state.length, default=None)
+            books.append(self.best(regions, starts, shortest))
+            idle = idle + 1 if shortest and books[-1].length > shortest.length - GAIN else 0
+            regions += max(1, regions // (8 if self.dual.size == 1 else 3))
+        least = min(state.length for state in books)
+        return next(state for state in books if state.length < least + GAIN)
+
+    @cached_property
+    def _rotations(self) -> list[Array]:
+        """The matrices A for which s → s + εA(s − mean) changes neither the metric nor r."""
+        size, starts, mean = self.dual.size, self.starts, self.marginal.mean
+        if not self.dual.flat or size == 1:
+            return []
+        metric, basis = starts.sites(mean[None]).covariance[0], np.eye(size)
+        turns = [
+            metric @ (np.outer(basis[a], basis[b]) - np.outer(basis[b], basis[a]))
+            for a, b in combinations(range(size), 2)
+        ]
+        turns = [turn / np.abs(turn).max() for turn in turns]
+        points = starts.points[np.random.default_rng(0).choice(len(starts.mass), 60, p=starts.mass)]
+        slopes = [
+            (
+                starts.sites(points + 1e-4 * (points - mean) @ turn.T).log_q
+                - starts.sites(points - 1e-4 * (points - mean) @ turn.T).log_q
+            )
+            / 2e-4
+            for turn in turns
+        ]
+        _, sizes, mixtures = np.linalg.svd(np.nan_to_num(np.array(slopes).T), full_matrices=False)
+        return [np.tensordot(mixture, turns, 1) for mixture in mixtures[sizes < 1e-6]]
+
+    def curvature(self, state: State) -> Curvature:
+        hessian, root = state.hessian, np.sqrt(state.integrals.mass)[:, None]
+        if self._rotations:
+            moves = [
+                (state.whitening @ ((state.sites.centre - self.marginal.mean) @ turn.T)[..., None])[..., 0]
+                for turn in self._rotations
+            ]
+            free = np.array([(np.column_stack([0 * root, move]) * root).ravel() for move in moves])
+            _, sizes, directions = np.linalg.svd(free, full_matrices=False)
+            directions = directions[sizes > 1e-7]
+            hessian = hessian + directions.T @ directions
+        values, vectors = eigh(hessian, subset_by_index=[0, 0])
+        factor = cholesky(hessian)
+        correction = np.inf if factor is None else float(np.abs(state.step(factor, state.residuals)).max())
+        return Curvature(float(values[0]), vectors.reshape(state.residuals.shape), correction)
+
+    def constants(self) -> tuple[float, float]:
+        """C = −∫ r ln h and I₀ = −∫ r ln r, each checked by a second rule."""
+        marginal, size = self.marginal, self.dual.size
+        if (covariance := self.starts.covariance) is not None:  # both logarithms are quadratic
+            spread = np.linalg.cholesky(covariance).T * size**0.5
+            points = marginal.mean + np.vstack([spread, -spread])
+            entropy = (np.linalg.slogdet(2 * np.pi * covariance)[1] + size) / 2
+            if marginal.problem.dual.flat:
+                return -float(marginal.log_carrier(points[:, marginal.order]).mean()), float(entropy)
+
+        def integrand(owner: Array, points: Array, mapped: Array) -> Array:
+            log_r = marginal.log_at(mapped)
+            logs = np.column_stack([marginal.log_carrier(marginal.gaps(mapped)[0]), log_r])
+            return np.nan_to_num(-logs * np.exp(log_r)[:, None], posinf=0, neginf=0)
+
+        whole = np.zeros((1, size, size)), np.ones((1, size))
+        first, second = (
+            integrate_polytopes(integrand, *whole, marginal, np.ones(1), rule)[0] for rule in (FINE, AUDIT)
+        )
+        if not (np.abs(first - second) < 1e-10 * (1 + np.abs(second))).all():
+            raise PrecisionNotReached("the entropy of the marginal cannot be found in double precision", 0)
+        return float(second[0]), float(second[1])
