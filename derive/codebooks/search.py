@@ -42,6 +42,7 @@ class Search:
         self.integrator: Integrator = (
             Slabs(self.marginal) if covariance is None else Gaussian(self.marginal.mean, covariance)
         )
+        self._full: list[tuple[int, float]] = []  # sizes and lengths of books that would take no further cell
         self.starts = Starts(self.marginal, seed, covariance)
         self.fine, self.audit = Descent(self.dual, self.integrator, FINE), Descent(self.dual, self.integrator, AUDIT)
         self.rough = (
@@ -56,6 +57,8 @@ class Search:
         """Descend until the length has settled. Lost cells are put back elsewhere, for as long as that helps."""
         state = self.rough.newton(self.rough.settle(sites, _PLAIN_STEPS), 1e-6, _STEPS // 3, rival)[0]
         avoid, failures = np.zeros((0, self.dual.size)), 0
+        if any(kept == len(state.sites) and abs(length - state.length) < 1e-7 for kept, length in self._full):
+            return state
         while len(state.sites) < regions and state.length < rival + 1e-3 and failures < _RETRIES:
             grown = self.starts.grown(state.sites, regions, avoid)
             if len(grown) == len(state.sites):
@@ -65,6 +68,8 @@ class Search:
                 avoid, failures = np.vstack([avoid, grown.centre[len(state.sites) :]]), failures + 1
             if again.length < state.length + self._tie(state):
                 state = again
+        if failures == _RETRIES:
+            self._full.append((len(state.sites), state.length))
         return state
 
     def _tie(self, state: State) -> float:
@@ -121,7 +126,11 @@ class Search:
             if regions * (1 if books else self.dual.size**2) > MAX_REGIONS:
                 raise InvalidInput(f"this problem needs more than the limit of {MAX_REGIONS} regions; give regions=")
             shortest = min(books, key=lambda state: state.length, default=None)
-            books.append(self.best(regions, starts, shortest))
+            # Once only light cells are being added, the earlier book is the best start and few others are needed.
+            settled = len(books) > 1 and abs(books[-1].length - books[-2].length) < 1e-7
+            books.append(
+                self.best(regions, min(starts, 2) if settled and not self.integrator.exact else starts, shortest)
+            )
             idle = idle + 1 if shortest and books[-1].length > shortest.length - GAIN else 0
             regions += max(1, regions // (8 if self.dual.size == 1 else 3))
         least = min(state.length for state in books)

@@ -1,7 +1,6 @@
 """Integrals of any marginal over the cells and their faces, clipped to the support."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -91,7 +90,7 @@ class Slabs:
             planes.pairs, planes.origin, planes.basis, planes.density, normals, np.stack([-ends[0], ends[1]], 1)
         )
         places = planes.origin[:, :1] + planes.basis[:, 0] * np.stack(ends, axis=1)
-        touches: Any = (planes.pairs[None] == np.arange(count)[:, None, None]).any(axis=2) & (ends[0] < ends[1])
+        touches = np.asarray((planes.pairs[None] == np.arange(count)[:, None, None]).any(axis=2)) & (ends[0] < ends[1])
         return clipped, np.where(touches[..., None], places, np.nan).reshape(count, -1)
 
     def _faces(self, planes: _Planes, sites: Sites, rule: Rule) -> Faces:
