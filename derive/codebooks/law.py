@@ -5,6 +5,7 @@ exp(nψ) is the Laplace transform of h, so h follows from ψ wherever that trans
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import sympy as sp
 from flint import arb, arb_poly
@@ -60,6 +61,7 @@ class Counts:
     carriers: Callable[[int], list[Ball]]  # h at so many values from the first, to the precision in force
 
 
+@lru_cache(maxsize=32)
 def law_of_sum(geometry: Geometry, n: int) -> Density | Counts:
     observation = geometry.model.observation
     discrete = bool(observation and observation.integer)

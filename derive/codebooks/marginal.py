@@ -36,6 +36,8 @@ def _without_overflow(expression: sp.Expr) -> sp.Expr:
         parts = [c * sp.exp(e - top, evaluate=False) for (c, _), e in zip(terms, exponents, strict=True)]
         return top + sp.log(sp.Add(*parts), evaluate=False)
 
+    if not expression.has(sp.exp, sp.cosh):
+        return expression
     return expression.replace(sp.cosh, lambda x: (sp.exp(x) + sp.exp(-x)) / 2).replace(sp.log, shifted)
 
 
@@ -70,13 +72,15 @@ class MarginalDensity:
     def log_carrier(self, gaps: Array) -> Array:
         return self._carrier(gaps)[:, 0]
 
-    def log_density(self, gaps: Array) -> Array:
+    def log_density(self, gaps: Array, negligible: Array | float = -np.inf) -> Array:
+        """Values below `negligible` may be rough."""
         if self._formula:
             value = self._formula(gaps)[:, 0]
         else:
             carrier = self.log_carrier(gaps)
             value, usable = np.full(len(gaps), -np.inf), np.abs(carrier) < _NOISE
-            value[usable] = carrier[usable] + self.problem.mixing(self._totals(gaps[usable]))
+            floor = negligible + self.log_prior_mass - carrier
+            value[usable] = carrier[usable] + self.problem.mixing(self._totals(gaps[usable]), floor[usable])
         return np.where(value < np.inf, value - self.log_prior_mass, -np.inf)
 
     def _unfold(self, level: int, y: Array) -> tuple[Array, Array]:
@@ -104,7 +108,7 @@ class MarginalDensity:
 
         def height(y: Array) -> Array:
             gaps, log_slope = self._unfolded(y)
-            return np.nan_to_num(self.log_density(gaps) + log_slope, nan=-1e300, neginf=-1e300)
+            return np.nan_to_num(self.log_density(gaps, self.depth) + log_slope, nan=-1e300, neginf=-1e300)
 
         mean = self.mean[self.order][None]
         centre = np.array([self._fold(k, mean[:, :k], mean[:, k : k + 1])[0, 0] for k in range(self.size)])
@@ -132,7 +136,9 @@ class MarginalDensity:
 
     def _on_chart(self, mapped: Array) -> Array:
         gaps, log_volume = self.gaps(mapped)
-        return np.nan_to_num(self.log_density(gaps) + log_volume, nan=-np.inf, neginf=-np.inf)
+        return np.nan_to_num(
+            self.log_density(gaps, self.depth + 20 - log_volume) + log_volume, nan=-np.inf, neginf=-np.inf
+        )
 
     def _rounding(self, mapped: Array) -> Array:
         return 2e-15 * np.abs(self.log_carrier(self.gaps(mapped)[0]))
@@ -206,5 +212,9 @@ class MarginalDensity:
         if self.formula is None or any(axis.side for axis in self.law.axes):
             return None
         gaps = self.law.totals
-        hessian = sp.Matrix([[Field().tidy(sp.diff(self.formula, a, b)) for b in gaps] for a in gaps])
-        return None if symbols_in(*hessian) else np.linalg.inv(-np.array(hessian.evalf(20), float))
+        field = Field()
+        slopes = [field.diff(field(self.formula), gap) for gap in gaps]
+        hessian = [[field.diff(slope, gap) for gap in gaps] for slope in slopes]
+        if any(field.depends_on(entry, gaps) for row in hessian for entry in row):
+            return None
+        return np.linalg.inv([[-float(field.expression(entry)) for entry in row] for row in hessian])

@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 import sympy as sp
-from scipy.special import expit, log_ndtr, logsumexp
+from scipy.special import expit, log_ndtr
 
 from derive.algebra.dag import substitute, symbols_in
 from derive.algebra.field import Field
@@ -18,7 +18,7 @@ from derive.geometry.geometry import facts
 from derive.numerics.cells import Cell
 from derive.priors import Weight
 
-_ENTRIES = 1_000_000
+_ENTRIES = 60_000
 _ORDERS = {2: (24, 36, 54, 80, 120, 180), 3: (16, 24, 36, 54)}
 _FAR = 1e30
 
@@ -35,8 +35,10 @@ class Mixing:
         self.n, self.parts = n, [_Part(weight, marginal, n) for marginal, _ in marginals(weight, ())]
         self.axes = max(len(part.cell.axes) for part in self.parts)  # left to quadrature
 
-    def __call__(self, totals: Array) -> Array:
-        return reduce(np.logaddexp, (part(totals / self.n) for part in self.parts))
+    def __call__(self, totals: Array, floor: Array | None = None) -> Array:
+        """Values below `floor` may be rough."""
+        floor = np.full(len(totals), -np.inf) if floor is None else floor
+        return reduce(np.logaddexp, (part(totals / self.n, floor) for part in self.parts))
 
 
 class _Part:
@@ -55,6 +57,9 @@ class _Part:
         self.cell, self.n = marginal.cell, n
         expressions = substitute([marginal.log_density, *ends], {N: sp.Integer(n)})
         self.function = on_rows((*geometry.mean, *self.cell.axes), expressions)
+        # While no axis is integrated out, the mean enters the exponent through n·θ·mean alone.
+        self.linear = [geometry.theta.index(t) for t in self.cell.axes] * (len(self.cell.axes) == geometry.size)
+        self._grids: dict[int, tuple[Array, Array]] = {}
         self.bounds = [
             [None if end is None else on_rows(self.cell.axes[:k], [end]) for end in pair]
             for k, pair in enumerate(self.cell.bounds)
@@ -86,11 +91,11 @@ class _Part:
                 log_volume += -y if low is None else y
         return theta, log_volume
 
-    def __call__(self, means: Array) -> Array:
+    def __call__(self, means: Array, floor: Array) -> Array:
         if not self.cell.axes:
             return self.log_density(means, means[:, :0])
         if len(self.cell.axes) > 1:
-            return self._on_grid(means)
+            return self._on_grid(means, floor)
         return _in_blocks(self._along_line, means, 2000)
 
     def _along_line(self, means: Array) -> Array:
@@ -127,24 +132,42 @@ class _Part:
         ranges = np.repeat(everyone, len(marks) - 1), np.tile(marks[:-1], count), np.tile(marks[1:], count)
         return top + np.log(scale * integrate_ranges(integrand, *ranges, floor, FINE)[:, 0])
 
-    def _on_grid(self, means: Array) -> Array:
-        """Product rules of rising order, until two agree."""
-        size, found, rows = len(self.cell.axes), np.full(len(means), np.nan), np.arange(len(means))
-        for order in _ORDERS[size]:
-            nodes, weights = gauss(order)
+    def _grid(self, order: int) -> tuple[Array, Array]:
+        if order not in self._grids:
+            (nodes, weights), size = gauss(order), len(self.cell.axes)
             index = np.indices((order,) * size).reshape(size, -1).T
-            theta, log_volume = self.place(nodes[index], linear=True)
-            log_volume += np.log(weights[0][index]).sum(axis=1)
+            theta, log_weights = self.place(nodes[index], linear=True)
+            log_weights += np.log(weights[0][index]).sum(axis=1)
+            if self.linear:
+                log_weights += self.log_density(np.zeros((1, size)), theta)
+            self._grids[order] = theta, log_weights
+        return self._grids[order]
 
-            def total(block: Array, theta: Array = theta, log_volume: Array = log_volume) -> Array:
-                return logsumexp(self.log_density(block[:, None], theta) + log_volume, axis=1)
+    def _by_rule(self, means: Array, order: int) -> Array:
+        theta, log_weights = self._grid(order)
 
-            better = _in_blocks(total, means[rows], _ENTRIES // len(theta))
-            settled = np.abs(better - found[rows]) < 1e-9 * (1 + np.abs(better))
-            found[rows], rows = better, rows[~settled]
+        def total(block: Array) -> Array:
+            terms = self.n * block[:, self.linear] @ theta.T if self.linear else self.log_density(block[:, None], theta)
+            terms += log_weights
+            top = terms.max(axis=1, keepdims=True)
+            terms -= top
+            return top[:, 0] + np.log(np.exp(terms.clip(-60, out=terms), out=terms).sum(axis=1))
+
+        return _in_blocks(total, means, max(1, _ENTRIES // len(theta)))
+
+    def _on_grid(self, means: Array, floor: Array) -> Array:
+        """Product rules of rising order, until two agree. One rule serves all the rows, so the result is smooth."""
+        first, *orders = _ORDERS[len(self.cell.axes)]
+        found = self._by_rule(means, first)
+        rows, rough, chosen = np.arange(len(means)), found, first
+        for order in orders:
+            rows, rough = rows[rough > floor[rows] - 5], rough[rough > floor[rows] - 5]
             if not len(rows):
                 break
-        return found
+            better, chosen = self._by_rule(means[rows], order), order
+            unsettled = ~(np.abs(better - rough) < 1e-8)  # the error of the finer rule is about that to the 3/2
+            rows, rough = rows[unsettled], better[unsettled]
+        return found if chosen == first else self._by_rule(means, chosen)
 
 
 def _in_blocks(function: Callable[[Array], Array], rows: Array, size: int) -> Array:

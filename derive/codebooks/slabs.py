@@ -106,7 +106,7 @@ class Slabs:
 
         if size == 1:
             moments = integrand(np.arange(count), np.zeros((count, 0)), np.zeros(0))
-            moments *= (planes.offsets >= 0).all(axis=1)[:, None]
+            moments *= (planes.offsets >= 0).all(axis=1, keepdims=True)
         else:
             floor = _FLOOR * np.exp(sites.log_q[planes.pairs].min(axis=1))
             breaks = np.zeros((count, 0)) if marginal.curved else None

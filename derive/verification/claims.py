@@ -10,7 +10,7 @@ from derive.precision import working_bits
 from derive.progress import progress
 
 # Each module has PAPER, and CHECKS: a mapping from a place in the paper to a function that yields Evidence.
-PAPERS = ["derive.verification.takeuchi"]
+PAPERS = ["derive.verification.takeuchi", "derive.verification.dowty"]
 
 
 @dataclass(frozen=True)
