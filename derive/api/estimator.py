@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+import mpmath
 import sympy as sp
 
 from derive import limits
@@ -15,11 +16,11 @@ from derive.api.results import Assumptions, Estimate, Formula, Posterior, Series
 from derive.declaration.region import as_inequality
 from derive.declaration.text import parse, whole_number
 from derive.errors import DeriveError, InvalidInput, suggestion
-from derive.formulas.exact import closed_form, estimating_equations
+from derive.formulas.exact import ClosedForm, closed_form, estimating_equations
 from derive.formulas.series import expand
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import COORDINATE_NAMES
-from derive.priors import weigh
+from derive.priors import Weight, weigh
 from derive.rules import BiasCorrected, MaximumLikelihood, ProjectedBayes, Rule, ShortestDescription
 from derive.values.assumptions import check_assumptions
 from derive.values.audit import audit
@@ -31,6 +32,7 @@ from derive.values.solver import METHODS, Solver
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+    from derive.api.coding import Redundancies, TwoPartLength
     from derive.api.compiled import Compiled
     from derive.data.fitting import Data
 
@@ -133,14 +135,27 @@ class Estimator:
         >>> formula[1], formula.condition
         (N*variance/(N - 3), N > 3)
         """
-        geometry, present = self.rule.geometry, self.family.present
+        form = self.closed_form(coords, written_in)
+        condition, symbols = sp.And(*map(as_inequality, form.margins)), form.frame.symbols
+        return Formula(*map(self.family.present, (form.values, condition, symbols, form.coordinates.symbols)))
+
+    @public
+    def closed_form(self, coords: Any, written_in: Any = None) -> ClosedForm:
+        """The record behind `formula`, in derive's own symbols."""
+        geometry = self.rule.geometry
         target = geometry.coordinates(coords)
         frame = geometry.best_frame(target, "standard") if written_in is None else geometry.frame(written_in)
         form = closed_form(self.rule, target, frame, self._solver.forms)
         if self._solver.needs_audit:
             audit(form, self.family.means, lambda sample: self._solver.solve(sample, None, "auto")[0])
-        condition = sp.And(*map(as_inequality, form.margins))
-        return Formula(*map(present, (form.values, condition, frame.symbols, target.symbols)))
+        return form
+
+    def code(self, language: str = "python", coords: Any = "standard", order: int | None = None) -> str:
+        """Source in "python", "c", "r" or "julia": the exact formula, or failing that or for an `order` the series."""
+        from derive.api.code import routines
+        from derive.output.code import source
+
+        return source(routines(self, coords, order), language)
 
     @public
     def equation(self, coords: Any = None) -> tuple[sp.Eq, ...]:
@@ -210,9 +225,39 @@ class Estimator:
     @public
     def posterior(self, n: Any, mean: Any, digits: int | None = None) -> Posterior:
         """The posterior under this estimator's prior."""
+        prior = self._prior("posterior")
+        return Posterior(Mixture(prior, read_sample(self.family.means, n, mean), read_digits(digits)))
+
+    def _prior(self, purpose: str) -> Weight:
         if not isinstance(self.rule, ProjectedBayes | ShortestDescription):
-            raise InvalidInput(f"the {self.rule.title} estimator has no prior, and so no posterior")
-        return Posterior(Mixture(self.rule.prior, read_sample(self.family.means, n, mean), read_digits(digits)))
+            raise InvalidInput(f"the {self.rule.title} estimator has no prior, and so no {purpose}")
+        if self._solver.unknown:
+            raise InvalidInput(f"{self._solver.unknown[0]} is symbolic; numbers need a value for it")
+        return self.rule.prior
+
+    @public
+    def mixture_length(self, n: Any, mean: Any, digits: int | None = None) -> mpmath.mpf:
+        """−ln f_w(x^N) in nats, for the Bayes mixture with this prior. Subtract Σ ln carrier(x_t) for the data's."""
+        return mpmath.fneg(self.posterior(n, mean, digits).log_evidence(), exact=True)
+
+    @public
+    def two_part_length(self, n: Any, mean: Any, digits: int | None = None) -> TwoPartLength:
+        """The length of Section V's two-part code for this estimate and prior, with its quantisation widths."""
+        from derive.api.coding import TwoPartLength
+        from derive.risks.coding import quantisation_widths, two_part_lengths
+
+        prior, sample = self._prior("code for the parameter"), read_sample(self.family.means, n, mean)
+        solution, offered = self._solver.solve(sample, read_digits(digits), "auto")
+        digits = digits or min(offered, 15)
+        lengths = two_part_lengths(solution, prior, digits)
+        return TwoPartLength(**lengths, widths=quantisation_widths(solution, digits), digits=digits)
+
+    @public
+    def redundancy(self, truth: Any, n: Any, samples: int | None = None, seed: int = 0) -> Redundancies:
+        """R_N of Section I for the Bayes mixture with this prior, for each truth and n as in `compare`."""
+        from derive.api.coding import redundancies
+
+        return redundancies(self, self._prior("mixture"), truth, n, samples, seed)
 
 
 def _attempt(estimator: Estimator, digits: int | None, row: tuple[Any, Any]) -> Estimate | DeriveError:

@@ -12,7 +12,7 @@ from derive.algebra.dag import substitute
 from derive.algebra.symbols import N
 from derive.batch.inverse import Inverse
 from derive.batch.plan import Plan, plan_estimator, plan_series
-from derive.batch.trials import Trials, agree, jittered, signs
+from derive.batch.trials import SPREAD, Trials, agree, jittered, signs
 from derive.declaration.model import Coordinates
 from derive.declaration.text import parse_numbers
 from derive.errors import DeriveError, InvalidInput, PrecisionNotReached
@@ -111,7 +111,7 @@ class Batch:
         pairs = zip(rows.tolist(), which.ravel().tolist(), strict=True)
         return values, {row: reasons[k] for row, k in pairs if k in reasons}
 
-    def quickly(self, data: Array) -> tuple[Array, Array]:
+    def quickly(self, data: Array, tolerance: float = SPREAD) -> tuple[Array, Array]:
         """The values that double precision vouches for, and which of the other rows may still have one."""
         values = np.full((self.width, data.shape[1]), np.nan)
         open_rows = np.isfinite(data).all(axis=0) & (data[0] > 0)
@@ -119,12 +119,14 @@ class Batch:
             return values, open_rows
         plan, stages = self.program
         rows = np.flatnonzero(open_rows)
-        if plan.assumes_existence and not self.assumption.holds:
-            interior = np.isfinite(plan.inverse(jittered(data[1:, rows]))[0, 0])
-            open_rows[rows[interior]] = False
+        if plan.assumes_existence and len(rows) <= 2:
             return values, open_rows
         if plan.assumes_existence:
-            rows = rows[data[0, rows] > float(self.assumption.threshold or 0) + 1e-2]
+            threshold = float(self.assumption.threshold or 0)  # measured, and infinite if it fails for every N
+            hopeless = rows[data[0, rows] < threshold - 0.01]
+            if len(hopeless):
+                open_rows[hopeless[np.isfinite(plan.inverse(jittered(data[1:, hopeless]))[0, 0])]] = False
+            rows = rows[data[0, rows] > threshold + 0.01]
         for start in range(0, len(rows), _BLOCK):
             block = rows[start : start + _BLOCK]
             trials = jittered(data[:, block])
@@ -132,7 +134,7 @@ class Batch:
                 trials = np.concatenate([trials, step.solve(stage(trials))], axis=1)
             results = stages[-1](trials)
             margins = signs(results[:, self.width :])
-            sure = agree(results[:, : self.width]).all(axis=0) & (margins > 0).all(axis=0)
+            sure = agree(results[:, : self.width], tolerance).all(axis=0) & (margins > 0).all(axis=0)
             values[:, block] = np.where(sure, results[0, : self.width], np.nan)
             open_rows[block] = ~sure & ~(margins[: len(plan.conditions)] < 0).any(axis=0)
         if plan.assumes_existence and self.assumption.depends_on_mean:
@@ -184,18 +186,21 @@ class Batch:
     def exactly(self, column: Array, digits: int = DIGITS) -> list[float] | DeriveError:
         """One row by the engine, or the reason why it has no answer."""
         try:
-            with working_bits(64):
-                sample = read_sample(self.means, float(column[0]), column[1:].tolist())
-                functions = self.target.values
-                if self.series is None:
-                    solution = self.solver.solve(sample, digits, "auto")[0]
-                else:
-                    solution, meaning = maximum_likelihood(sample), zip(self.target.symbols, functions, strict=True)
-                    functions = tuple(substitute(self.series, {**dict(meaning), N: sample.n}))
-                is_eta = functions == self.rule.geometry.eta
-                compute = solution.eta if is_eta else partial(solution.values, functions)
-                return [float(v) for v in certify(compute, digits, lambda: solution.errors(functions), solution.cheap)]
+            n, *mean = column.tolist()
+            return self.solve(n, mean, digits, self.target.values)
         except DeriveError as error:
             return error
         except Unresolved as error:
             return PrecisionNotReached(str(error), error.digits)
+
+    def solve(self, n: Any, mean: Any, digits: int, functions: tuple[sp.Expr, ...]) -> list[float]:
+        """Functions of θ at the estimate; for a series, the series in those functions."""
+        with working_bits(64):
+            sample = read_sample(self.means, n, mean)
+            if self.series is None:
+                solution = self.solver.solve(sample, digits, "auto")[0]
+            else:
+                solution, meaning = maximum_likelihood(sample), zip(self.target.symbols, functions, strict=True)
+                functions = tuple(substitute(self.series, {**dict(meaning), N: sample.n}))
+            compute = solution.eta if functions == self.rule.geometry.eta else partial(solution.values, functions)
+            return [float(v) for v in certify(compute, digits, lambda: solution.errors(functions), solution.cheap)]

@@ -12,13 +12,16 @@ from derive.algebra.symbols import N
 from derive.batch.inverse import Inverse
 from derive.batch.posteriors import PosteriorMeans, ShortestLengths
 from derive.declaration.model import Coordinates
-from derive.errors import NoClosedForm
+from derive.errors import DoesNotExist, NoClosedForm
+from derive.formulas.exact import ClosedForm, closed_form
 from derive.formulas.posterior import Conjugacy, conjugacy
 from derive.formulas.series import expand
+from derive.geometry.frame import Frame
 from derive.geometry.means import Means
 from derive.numerics.arrays import Array
 from derive.numerics.failures import Unresolved
 from derive.rules import BiasCorrected, ProjectedBayes, ShortestDescription
+from derive.values.audit import audit
 from derive.values.posterior import Expectations
 from derive.values.solver import Solver
 
@@ -92,6 +95,17 @@ class Plan:
         return self.at(member, target.values)
 
 
+def exact_form(means: Means, solver: Solver, target: Coordinates, frame: Frame) -> ClosedForm | None:
+    """The estimator's formula in the MLE, if it has one that is known to be the estimate."""
+    try:
+        form = closed_form(solver.rule, target, frame, solver.forms)
+        if solver.needs_audit:
+            audit(form, means, lambda sample: solver.solve(sample, None, "auto")[0])
+    except (NoClosedForm, DoesNotExist):
+        return None
+    return form
+
+
 def plan_series(means: Means, expressions: Values, written_in: Coordinates) -> Plan:
     plan = Plan(means)
     mle = plan.read(plan.with_mean(means.geometry.mean), written_in)
@@ -109,6 +123,12 @@ def plan_estimator(means: Means, solver: Solver, target: Coordinates) -> Plan:
     elif isinstance(rule, ShortestDescription):
         if linear := conjugacy(rule.prior.over_jeffreys):
             member = _updated(plan, linear, mle)
+        elif form := exact_form(means, solver, target, geometry.best_frame("standard")):
+            at_mle = dict(zip(form.frame.symbols, plan.read(mle, form.frame.coordinates), strict=True))
+            plan.values = substitute(form.values, at_mle)
+            for margin in form.margins:
+                (plan.conditions if margin.free_symbols == {N} else plan.guards).extend(substitute([margin], at_mle))
+            return plan
         else:
             member = Member(plan.unknowns(data, ShortestLengths(rule), geometry.size))
             plan.assumes_existence = not rule.local

@@ -5,14 +5,17 @@ from argparse import ArgumentParser, Namespace
 from derive.cli import options
 
 EXAMPLE = "derive formula normal --order 2 --format latex"
+LANGUAGES = ("python", "c", "r", "julia")
 
 
 def configure(parser: ArgumentParser) -> None:
     options.add_family(parser)
     options.add_estimators(parser)
-    parser.add_argument("--order", type=int, default=1, help="the highest power of 1/N (default 1)")
+    parser.add_argument(
+        "--order", type=int, help="the highest power of 1/N (default 1; code holds it only if asked or needed)"
+    )
     options.add_coords(parser)
-    options.add_format(parser)
+    options.add_format(parser, *LANGUAGES)
 
 
 def run(arguments: Namespace) -> options.Result:
@@ -20,5 +23,12 @@ def run(arguments: Namespace) -> options.Result:
     from derive.cli import reading, writing
 
     estimators = reading.estimators(reading.family(arguments), arguments)
-    summary = FormulaSummary(estimators, reading.coordinates(arguments.coords, "standard"), arguments.order)
+    coords = reading.coordinates(arguments.coords, "standard")
+    if arguments.format in LANGUAGES:
+        from derive.api.code import routines
+        from derive.output.code import source
+
+        code = source([r for each in estimators for r in routines(each, coords, arguments.order)], arguments.format)
+        return options.Result(lambda: code, lambda: {"language": arguments.format, "code": code})
+    summary = FormulaSummary(estimators, coords, 1 if arguments.order is None else arguments.order)
     return options.Result(lambda: writing.rendered(summary.document(), arguments.format), summary.data)

@@ -1,0 +1,1 @@
+"""Bias, mean squared error, KL risk and code lengths at a true parameter."""

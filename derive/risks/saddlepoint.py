@@ -1,0 +1,90 @@
+"""The law of the MLE where the saddlepoint density is exact, as for normal, gamma-type and inverse Gaussian data.
+
+That density is c·√det g·exp(−N D(θ̂‖θ)) (Barndorff-Nielsen's p*). Laplace transforms being unique, it is
+the true one exactly when c does not depend on θ, and that is what is tested.
+"""
+
+from functools import cached_property
+
+import numpy as np
+import sympy as sp
+
+from derive.algebra.dag import substitute
+from derive.algebra.matrices import eliminate
+from derive.algebra.symbols import N
+from derive.batch.charts import chart_of, grid
+from derive.geometry.geometry import Geometry
+from derive.numerics.arrays import Array, on_arrays
+from derive.risks.law import QUADRATURE, Law
+from derive.risks.truth import Truth
+
+_STEPS = {1: 0.04, 2: 0.12}  # by dimension
+_LEAST = 1e-200
+_TEST_N = 9
+
+
+class Saddlepoint:
+    def __init__(self, geometry: Geometry) -> None:
+        self.geometry = geometry
+        # The standard parameters' MLEs are usually independent, so that a product rule suits them.
+        self.frame = frame = geometry.native if geometry.size == 1 else geometry.best_frame("standard")
+        sides = [geometry.field.sign(value) for value in frame.coordinates.values]
+        bounds = [(sp.S.Zero if side > 0 else None, sp.S.Zero if side < 0 else None) for side in sides]
+        self.chart = chart_of(frame.symbols, geometry.model.natural.cells[0].bounds if geometry.size == 1 else bounds)
+        self.second = {symbol: sp.Dummy(real=True) for symbol in frame.symbols}
+
+    @cached_property
+    def divergence(self) -> sp.Expr:
+        """D(p‖q), with p in the frame's symbols and q in the `second` ones."""
+        divergence = self.geometry.divergence(self.frame, self.second)
+        for p, q in self.second.items():
+            if self.chart.axes[p].is_Symbol and divergence.is_polynomial(p):  # (p − q)² must not be multiplied out
+                gap = sp.Dummy(real=True)
+                divergence = sp.expand(divergence.xreplace({p: q + gap})).xreplace({gap: p - q})
+        return divergence
+
+    @cached_property
+    def _functions(self) -> tuple:
+        frame, chart, write = self.frame, self.chart, self.frame.field.expression
+        by_theta, by_eta = frame.jacobian(list(map(frame.field, frame.theta))), frame.jacobian(frame.eta)
+        volume = write(eliminate(by_theta, invert=False)[0] * eliminate(by_eta, invert=False)[0])
+        information = [
+            sp.Add(*[write(t[a] * e[a]) for t, e in zip(by_theta, by_eta, strict=True)]) for a in range(len(chart.y))
+        ]
+        slopes = [sp.diff(chart.axes[symbol], y) for symbol, y in zip(frame.symbols, chart.y, strict=True)]
+        margins = [frame.rewrite(margin) for margin in self.geometry.model.natural.positive]
+        log_density = sp.log(volume, evaluate=False) / 2 - N * self.divergence
+        at_nodes = substitute(
+            [log_density + chart.log_volume, *frame.symbols, *map(write, frame.eta), *margins], chart.axes
+        )
+        scales = [1 / sp.sqrt(i * s**2) for i, s in zip(substitute(information, chart.axes), slopes, strict=True)]
+        return (
+            on_arrays([*chart.y, *self.second.values(), N], at_nodes),
+            on_arrays(chart.y, [*scales, *chart.axes.values()]),
+            on_arrays(frame.symbols, chart.inverse),
+        )
+
+    def _around(self, centre: Array, n: int) -> tuple[float, Law]:
+        """The logarithm of 1/c, and the law, for the truth at this place in the chart."""
+        size, (at_nodes, at_centre, _) = len(centre), self._functions
+        rule, (scales, true) = grid(size, _STEPS[size], 3000), np.split(at_centre(*centre), 2)
+        scales = np.minimum(scales / np.sqrt(n), [np.inf if y in self.chart.axes.values() else 1 for y in self.chart.y])
+        values = at_nodes(*(centre[:, None] + scales[:, None] * rule.nodes), *true, float(n))
+        usable = np.isfinite(values).all(axis=0) & (values[1 + 2 * size :] > 0).all(axis=0)
+        top = values[0][usable].max(initial=-np.inf)
+        weights = np.where(usable, np.exp(values[0] - top), 0) * rule.weights
+        total = weights.sum()
+        mles, means = values[1 : 1 + size], values[1 + size : 1 + 2 * size]
+        law = Law(QUADRATURE, means, weights / total, rule.rim, weights * rule.coarse, mles)
+        return float(np.log(total * scales.prod()) + top), law
+
+    def law(self, truth: Truth, n: int) -> Law | None:
+        if self.geometry.size not in _STEPS:
+            return None
+        centre = self._functions[2](*map(float, truth.of(self.geometry, self.frame.coordinates.values)))
+        scales = np.minimum(self._functions[1](*centre)[: len(centre)], 1)
+        tests = [centre, *(centre + side * 0.7 * move for move in np.diag(scales) for side in (1, -1))]
+        if not np.ptp([self._around(point, _TEST_N)[0] for point in tests]) < 1e-9:
+            return None
+        law = self._around(centre, n)[1]
+        return law.above(_LEAST) if np.isfinite(law.weights).all() else None

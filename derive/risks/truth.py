@@ -1,0 +1,105 @@
+"""The true parameter, and the losses of an estimate against it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import sympy as sp
+
+from derive.declaration.model import Coordinates
+from derive.declaration.text import parse_number, parse_numbers
+from derive.errors import InvalidInput
+from derive.geometry.geometry import COORDINATE_NAMES, Geometry
+from derive.geometry.means import Means, magnitude
+from derive.numerics.balls import Vector, finite, to_rational
+from derive.numerics.lambdify import across_holes, ball, lambdify
+from derive.precision import working_bits
+
+BITS = 320
+
+
+@dataclass(frozen=True)
+class Truth:
+    given: dict[str, float]
+    theta: tuple[sp.Expr, ...]
+
+    def of(self, geometry: Geometry, functions: Sequence[sp.Expr]) -> list[sp.Expr]:
+        """Functions of θ here, as fractions far finer than a double."""
+        with working_bits(BITS):
+            values = across_holes(lambdify(geometry.theta, functions))(*[ball(x).mid() for x in self.theta])
+        if not finite(values):
+            raise InvalidInput(f"a quantity to compare is not finite at {self}")
+        return _fractions(values)
+
+    def losses(self, geometry: Geometry, of: Coordinates) -> tuple[sp.Expr, ...]:
+        """In the estimate's θ: its error in each coordinate, then D(truth ‖ estimate)."""
+        psi, *eta = self.of(geometry, [geometry.model.psi, *geometry.eta])
+        tangent = sp.Add(*[(t - true) * e for t, true, e in zip(geometry.theta, self.theta, eta, strict=True)])
+        errors = [u - true for u, true in zip(of.values, self.of(geometry, of.values), strict=True)]
+        return *errors, geometry.model.psi - psi - tangent
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} = {value:.10g}" for name, value in self.given.items())
+
+
+def _fractions(values: Vector) -> list[sp.Expr]:
+    with working_bits(128):
+        return [sp.S.Zero if value.contains(0) else to_rational(+value.mid()) for value in values]
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str)
+
+
+def read_truths(means: Means, source: Any) -> list[Truth]:
+    """Standard parameters in order, or a mapping by name, whose values may be lists; or a list of either."""
+    geometry = means.geometry
+    if isinstance(source, Mapping):
+        choices = [geometry.coordinates(name) for name in reversed(COORDINATE_NAMES)]
+        given = {str(name): parse_numbers(values, str(name)) for name, values in source.items()}
+        if (coordinates := next((c for c in choices if c.scope.keys() == given.keys()), None)) is None:
+            raise InvalidInput(f"truth must give {', '.join(choices[0].scope)}, not {', '.join(given) or 'nothing'}")
+        return [_truth(means, coordinates, values) for values in product(*(given[name] for name in coordinates.scope))]
+    entries = list(source) if _is_list(source) else [source]
+    if any(map(_is_list, entries)):
+        return [truth for entry in entries for truth in read_truths(means, entry)]
+    values, standard = parse_numbers(entries if _is_list(source) else source, "truth"), geometry.model.standard
+    if geometry.size > 1 and len(values) != geometry.size:
+        raise InvalidInput(f"truth must give {', '.join(standard.scope)}, but has {len(values)} numbers")
+    return [_truth(means, standard, values[k : k + geometry.size]) for k in range(0, len(values), geometry.size)]
+
+
+def _truth(means: Means, coordinates: Coordinates, values: Sequence[sp.Expr]) -> Truth:
+    geometry = means.geometry
+    given = {name: float(parse_number(value, name)) for name, value in zip(coordinates.scope, values, strict=True)}
+    outside = InvalidInput(f"the truth {Truth(given, ())} is not inside the family's natural domain")
+    with working_bits(BITS):
+        if coordinates.values == geometry.eta:
+            if (located := means.locate(values, magnitude(*values))).place.name != "INTERIOR":
+                raise outside
+            return Truth(given, tuple(_fractions(means.refine(values, located.theta, BITS))))
+        frame = geometry.frame(coordinates)
+        theta = lambdify(frame.symbols, frame.theta)(*map(ball, values))
+        if not finite(theta) or geometry.model.natural.side(theta) <= 0:
+            raise outside
+    truth = Truth(given, tuple(_fractions(theta)))
+    for name, value, back in zip(given, values, truth.of(geometry, coordinates.values), strict=True):
+        if abs(back - value) > 1e-20 * abs(value) + 1e-30:
+            raise InvalidInput(f"the truth {truth} is outside the parameters' range, where {name} is {float(back):.6g}")
+    return truth
+
+
+def typical_truths(geometry: Geometry) -> list[dict[str, float]]:
+    """Round values across Θ for one parameter, and one point in the middle for several."""
+    domain, standard = geometry.model.domain, geometry.model.standard
+    named = standard if geometry.find_frame(standard) else geometry.native.coordinates
+    spots = [[y] for y in (-1.8, -1.1, -0.4, 0.3, 1.0, 1.7)] if geometry.size == 1 else [[0.5] * geometry.size]
+    with working_bits(128):
+        points = [domain.function(named.values)(*domain.place(domain.cells[0], y)) for y in spots]
+    found = []
+    for digits in range(2, 18):  # as few as keep the points apart
+        found = [tuple(float(f"{float(value):.{digits}g}") for value in point) for point in points]
+        if len(set(found)) == len(points):
+            break
+    return [dict(zip(named.scope, values, strict=True)) for values in sorted(found)]
