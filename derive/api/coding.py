@@ -43,7 +43,7 @@ class Redundancies(Rows):
             table = [
                 [
                     str(Truth(row.truth, ())), str(row.n),
-                    *(with_error(*pair, row.method == SIMULATION) for pair in row.numbers().values()),
+                    *(with_error(value, error, row.method == SIMULATION) for value, error in row.numbers().values()),
                     with_error(row.limit, 0, False), row.method,
                 ]
                 for row in self.rows

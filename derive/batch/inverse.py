@@ -51,7 +51,10 @@ class Inverse:
     def _tabulated(self) -> Callable[[Array], Array] | None:
         """Eliminate the axes in which an equation is linear. If h(axis) = s(mean) is left, h can be tabulated."""
         geometry, cell = self.geometry, self.geometry.model.natural.cells[0]
-        equations, solved = [eta - x for eta, x in zip(geometry.eta, geometry.mean, strict=True)], {}
+        equations, solved = (
+            [eta - x for eta, x in zip(geometry.eta, geometry.mean, strict=True)],
+            dict[sp.Symbol, sp.Expr](),
+        )
         free = list(reversed(cell.axes))
         while len(free) > 1:
             if (found := _linear_equation(equations, free)) is None:

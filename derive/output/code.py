@@ -4,7 +4,7 @@ import re
 import textwrap
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import count
@@ -22,7 +22,7 @@ from derive.output.languages import LANGUAGES, PYTHON, Language
 
 _SUM, _PRODUCT, _ATOM = range(3)  # how tightly a piece of code binds
 _LONG = 100  # characters, past which a part gets a name although it is used once
-_REWRITTEN = {
+_REWRITTEN: dict[type, Callable[..., sp.Expr]] = {
     sp.cot: lambda x: 1 / sp.tan(x), sp.coth: lambda x: 1 / sp.tanh(x), sp.sec: lambda x: 1 / sp.cos(x),
     sp.csc: lambda x: 1 / sp.sin(x), sp.sech: lambda x: 1 / sp.cosh(x), sp.csch: lambda x: 1 / sp.sinh(x),
     sp.factorial: lambda x: sp.gamma(x + 1), sp.ceiling: lambda x: -sp.floor(-x),

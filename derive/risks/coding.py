@@ -77,7 +77,7 @@ class Redundancy:
         with np.errstate(all="ignore"):
             logs = self._log_integral(jittered(given))[:, 0] if self._log_integral else np.full((2, count), np.nan)
         for k in np.flatnonzero(~np.isfinite(logs).all(axis=0)):
-            mean = law.exact_mean(k, n)
+            mean = law.exact_mean(int(k), n)
             logs[:, k] = float(Mixture(self.weight, read_sample(self.means, n, mean), 13).log_evidence(False))
         likelihood = n * (theta @ law.means - float(psi))
         value, error = law.expect(likelihood - logs[0] + float(self.log_mass))

@@ -20,6 +20,8 @@ _LEAST = 1e-45  # probabilities below this are left out, and the corners of the 
 _MIN_POINTS, _MAX_POINTS = 3000, 40_000
 _MAX_CELLS = 400_000
 
+_Entry = tuple[float, tuple[int, ...], list[float]]  # −ln p, the observation and its statistic
+
 
 @dataclass(frozen=True)
 class Atoms:
@@ -49,7 +51,7 @@ def enumerate_atoms(geometry: Geometry, truth: Truth) -> Atoms | None:
     moves = [sign * move for move in [*units, *(a - b for a, b in combinations(units, 2))] for sign in (1, -1)]
     named = sorted({0, 1, *(int(k) for condition in observation.conditions for k in condition.atoms(sp.Integer))})
     seen: set[tuple[int, ...]] = set()
-    heap: list[tuple[float, tuple[int, ...], list[float]]] = []
+    heap: list[_Entry] = []
 
     def visit(point: tuple[int, ...]) -> None:
         if point not in seen:
@@ -57,7 +59,8 @@ def enumerate_atoms(geometry: Geometry, truth: Truth) -> Atoms | None:
             if supported(*map(arb, point))[0] > 0 and (values := function(*map(arb, point)))[0].is_finite():
                 heapq.heappush(heap, (-float(values[0]), point, [float(value) for value in values[1:]]))
 
-    found, total = [], 0.0
+    found: list[_Entry] = []
+    total = 0.0
     with working_bits(128):
         for point in islice(product([*named, named[-1] + 1], repeat=len(x)), _MAX_POINTS):
             visit(point)

@@ -36,7 +36,7 @@ class Path:
 
     where: str
     theta: list[Vector]
-    eta: list[Vector]
+    eta: Sequence[Vector]
     volume: Array
     divergence: Array
 
