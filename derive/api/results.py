@@ -16,10 +16,13 @@ from derive.api.boundary import public
 from derive.data.frozen import freeze, scipy_arguments
 from derive.declaration.text import parse, parse_numbers
 from derive.errors import DeriveError, DoesNotExist
+from derive.geometry.means import Means
 from derive.output.document import Displayed, Document, Equations, Marked, Paragraph, Table, number
+from derive.priors import Weight
 from derive.values.assumptions import Assumption
 from derive.values.digits import certify, rounded
 from derive.values.mixture import Mixture
+from derive.values.sample import Sample
 from derive.values.solution import Solution
 
 if TYPE_CHECKING:
@@ -189,6 +192,10 @@ class Posterior:
     def __init__(self, mixture: Mixture) -> None:
         self._mixture, self.digits = mixture, mixture.digits
 
+    def __reduce__(self) -> tuple[Callable[..., Posterior], tuple]:
+        sample = self._mixture.sample
+        return _posterior, (self._mixture.weight, sample.n, sample.mean, self.digits)
+
     @public
     def expectation(self, of: Any) -> mpmath.mpf:
         """The posterior mean of an expression in θ, η or the standard parameters."""
@@ -203,6 +210,11 @@ class Posterior:
     def log_evidence(self, normalise: bool = True) -> mpmath.mpf:
         """ln ∫ exp(N (θ·x̄ − ψ)) w dθ with w scaled to integrate to 1. Add Σ ln carrier(x_t) for the data's density."""
         return self._mixture.log_evidence(normalise)
+
+
+@public
+def _posterior(weight: Weight, n: sp.Expr, mean: tuple[sp.Expr, ...], digits: int) -> Posterior:
+    return Posterior(Mixture(weight, Sample(Means(weight.geometry), n, mean), digits))
 
 
 @dataclass(frozen=True, repr=False)

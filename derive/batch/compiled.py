@@ -61,8 +61,10 @@ class Batch:
     Data have one column for each row of the user's, holding N and then the mean.
     """
 
-    def __init__(self, rule: Rule, target: Coordinates, series: Sequence[sp.Expr] | None = None) -> None:
-        self.rule, self.target, self.series = rule, target, series
+    def __init__(
+        self, rule: Rule, target: Coordinates, series: Sequence[sp.Expr] | None = None, tolerance: float = SPREAD
+    ) -> None:
+        self.rule, self.target, self.series, self.tolerance = rule, target, series, tolerance
         self.means, self.solver = Means(rule.geometry), Solver(rule)
         self.variables = (N, *rule.geometry.mean)
         if self.solver.unknown:
@@ -70,14 +72,14 @@ class Batch:
         self.width = len(series or target.values)
 
     def __reduce__(self) -> tuple[type, tuple]:
-        return Batch, (self.rule, self.target, self.series)
+        return Batch, (self.rule, self.target, self.series, self.tolerance)
 
     @cached_property
     def program(self) -> tuple[Plan, list[Trials]] | None:
         """The plan, with what each step is given and then the results. None if only the engine will do."""
         try:
             if self.series is None:
-                plan = plan_estimator(self.means, self.solver, self.target)
+                plan = plan_estimator(self.means, self.solver, self.target, self.tolerance)
             else:
                 plan = plan_series(self.means, self.series, self.target)
             known, stages = list(self.variables), []
@@ -111,7 +113,7 @@ class Batch:
         pairs = zip(rows.tolist(), which.ravel().tolist(), strict=True)
         return values, {row: reasons[k] for row, k in pairs if k in reasons}
 
-    def quickly(self, data: Array, tolerance: float = SPREAD) -> tuple[Array, Array]:
+    def quickly(self, data: Array) -> tuple[Array, Array]:
         """The values that double precision vouches for, and which of the other rows may still have one."""
         values = np.full((self.width, data.shape[1]), np.nan)
         open_rows = np.isfinite(data).all(axis=0) & (data[0] > 0)
@@ -134,7 +136,7 @@ class Batch:
                 trials = np.concatenate([trials, step.solve(stage(trials))], axis=1)
             results = stages[-1](trials)
             margins = signs(results[:, self.width :])
-            sure = agree(results[:, : self.width], tolerance).all(axis=0) & (margins > 0).all(axis=0)
+            sure = agree(results[:, : self.width], self.tolerance).all(axis=0) & (margins > 0).all(axis=0)
             values[:, block] = np.where(sure, results[0, : self.width], np.nan)
             open_rows[block] = ~sure & ~(margins[: len(plan.conditions)] < 0).any(axis=0)
         if plan.assumes_existence and self.assumption.depends_on_mean:

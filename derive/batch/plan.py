@@ -113,7 +113,7 @@ def plan_series(means: Means, expressions: Values, written_in: Coordinates) -> P
     return plan
 
 
-def plan_estimator(means: Means, solver: Solver, target: Coordinates) -> Plan:
+def plan_estimator(means: Means, solver: Solver, target: Coordinates, spread: float) -> Plan:
     """Raises Unresolved where only the high-precision engine will do."""
     plan, rule, geometry = Plan(means), solver.rule, means.geometry
     member = mle = plan.with_mean(geometry.mean)
@@ -139,7 +139,7 @@ def plan_estimator(means: Means, solver: Solver, target: Coordinates) -> Plan:
             plan.conditions += [condition.margin for condition in integrated.conditions]
             member = plan.with_mean(integrated.means)
         else:
-            quadrature = PosteriorMeans(Expectations(rule.prior, geometry.eta, "eta"))
+            quadrature = PosteriorMeans(Expectations(rule.prior, geometry.eta, "eta"), spread)
             member = plan.with_mean(plan.unknowns(data, quadrature, geometry.size + 1)[1:])
             plan.assumes_existence = True
     plan.values = plan.read(member, target)

@@ -9,7 +9,7 @@ from derive.algebra.dag import substitute
 from derive.algebra.symbols import N
 from derive.batch.charts import chart_of, grid, unit_scales
 from derive.batch.newton import Minimiser
-from derive.batch.trials import Trials
+from derive.batch.trials import SPREAD, Trials
 from derive.geometry.geometry import Geometry
 from derive.numerics.arrays import Array, on_arrays
 from derive.numerics.cells import Cell
@@ -43,7 +43,8 @@ class _Peak:
 class PosteriorMeans(_Peak):
     """The logarithm of the posterior's mass, then the means of the observables."""
 
-    def __init__(self, expectations: Expectations) -> None:
+    def __init__(self, expectations: Expectations, spread: float = SPREAD) -> None:
+        self.tolerance = spread / 200  # θ can be that much more sensitive than η
         integrand, *others = expectations.integrands
         if others or integrand.features or len(integrand.cell.axes) not in _STEPS:
             raise Unresolved("only the tuned integrator handles this posterior")
@@ -67,7 +68,7 @@ class PosteriorMeans(_Peak):
                 coarse, noise = _moments(values[..., rule.coarse], *rough)[0], _moments(noisy, *rough)[0]
                 # Halving the step about squares the error; the power 3/2 leaves room.
                 error = sizes * ((np.abs(coarse - fine) / sizes) ** 1.5 + 10 * rim)
-                good = (error < 1e-12 * sizes).all(axis=0)
+                good = (error < self.tolerance * sizes).all(axis=0)
                 error[1::2] *= -1
                 result[..., part[good]] = np.array([fine, fine + error, fine + noise - coarse])[..., good]
             rows = rows[np.isnan(result[0, 0, rows])]

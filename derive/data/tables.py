@@ -25,7 +25,7 @@ _HEAD = 200  # lines from which the layout is read
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?\d+/\d+|true|false", re.IGNORECASE)
 _GROUPED = {mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average)\b", re.IGNORECASE)
-_ROW_LABELS = ("", "rownames", "Unnamed: 0")  # what R and pandas call the row numbers that they save
+_ROW_LABELS = ("", "rownames", "unnamed: 0")  # what R and pandas call the row numbers that they save
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class TableFile:
     def _numeric(self) -> list[int]:
         """The columns that hold numbers, apart from saved row numbers."""
         found = [k for k in range(len(self.names)) if any(_NUMBER.fullmatch(c) for c in self._head(k))]
-        return found[1:] if len(found) > 1 and self.names[found[0]] in _ROW_LABELS else found
+        return [k for k in found if self.names[k].casefold() not in _ROW_LABELS]
 
     def _head(self, index: int) -> list[str]:
         return [row[index] for row in self.body if len(row) > index]

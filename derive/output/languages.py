@@ -64,7 +64,8 @@ C = Language(
     frozenset(
         """auto break case char const continue default do double else enum extern float for goto if inline int long
         register restrict return short signed sizeof static struct switch typedef union unsigned void volatile while
-        asm bool true false typeof nullptr constexpr alignas alignof linux unix errno result NAN INFINITY NULL""".split()
+        asm bool true false typeof nullptr constexpr alignas alignof linux unix errno result NAN
+        INFINITY NULL""".split()
     ),
     "void {name}({arguments}, double result[{size}])\n{{", "double {0}", "    const double {0} = {1};",
     "    if (!({0} > 0)) {{\n        {all} = NAN;\n        return;\n    }}", "{results}\n}}",

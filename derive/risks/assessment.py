@@ -13,7 +13,7 @@ from derive.algebra.symbols import N
 from derive.batch.compiled import Batch
 from derive.batch.plan import exact_form
 from derive.batch.posteriors import PosteriorMeans
-from derive.batch.trials import SPREAD, Trials, jittered
+from derive.batch.trials import Trials, jittered
 from derive.declaration.model import Coordinates
 from derive.errors import DeriveError, DoesNotExist, InvalidInput, PrecisionNotReached
 from derive.numerics.arrays import Array
@@ -69,10 +69,14 @@ class Assessor:
         return Assessor, (self.rule, self.of, self.samples, self.conditional)
 
     @cached_property
+    def _rough(self) -> Batch:
+        return Batch(self.rule, self.batch.target, None, _SIMULATION_SPREAD)
+
+    @cached_property
     def _default_samples(self) -> int:
-        if self.batch.program is None:
+        if self._rough.program is None:
             return ENGINE_SAMPLES
-        integrates = any(isinstance(step.solve, PosteriorMeans) for step in self.batch.program[0].steps)
+        integrates = any(isinstance(step.solve, PosteriorMeans) for step in self._rough.program[0].steps)
         return QUADRATURE_SAMPLES if integrates else SAMPLES
 
     def assess(self, setting: Setting, n: int) -> Assessment:
@@ -136,7 +140,7 @@ class Assessor:
 
     def _by_batch(self, law: Law, n: int, losses: tuple[sp.Expr, ...]) -> Array:
         data = np.vstack([np.full(len(law.weights), float(n)), law.means])
-        theta, open_rows = self.batch.quickly(data, _SIMULATION_SPREAD if law.method == SIMULATION else SPREAD)
+        theta, open_rows = (self._rough if law.method == SIMULATION else self.batch).quickly(data)
         trials = Trials(self.rule.geometry.theta, losses)(jittered(theta))
         open_rows |= ~np.isnan(theta[0]) & ~np.isfinite(trials).all(axis=(0, 1))
         rows = np.flatnonzero(open_rows)
@@ -175,15 +179,14 @@ class Assessor:
         return extremes
 
     def _follow(self, setting: Setting, path: Path, n: int, losses: tuple[sp.Expr, ...], extremes: _Extremes) -> None:
-        """The estimator is asked only where the density falls slowly enough, beside the MLE's loss, to matter."""
+        """The estimator is asked only where the density, or the MLE's risk, is close to diverging."""
         density, at_mle = path.log_density(n), setting.tails.at_mle(path, losses)
         sizes = np.array([[log_size(value) for value in station] for station in at_mle]).T
         signs = [1 if value > 0 else -1 for value in at_mle[-1]]
         if setting.atoms and np.diff(path.divergence)[1] < 1:
             return  # towards a boundary that is made of atoms
-        if growth(density)[0] < -5 and not any(diverges(density + 5 * size) for size in sizes):
-            return
-        if not isinstance(self.rule, MaximumLikelihood):
+        near = growth(density)[0] > -2.6 or any(growth(density + 2 * size)[0] > -1.1 for size in sizes)
+        if near and not isinstance(self.rule, MaximumLikelihood):
             if (means := path.means()) is None:
                 if any(diverges(density + 2 * size) for size in sizes):
                     raise PrecisionNotReached(f"cannot tell whether the risk is finite where {path.where}")

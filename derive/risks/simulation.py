@@ -26,7 +26,7 @@ Sampler = Callable[[int, np.random.Generator], Array]  # observations as (compon
 
 def sampler_for(geometry: Geometry, truth: Truth, atoms: Atoms | None) -> Sampler:
     model, observation = geometry.model, geometry.model.observation
-    if atoms and atoms.complete:
+    if atoms and atoms.probabilities.sum() > 1 - 1e-9:
         points, chances = np.array(atoms.points, float).T, atoms.probabilities / atoms.probabilities.sum()
         return lambda count, generator: points[:, generator.choice(len(chances), count, p=chances)]
     if observation and model.scipy:
