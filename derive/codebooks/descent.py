@@ -155,7 +155,10 @@ class Descent:
 
     def _improves(self, state: State, trial: State | None) -> bool:
         """The length cannot see light cells, so their residuals are watched as well."""
-        if trial is None or trial.length > state.length + self.noise * state.magnitude:
+        if trial is None:
+            return False
+        leak = abs(state.integrals.mass.sum() - 1) + abs(trial.integrals.mass.sum() - 1)  # a measured error
+        if trial.length > state.length + (self.noise + 2 * min(leak, 1e-9)) * state.magnitude:
             return False
         return trial.worst < max(0.3, state.worst)
 
@@ -165,6 +168,7 @@ class Descent:
         With a `rival` length, only the length matters: stop once it has settled, or clearly will not beat the rival.
         """
         damping, peak, stalled, best = 0.03, state.bulk, 0, state
+        least = _LEAST_DAMPING
         for _ in range(steps):
             if state.worst <= goal:
                 return state, True
@@ -188,7 +192,9 @@ class Descent:
             if trial is not None and not self._improves(state, trial):  # follow a curved valley back to its floor
                 trial = self.moved(trial, state.step(factor, trial.residuals + damping * step).clip(-1, 1))
             if trial is not None and self._improves(state, trial):
-                state, damping = trial, max(min(damping / 4, 10 * trial.worst), _LEAST_DAMPING)
+                if state.worst / 2 < trial.worst < 1e-7 and np.abs(step).max() < 1e-3 and damping < 1e-7:
+                    least = 10 * damping  # the step drifted along a free rotation, and did no good
+                state, damping = trial, max(min(damping / 4, 10 * trial.worst), least)
             else:
                 damping *= 6
             if damping > 1:  # a cell is far from balance, and may be dying

@@ -47,7 +47,8 @@ def _edges(height: Array, ends: Array, polygon: Array, nodes: int) -> _Edges:
     closest = np.clip(0, low, high)
     count = polygon.max() + 1
     close = np.bincount(polygon, height**2 + closest**2 < _NEAR_POLYGON**2, count) > 0
-    near = (close | (np.bincount(polygon, (height < 0) & (high - low > 1e-9), count) == 0))[polygon]
+    turn = np.sign(height) * (np.arctan2(high, np.abs(height)) - np.arctan2(low, np.abs(height)))
+    near = (close | (np.bincount(polygon, turn, count) > np.pi))[polygon]  # or else it winds around the foot
     reach = np.sqrt(closest**2 + _DECAY)
     marks = np.stack([low, np.maximum(low, -reach), np.minimum(high, reach), high], axis=1)
     spans = np.arcsinh((marks[:, 1:3] - closest[:, None]) / _STRETCH)
@@ -141,7 +142,7 @@ class Gaussian:
         face = np.unique(cell * len(theta) + around[:, 1], return_inverse=True)[1]
         edges = _edges(aside, t, face, nodes)
         distance = height**2 + np.where(edges.near, 0, edges.squared.min(axis=1))
-        outside = np.bincount(cell, (height < 0) & (np.ptp(t, axis=1) > 1e-9)) > 0
+        outside = np.bincount(cell, height < -1e-6) > 0
         central = ((np.bincount(cell, distance < _NEAR_CELL**2) > 0) | ~outside)[cell]
         foot, radius = np.abs(height) + 1e-150, np.sqrt(height[:, None] ** 2 + edges.squared)
         mass = np.empty(len(cell))

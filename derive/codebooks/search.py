@@ -24,7 +24,7 @@ from derive.progress import progress
 RESIDUAL = 1e-10
 FLAT = 1e-9  # an eigenvalue of the scaled Hessian that cannot be told from zero
 MAX_REGIONS = 400
-_GOAL, _PLAIN_STEPS, _STEPS, _RETRIES = 1e-13, 6, 400, 2
+_GOAL, _PLAIN_STEPS, _STEPS, _RETRIES = 1e-13, 6, 400, 3
 
 
 class Curvature(NamedTuple):
@@ -60,7 +60,7 @@ class Search:
         if any(kept == len(state.sites) and abs(length - state.length) < 1e-7 for kept, length in self._full):
             return state
         while len(state.sites) < regions and state.length < rival + 1e-3 and failures < _RETRIES:
-            grown = self.starts.grown(state.sites, regions, avoid)
+            grown = self.starts.grown(state.sites, regions, avoid, 1.5**failures)  # tail cells need more room
             if len(grown) == len(state.sites):
                 break
             again = self.rough.newton(self.rough.settle(grown, _PLAIN_STEPS), 1e-6, _STEPS // 3, rival)[0]

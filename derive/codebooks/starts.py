@@ -175,9 +175,9 @@ class Starts:
                 candidates = self.sites(np.vstack([candidates.centre, self._around(chosen, spacing).centre]))
         return self.sites(totals)
 
-    def grown(self, sites: Sites, regions: int, avoid: Array | None = None) -> Sites:
+    def grown(self, sites: Sites, regions: int, avoid: Array | None = None, stretch: float = 1.0) -> Sites:
         """A book with further assertions, each with the coding probability that just wins it a cell."""
-        spacing = self.spacing(regions)
+        spacing = self.spacing(regions) * stretch
         if self.covariance is None and (avoid is None or not len(avoid)):
             sites = self._by_gain(sites, regions, spacing)
         new = self.extended(sites, regions, spacing, 0.3, avoid)[len(sites) :]

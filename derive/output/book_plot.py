@@ -48,8 +48,7 @@ def _line(record: Record, axes: Any) -> None:
     axes.plot(centres, 0 * centres, "o", color="C3", clip_on=False, zorder=3, label="centres of mass")
     unit = np.median(np.abs(centres[record.q.astype(float) >= float(max(record.q))]))
     if means.min() >= 0 and len(centres) > 1 and 0 < _HEAVY * unit < centres.max():
-        axes.set_xscale("symlog", linthresh=unit)
-        axes.set_xlim(left=0)
+        axes.set(xscale="log", xlim=(unit / 30, 3 * centres.max()))
     axes.set(xlabel="mean of the statistic", ylabel="probability" if record.firsts else "density", ylim=(0, None))
     axes.legend(loc="upper right", fontsize="small")
 

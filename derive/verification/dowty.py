@@ -171,7 +171,7 @@ def lemma_6() -> Iterator[Evidence]:
             for face in tiling.faces
             for g in (face.position**0, face.position, 1 - face.position, np.sin(np.pi * face.position))
         )
-        shown = f"{regions} regions, {len(tiling.faces)} faces, 4 choices of g: the bound is at most {ratio:.3f} of ‖θ_i − θ_j‖"
+        shown = f"{regions} regions, {len(tiling.faces)} faces, 4 choices of g: right side ≤ {ratio:.3f} × left side"
         yield Evidence("(14) holds on every face", ratio <= 1, shown)
 
 
