@@ -5,15 +5,14 @@ over a polygon into one along each edge. A far polygon takes the antiderivative 
 term is much larger than the result, and tail cells keep their relative accuracy.
 """
 
-from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import erf, erfc
 
 from derive.codebooks.dual import Array
-from derive.codebooks.panels import AUDIT, Rule, gauss
-from derive.codebooks.partition import Faces, Integrals, Sites, lower_hull
+from derive.codebooks.panels import AUDIT, Rule, extent, gauss
+from derive.codebooks.partition import Faces, Integrals, Sites, adjacency, half_spaces, lower_hull
 
 _RADIUS = 40.0  # the density underflows beyond it
 _NEAR_POLYGON, _NEAR_CELL = 2.0, 2.8
@@ -70,6 +69,55 @@ def _unit(vectors: Array) -> tuple[Array, Array]:
     return vectors / (length[:, None] + 1e-300), length
 
 
+def _segments(theta: Array, offset: Array, count: int) -> tuple[Array, ...]:
+    """In the plane: each cell with its neighbour, and the ends of their edge, which are two adjacent lower facets."""
+    facets, neighbours, vertices = lower_hull(theta, offset)
+    facet, out = np.indices(facets.shape).reshape(2, -1)
+    around = facets[facet[:, None], (out[:, None] + [1, 2]) % 3]
+    other = neighbours[facet, out]
+    around = np.where((other > facet)[:, None], np.sort(around), np.sort(around)[:, ::-1])
+    ends = np.stack([vertices[facet], vertices[other]], axis=1)
+    kept = (around[:, 0] < count) & np.isfinite(ends).all(axis=(1, 2))
+    return around[kept], ends[kept]
+
+
+def _face_edges(theta: Array, offset: Array, count: int) -> tuple[Array, ...]:
+    """In space: for each edge of each face, the two cells, the face, two directions, and its place within the face.
+
+    Symmetric books have many cells at one vertex, where the hull's own vertices are inaccurate. So the hull only
+    names the neighbours, and each face is clipped within its plane.
+    """
+    normals, offsets, others = (part[:count] for part in half_spaces(theta, offset, adjacency(theta, offset)))
+    cell, column = np.nonzero(others >= 0)
+    inward, length = _unit(normals[cell, column])
+    first = _unit(np.cross(inward, np.eye(3)[np.abs(inward).argmin(axis=1)]))[0]
+    basis = np.stack([first, np.cross(inward, first)], axis=2)
+    slopes = (normals[cell] @ basis) @ [1, 1j]
+    margins = offsets[cell] - (normals[cell] @ inward[..., None])[..., 0] * (offsets[cell, column] / length)[:, None]
+    slopes[np.arange(len(cell)), column], margins[np.arange(len(cell)), column] = 0, 1
+    distance = (margins / (np.abs(slopes) + 1e-200)).clip(-1e4, 1e4)
+    unit = np.exp(1j * np.angle(slopes))
+    face, line = np.nonzero(np.abs(distance) < 1e4)
+    own, aside = unit[face, line, None], distance[face, line, None]
+    # Written in differences, so that two lines that almost coincide agree on where they cross.
+    side = np.where((unit[face] * own.conj()).real < 0, -1, 1)
+    turn = unit[face] - side * own
+    rates, room = (turn * own.conj()).imag, distance[face] - side * aside + side * aside * np.abs(turn) ** 2 / 2
+    room[(rates == 0) & (room == 0) & ((side < 0) | (np.arange(unit.shape[1]) < line[:, None]))] = -1
+    t = np.stack(extent(rates, room), axis=1)
+    kept = t[:, 0] < t[:, 1]
+    face, own = face[kept], own[kept, 0]
+    across, along = ((basis[face] @ np.stack([z.real, z.imag], axis=1)[..., None])[..., 0] for z in (-own, 1j * own))
+    return (
+        np.column_stack([cell, others[cell, column]])[face],
+        face,
+        across,
+        along,
+        aside[kept, 0],
+        t[kept].clip(-1e4, 1e4),
+    )
+
+
 class Gaussian:
     exact, bounded, lightest = True, False, 1e-250
 
@@ -78,7 +126,6 @@ class Gaussian:
         # Far assertions whose cells begin beyond the radius close every real cell, and keep the hull from being flat.
         corners = np.linalg.svd(np.eye(self.size + 1) - 1 / (self.size + 1))[0][:, : self.size]
         self.ghosts = _unit(corners @ np.linalg.qr(np.cos(np.arange(self.size**2) ** 2).reshape(self.size, -1))[0])[0]
-        self.ridges = np.array([[k for k in range(self.size + 1) if k != out] for out in range(self.size + 1)])
 
     def __call__(self, sites: Sites, rule: Rule, faces: bool = True) -> Integrals:
         count, size = len(sites), self.size
@@ -88,19 +135,11 @@ class Gaussian:
         steep = 4 * np.abs(theta).max() + 1
         theta = np.vstack([theta, steep * self.ghosts])
         offset = np.concatenate([offset, np.full(size + 1, -steep * _RADIUS)])
-        facets, neighbours, vertices = lower_hull(theta, offset)
-        # Two lower facets that share a ridge are the ends of an edge, around which the ridge's cells meet.
-        facet, out = np.nonzero(neighbours > np.arange(len(facets))[:, None])
-        around = facets[facet[:, None], self.ridges[out]]
-        ends = np.stack([vertices[facet], vertices[neighbours[facet, out]]], axis=1)
-        orders = np.array(list(permutations(range(size))))
-        around, ends = around[:, orders].reshape(-1, size), np.repeat(ends, len(orders), axis=0)
-        kept = (around[:, 0] < count) & np.isfinite(ends).all(axis=(1, 2))
-        around, ends = around[kept], ends[kept]
+        around, *outline = (_segments if size == 2 else _face_edges)(theta, offset, count)
         outward, length = _unit(theta[around[:, 1]] - theta[around[:, 0]])
         height = (offset[around[:, 0]] - offset[around[:, 1]]) / length
         solve = self._polygons if size == 2 else self._polyhedra
-        mass, first, moments = solve(around, ends, outward, height, theta, 37 if rule is AUDIT else 26, faces)
+        mass, first, moments = solve(around, outward, height, outline, 37 if rule is AUDIT else 26, faces)
         mass = np.bincount(around[:, 0], mass, count)
         moment = -_sums(around[:, 0], outward * first[:, None], count)  # ∫ xφ = −∮ φ n
         shift = self.mean + (moment / mass[:, None]) @ self.root.T - sites.centre
@@ -115,11 +154,11 @@ class Gaussian:
         return Integrals(mass, shift, Faces(np.stack(np.divmod(keys, count), axis=1), origin, moments))
 
     def _polygons(
-        self, around: Array, ends: Array, outward: Array, height: Array, theta: Array, nodes: int, faces: bool
+        self, around: Array, outward: Array, height: Array, outline: list[Array], nodes: int, faces: bool
     ) -> tuple[Array, Array, Array | None]:
         """Each edge's share of its cell's mass, and the mass and the moments of the edge."""
         along = outward[:, ::-1] * [-1, 1]
-        edges = _edges(height, (ends * along[:, None]).sum(axis=2), around[:, 0], nodes)
+        edges = _edges(height, (outline[0] * along[:, None]).sum(axis=2), around[:, 0], nodes)
         density = np.exp(-edges.squared / 2)
         weights = density * edges.weights / (2 * np.pi)
         mass, first = edges.radial(1.0, density), weights.sum(axis=1)
@@ -130,16 +169,10 @@ class Gaussian:
         return mass, first, lift @ np.array([[first, second], [second, third]]).T @ lift.transpose(0, 2, 1)
 
     def _polyhedra(
-        self, around: Array, ends: Array, outward: Array, height: Array, theta: Array, nodes: int, faces: bool
+        self, around: Array, outward: Array, height: Array, outline: list[Array], nodes: int, faces: bool
     ) -> tuple[Array, Array, Array | None]:
         """The same, with each edge's share of its face."""
-        cell, third = around[:, 0], theta[around[:, 2]] - theta[around[:, 0]]
-        along = _unit(np.cross(outward, third))[0]
-        across = np.cross(along, outward)
-        t = (ends * along[:, None]).sum(axis=2)
-        nearer = (ends[:, 0] ** 2).sum(axis=1) > (ends[:, 1] ** 2).sum(axis=1)
-        aside = (ends[np.arange(len(ends)), nearer.astype(int)] * across).sum(axis=1)
-        face = np.unique(cell * len(theta) + around[:, 1], return_inverse=True)[1]
+        cell, (face, across, along, aside, t) = around[:, 0], outline
         edges = _edges(aside, t, face, nodes)
         distance = height**2 + np.where(edges.near, 0, edges.squared.min(axis=1))
         outside = np.bincount(cell, height < -1e-6) > 0

@@ -51,6 +51,8 @@ class Search:
 
     @property
     def default_starts(self) -> int:
+        if self.integrator.exact and self.dual.size == 3:
+            return 20
         return 12 if self.rough is self.fine else 6 if self.dual.size == 2 else 3
 
     def _explore(self, sites: Sites, regions: int, rival: float) -> State:
@@ -111,7 +113,7 @@ class Search:
         shortest = min(found, key=lambda state: state.length)
         tied = [state for state in found if state.length <= shortest.length + self._tie(shortest)]
         polished: list[State] = []
-        for state in sorted(tied, key=lambda state: (-len(state.sites), state.worst))[:4]:
+        for state in sorted(tied, key=lambda state: (-len(state.sites), -state.integrals.mass.min()))[:4]:
             if polished and len(state.sites) <= len(polished[-1].sites):
                 break
             polished = sorted([*polished, self.polish(state)], key=lambda state: len(state.sites))
@@ -129,7 +131,11 @@ class Search:
             # Once only light cells are being added, the earlier book is the best start and few others are needed.
             settled = len(books) > 1 and abs(books[-1].length - books[-2].length) < 1e-7
             books.append(
-                self.best(regions, min(starts, 2) if settled and not self.integrator.exact else starts, shortest)
+                self.best(
+                    regions,
+                    min(starts, 2) if settled and (self.dual.size == 3 or not self.integrator.exact) else starts,
+                    shortest,
+                )
             )
             idle = idle + 1 if shortest and books[-1].length > shortest.length - GAIN else 0
             regions += max(1, regions // (8 if self.dual.size == 1 else 3))

@@ -79,7 +79,12 @@ class Starts:
         if self.size == 1 and (not number or (number % 2 and not self.dual.flat)):
             return self._by_farr(regions)
         number -= self.size == 1
-        if self.dual.flat and (number < len(_HOLES[self.size]) or number % 4 or self.covariance is not None):
+        shells, number = (number % 2, number // 2) if self.size == 3 and self.dual.flat else (0, number)
+        if shells:  # such as the icosahedron's, which can beat every lattice
+            sites = self.extended(
+                self.sites(self.marginal.mean[None]), regions, spacing * self.random.uniform(0.9, 1.1), 0.3
+            )
+        elif self.dual.flat and (number < len(_HOLES[self.size]) or number % 4 or self.covariance is not None):
             sites = self._lattice(regions, number, spacing)
         else:
             sites = min((self._on_grid(regions, spacing) for _ in range(_TRIALS)), key=lambda pair: pair[0])[1]
