@@ -72,7 +72,7 @@ def _unit(vectors: Array) -> tuple[Array, Array]:
 def _segments(theta: Array, offset: Array, count: int) -> tuple[Array, ...]:
     """In the plane: each cell with its neighbour, and the ends of their edge, which are two adjacent lower facets."""
     facets, neighbours, vertices = lower_hull(theta, offset)
-    facet, out = np.indices(facets.shape).reshape(2, -1)
+    facet, out = np.divmod(np.arange(facets.size), 3)
     around = facets[facet[:, None], (out[:, None] + [1, 2]) % 3]
     other = neighbours[facet, out]
     around = np.where((other > facet)[:, None], np.sort(around), np.sort(around)[:, ::-1])

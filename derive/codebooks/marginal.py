@@ -108,7 +108,7 @@ class MarginalDensity:
 
         def height(y: Array) -> Array:
             gaps, log_slope = self._unfolded(y)
-            return np.nan_to_num(self.log_density(gaps, self.depth) + log_slope, nan=-1e300, neginf=-1e300)
+            return np.nan_to_num(self.log_density(gaps, self.depth + 20) + log_slope, nan=-1e300, neginf=-1e300)
 
         mean = self.mean[self.order][None]
         centre = np.array([self._fold(k, mean[:, :k], mean[:, k : k + 1])[0, 0] for k in range(self.size)])

@@ -16,11 +16,13 @@ from derive.formulas.integrals import Marginal, integrate_innermost
 from derive.formulas.posterior import marginals
 from derive.geometry.geometry import facts
 from derive.numerics.cells import Cell
+from derive.numerics.failures import Unresolved
 from derive.priors import Weight
 
 _ENTRIES = 60_000
 _ORDERS = {2: (24, 36, 54, 80, 120, 180), 3: (16, 24, 36, 54)}
 _FAR = 1e30
+_MATTERS = 30.0  # nats above the floor, from where an unsettled value would spoil the book
 
 
 def log_normal_mass(low: Array, high: Array) -> Array:
@@ -167,6 +169,8 @@ class _Part:
             better, chosen = self._by_rule(means[rows], order), order
             unsettled = ~(np.abs(better - rough) < 1e-8)  # the error of the finer rule is about that to the 3/2
             rows, rough = rows[unsettled], better[unsettled]
+        if (rough > floor[rows] + _MATTERS).any() and np.isfinite(floor).all():
+            raise Unresolved("the marginal's quadrature does not settle for this prior; try truncating it to a box")
         return found if chosen == first else self._by_rule(means, chosen)
 
 
