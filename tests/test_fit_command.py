@@ -76,6 +76,13 @@ def test_the_options_that_messages_suggest_work(fit):
         assert fit(content, "--json", *words)["estimates"][0]["standard"] == {"rate": 0.5}
 
 
+def test_options_may_come_before_the_file(tmp_path, capsys):
+    (path := tmp_path / "data.csv").write_text(CLEAN)
+    for words in (["exponential", "--column", "mm"], ["--psi", "-log(-t)", "--theta", "t", "--statistic", "x"]):
+        assert main(["fit", "--json", *words, str(path)]) == 0
+        assert list(json.loads(capsys.readouterr().out)["estimates"][0]["theta"].values()) == [-0.5]
+
+
 def test_weights_and_groups(fit):
     groups = fit("k,f,g\n0,3,x\n2,1,x\n5,2,y\nNA,1,z\n", "--weights", "f", "--by", "g", "--json", family="poisson")
     assert [(group["group"], group["n"]) for group in groups] == [("x", 4), ("y", 2), ("z", 0)]

@@ -88,6 +88,7 @@ class Comparison(Rows):
             for row in (row for row in self.rows if (str(Truth(row.truth, ())), row.n) == (truth, n)):
                 marks = "".join(f" [{notes.setdefault(note, len(notes) + 1)}]" for note in row.notes)
                 cells = [with_error(value, error, row.method == SIMULATION) for value, error in row.numbers().values()]
+                cells = ["–"] * len(cells) if row.method == "not computed" else cells
                 table.append(
                     [row.estimator, *cells, row.method + (f" of {row.samples}" if row.samples else "") + marks]
                 )

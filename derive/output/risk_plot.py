@@ -10,6 +10,7 @@ from derive.errors import InvalidInput
 
 FORMATS = ("png", "pdf", "svg")
 _DIGITS = 6
+_MARKERS = "os+x"  # hollow and distinct, since estimators often coincide
 _STYLES = ("-", "--", ":", "-.")
 
 
@@ -64,7 +65,8 @@ def draw(points: Sequence[Point]) -> Any:
             name += " (undefined)" * all(math.isnan(v) for point in ordered for v, _ in point.numbers.values())
             axes.errorbar(
                 x, _finite(values), _finite(errors), color=colour, linestyle=_STYLES[cases.index(case) % 4],
-                marker="o", markersize=3, capsize=2, label=_plain(name) if position == 1 else None,
+                marker=_MARKERS[labels.index(label) % 4], fillstyle="none",
+                capsize=2, label=_plain(name) if position == 1 else None,
             )  # fmt: skip
             for infinity, height, marker in ((math.inf, 1, "^"), (-math.inf, 0, "v")):
                 if at := [place for place, value in zip(x, values, strict=True) if value == infinity]:

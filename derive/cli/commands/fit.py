@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+import sys
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,8 @@ _TWO_TURNS = 12.57
 def configure(parser: ArgumentParser) -> None:
     options.add_family(parser)
     parser.add_argument("data", metavar="DATA.csv", help="a delimited text file")
+    # argparse skips an optional FAMILY if an option comes before the file, so a spare place takes the last word.
+    parser.add_argument("last", help=SUPPRESS).required = False
     parser.add_argument(
         "--column", "--columns", action="extend", nargs="+", default=[], metavar="NAME",
         help="names or positions, one for each component of an observation",
@@ -50,6 +53,15 @@ def configure(parser: ArgumentParser) -> None:
     options.add_format(parser)
 
 
+def _sort_positionals(arguments: Namespace) -> None:
+    words = [word for word in (arguments.family, arguments.data, arguments.last) if word is not None]
+    if len(words) == 1 and len(arguments.column) > 1 and not Path(words[0]).is_file():
+        words.append(arguments.column.pop())  # --column took the file for one more name
+    if len(words) > 2:
+        raise InvalidInput(f"fit takes a family and one file, not {' '.join(words)}")
+    arguments.family, arguments.data = [None, *words][-2:]
+
+
 def _read(family: Family, arguments: Namespace) -> tuple[list[str], dict[str | None, Data]]:
     from derive.data.fitting import Data
     from derive.data.support import Reading
@@ -67,6 +79,8 @@ def _read(family: Family, arguments: Namespace) -> tuple[list[str], dict[str | N
     weights, by = (None if name is None else table.find(name) for name in (arguments.weights, arguments.by))
     columns = table.choose(arguments.column, width, [k for k in (weights, by) if k is not None])
     groups = table.groups(by)
+    if len(table.names) == 1 and (blank := table.rows[-1] - table.rows[0] + 1 - len(table.rows)):
+        print(f"derive: skipped {blank} blank lines, which in a single column may be missing values", file=sys.stderr)
     if len(groups) > _MAX_GROUPS:
         raise InvalidInput(f"--by {arguments.by} gives {len(groups)} groups, past the limit of {_MAX_GROUPS}")
     found = {
@@ -103,6 +117,7 @@ def run(arguments: Namespace) -> options.Result:
     from derive.cli import reading, writing
     from derive.output.document import Document, Heading, Paragraph
 
+    _sort_positionals(arguments)
     family = reading.family(arguments)
     estimators = reading.estimators(family, arguments)
     columns, groups = _read(family, arguments)
