@@ -19,7 +19,7 @@ from derive.rules import ShortestDescription
 from derive.values.description import Descriptions
 from derive.values.posterior import Expectations
 
-_STEPS = {1: (0.25, 0.0625), 2: (0.3, 0.15, 0.075)}  # by the number of axes
+_STEPS = {1: (0.25, 0.0625), 2: (0.3, 0.15, 0.075, 0.0375)}  # by the number of axes
 _NODES_AT_ONCE = 1 << 15
 _RADII = np.sinh(np.linspace(0, 6, 49))[1:]  # in standard errors
 
@@ -57,9 +57,11 @@ class PosteriorMeans(_Peak):
         mode, hessians, settled = self.minimiser.descend(start, parameters[0])
         scales, result = unit_scales(hessians), np.full((len(given), self.count, len(settled)), np.nan)
         rows = np.flatnonzero(settled & np.isfinite(given[0]).all(axis=0))
-        for step, reach in zip(_STEPS[len(mode)], (25, 80, 80), strict=False):
+        for step, reach in zip(_STEPS[len(mode)], (25, 80, 80, 80), strict=False):
+            if not len(rows):
+                break
             rule = grid(len(mode), step, reach)
-            for part in np.array_split(rows, len(rows) * len(rule.weights) // _NODES_AT_ONCE + 1):
+            for part in np.array_split(rows, min(len(rows) * len(rule.weights) // _NODES_AT_ONCE + 1, len(rows))):
                 y = mode[:, part, None] + np.moveaxis(scales[part] @ rule.nodes, 1, 0)
                 values = self.functions[0](*y, *parameters[0][:, part, None])
                 noisy = self.functions[1](*y[..., rule.coarse], *parameters[1][:, part, None])

@@ -25,6 +25,8 @@ _HEAD = 200  # lines from which the layout is read
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?\d+/\d+|true|false", re.IGNORECASE)
 _GROUPED = {mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average)\b", re.IGNORECASE)
+# From 3.1 on pandas rounds correctly by default, and deprecates the option.
+_ROUNDED_CORRECTLY = {"float_precision": "round_trip"} if np.lib.NumpyVersion(pd.__version__) < "3.1.0" else {}
 _ROW_LABELS = ("", "rownames", "unnamed: 0")  # what R and pandas call the row numbers that they save
 
 
@@ -148,7 +150,7 @@ class TableFile:
             return None
         commas = any("," in cell for k in self._numeric for cell in self._head(k))
         self._mark = self.dialect.decimal or ("," if commas else ".")
-        return self._read(na_values=MISSING, decimal=self._mark, float_precision="round_trip")
+        return self._read(na_values=MISSING, decimal=self._mark, **_ROUNDED_CORRECTLY)
 
     @cached_property
     def rows(self) -> Array:

@@ -10,9 +10,8 @@ import sympy as sp
 
 from derive.algebra.dag import substitute
 from derive.algebra.symbols import N
-from derive.batch.compiled import Batch
+from derive.batch.compiled import Batch, spread
 from derive.batch.plan import exact_form
-from derive.batch.posteriors import PosteriorMeans
 from derive.batch.trials import Trials, jittered
 from derive.declaration.model import Coordinates
 from derive.errors import DeriveError, DoesNotExist, InvalidInput, PrecisionNotReached
@@ -23,6 +22,7 @@ from derive.risks.law import QUADRATURE, SIMULATION, Law
 from derive.risks.setting import Setting
 from derive.risks.tails import Path, diverges, growth
 from derive.rules import MaximumLikelihood, Rule
+from derive.values.posterior import Expectations
 from derive.values.sample import Sample
 
 SAMPLES, QUADRATURE_SAMPLES, ENGINE_SAMPLES = 20_000, 400, 50  # by what one estimate costs
@@ -76,8 +76,14 @@ class Assessor:
     def _default_samples(self) -> int:
         if self._rough.program is None:
             return ENGINE_SAMPLES
-        integrates = any(isinstance(step.solve, PosteriorMeans) for step in self._rough.program[0].steps)
-        return QUADRATURE_SAMPLES if integrates else SAMPLES
+        return QUADRATURE_SAMPLES if self._integration_axes else SAMPLES
+
+    @cached_property
+    def _integration_axes(self) -> int:
+        forms = self.batch.solver.forms
+        if not forms or forms.conjugacy or forms.integrated:
+            return 0
+        return Expectations(forms.weight, self.rule.geometry.eta, "eta").dimension
 
     def assess(self, setting: Setting, n: int) -> Assessment:
         try:
@@ -151,8 +157,10 @@ class Assessor:
                 "ask for fewer samples or a smaller N"
             )
         table = np.full((len(losses), len(first)), np.nan)
-        for k, row in enumerate(rows[first]):
-            if not isinstance(values := self._exactly(n, law.exact_mean(row, n), losses, 11), DoesNotExist):
+        digits = 5 if law.method == SIMULATION else 12
+        outcomes = spread(lambda row: self._exactly(n, law.exact_mean(row, n), losses, digits), list(rows[first]), None)
+        for k, values in enumerate(outcomes):
+            if not isinstance(values, DoesNotExist):
                 table[:, k] = values
         trials[..., rows] = table[:, which.ravel()]
         return trials
@@ -186,7 +194,12 @@ class Assessor:
         if setting.atoms and np.diff(path.divergence)[1] < 1:
             return  # towards a boundary that is made of atoms
         near = growth(density)[0] > -2.6 or any(growth(density + 2 * size)[0] > -1.1 for size in sizes)
-        if near and not isinstance(self.rule, MaximumLikelihood):
+        if near and path.unbounded and self._integration_axes > 1:
+            # Out of the integrator's reach. The MLE stands in, but only to confirm what the other paths showed.
+            for known, size in zip(extremes.moments, sizes, strict=True):
+                if any(k < known and diverges(density + k * size) for k in (1, 2)):
+                    raise PrecisionNotReached(f"cannot tell whether the risk is finite where {path.where}")
+        elif near and not isinstance(self.rule, MaximumLikelihood):
             if (means := path.means()) is None:
                 if any(diverges(density + 2 * size) for size in sizes):
                     raise PrecisionNotReached(f"cannot tell whether the risk is finite where {path.where}")

@@ -6,7 +6,7 @@ its logarithm, plus that of the loss, is fitted by a + b·y + c·ln y; the integ
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, product
 
 import numpy as np
@@ -39,6 +39,7 @@ class Path:
     eta: Sequence[Vector]
     volume: Array
     divergence: Array
+    unbounded: bool = False  # it runs along an axis with no bound, where a posterior narrows to a needle
 
     def log_density(self, n: int) -> Array:
         return self.volume - n * self.divergence
@@ -98,8 +99,12 @@ class Paths:
                 placed = [cell.place([o + d * y for o, d in zip(origin, direction, strict=True)]) for y in STATIONS]
                 points: list[Vector] = [[point[axis].mid() for axis in natural.theta] for point, _ in placed]
                 where = " and ".join(cell.towards(k, side) for k, side in enumerate(direction) if side)
-                found.append(self._path(f"the MLE has {where}", points, [volume for _, volume in placed], False))
-        return list(filter(None, found))
+                free = sum(
+                    bool(side) and ends == (None, None) for side, ends in zip(direction, cell.bounds, strict=True)
+                )
+                if path := self._path(f"the MLE has {where}", points, [volume for _, volume in placed], False):
+                    found.append(replace(path, unbounded=free > 0))
+        return sorted(found, key=lambda path: path.unbounded)
 
     @staticmethod
     def _place(cell: Cell, true: Vector) -> float:
