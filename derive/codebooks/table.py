@@ -1,7 +1,7 @@
 """A costly log-density as Chebyshev tiles, each built when a point first falls in it."""
 
 from collections.abc import Callable
-from itertools import product
+from itertools import accumulate, pairwise, product
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -23,7 +23,7 @@ class Table:
         # Below `negligible` a tile is empty, and in the last 45 nats above it less accuracy will do.
         self.negligible, self.levels = (-200.0, 9) if size == 1 else (-75.0, 6)
         self.nodes = (np.array(list(product(_NODES, repeat=size))) + 1) / 2
-        self.tiles: dict[tuple[int, ...], Array | None] = {}
+        self.tiles: dict[tuple[float, ...], Array | None] = {}
 
     def _tile(self, level: int, index: Array) -> Array | None:
         if (key := (level, *index.tolist())) not in self.tiles:
@@ -39,21 +39,26 @@ class Table:
         return self.tiles[key]
 
     def __call__(self, points: Array) -> Array:
-        found, rows = np.full(len(points), -np.inf), np.flatnonzero(np.isfinite(points).all(axis=1))
+        rows = np.flatnonzero(np.isfinite(points).all(axis=1))
+        local, leaves = np.zeros(points.shape), list[tuple[Array, Array]]()
         for level in range(self.levels):
             if not len(rows):
                 break
-            scaled = points[rows] * (2**level / _WIDTH)
-            index = np.floor(scaled).astype(int)
+            index, local[rows] = np.divmod(points[rows] * (2**level / _WIDTH), 1)
             keys = index[:, 0] * 100_003 + index[:, -1]
             order, deeper = np.argsort(keys, kind="stable"), [rows[:0]]
-            for group in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
-                tile = self._tile(level, index[group[0]])
-                if tile is _SPLIT:
-                    deeper.append(rows[group])
+            edges, rows = [0, *np.flatnonzero(np.diff(keys[order])) + 1, len(rows)], rows[order]
+            for corner, (start, stop) in zip(index[order[edges[:-1]]], pairwise(edges), strict=True):
+                if (tile := self._tile(level, corner)) is _SPLIT:
+                    deeper.append(rows[start:stop])
                 elif tile is not None:
-                    basis = chebyshev.chebvander(2 * (scaled[group] - index[group[0]]).T - 1, _ORDER - 1)
-                    values = basis[0] @ tile
-                    found[rows[group]] = np.einsum("ij,ij->i", values, basis[1]) if self.size == 2 else values
+                    leaves.append((rows[start:stop], tile))
             rows = np.concatenate(deeper)
+        found = np.full(len(points), -np.inf)
+        if leaves:
+            rows = np.concatenate([group for group, _ in leaves])
+            basis = chebyshev.chebvander(2 * local[rows].T - 1, _ORDER - 1)
+            spans = pairwise(accumulate((len(group) for group, _ in leaves), initial=0))
+            values = np.concatenate([basis[0, a:b] @ tile for (a, b), (_, tile) in zip(spans, leaves, strict=True)])
+            found[rows] = np.einsum("ij,ij->i", values, basis[1]) if self.size == 2 else values
         return found
