@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from derive.api.estimator import mle as mle
     from derive.api.estimator import projected_bayes as projected_bayes
     from derive.api.family import Family as Family
+    from derive.api.quantity import UnbiasingEquation as UnbiasingEquation
+    from derive.api.quantity import posterior_mean as posterior_mean
+    from derive.api.quantity import unbiasing_prior as unbiasing_prior
     from derive.errors import DeriveError as DeriveError
     from derive.errors import DoesNotExist as DoesNotExist
     from derive.errors import InvalidInput as InvalidInput
@@ -30,6 +33,7 @@ _EXPORTS = {
     "api.comparison": "compare",
     "api.estimator": "Estimator bias_corrected mdl mle projected_bayes",
     "api.family": "Family",
+    "api.quantity": "UnbiasingEquation posterior_mean unbiasing_prior",
     "errors": "DeriveError DoesNotExist InvalidInput NoClosedForm PrecisionNotReached",
     "priors": "Prior",
 }

@@ -60,4 +60,12 @@ class ProjectedBayes(_WithPrior):
     title: ClassVar[str] = "projected Bayes"
 
 
+@dataclass(frozen=True, eq=False)
+class PosteriorAverage(ProjectedBayes):
+    """The posterior mean of a function itself, rather than the function at the posterior mean of η."""
+
+    kind: ClassVar[str] = "posterior_mean"
+    title: ClassVar[str] = "posterior mean"
+
+
 Rule = MaximumLikelihood | BiasCorrected | ShortestDescription | ProjectedBayes

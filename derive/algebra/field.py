@@ -106,6 +106,8 @@ class Field(Ring):
                 if growth := self.diff(power, symbol):
                     slope += growth * self._log(base)
                 slope *= self.generator(generator)
+            elif isinstance(generator, sp.Abs):
+                slope = self.generator(generator) * self.diff(self(generator.args[0]), symbol) / self(generator.args[0])
             else:
                 slope = self(self._differentiate(generator, symbol))
             self._slopes[index, symbol] = slope
@@ -129,6 +131,8 @@ class Field(Ring):
             return self._log(self(node.args[0]))
         if isinstance(node, sp.Abs | sp.sign) and (sign := self.sign(node.args[0])):
             return self(node.args[0]) * sign if isinstance(node, sp.Abs) else self.number(sign)
+        if isinstance(node, sp.Abs):
+            return self._size(self(node.args[0]))
         if node.func in _QUOTIENTS:
             top, bottom = _QUOTIENTS[node.func]
             return (self(top(*node.args)) if top else 1) / self(bottom(*node.args))
@@ -152,6 +156,17 @@ class Field(Ring):
             square = 1 - sp.cos(*call.args) ** 2 if isinstance(call, sp.sin) else sp.cosh(*call.args) ** 2 - 1
             return self._algebraic(call, 2, self(square))
         return self.generator(call)
+
+    def _size(self, value: Ratio) -> Ratio:
+        constant, factors = value.factors()
+        size = self(abs(constant))
+        for factor, power in factors:
+            whole, sign = self.whole(factor), self.signs.of_factor(factor)
+            if not sign and power % 2:
+                size *= self.generator(sp.Abs(self.expression(whole), evaluate=False)) ** power
+            else:
+                size *= (whole * (sign or 1)) ** power
+        return size
 
     def _algebraic(self, generator: sp.Expr, power: int, value: Ratio) -> Ratio:
         element = self.generator(generator)

@@ -9,7 +9,7 @@ from math import gcd, lcm
 from typing import Any, TypeAlias
 
 import sympy as sp
-from flint import fmpq, fmpz_mpoly, fmpz_mpoly_ctx
+from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx, fmpz_mpoly, fmpz_mpoly_ctx
 from flint.utils.flint_exceptions import DomainError
 
 Polynomial: TypeAlias = fmpz_mpoly
@@ -32,6 +32,7 @@ class Ring:
         self.relations: dict[int, tuple[int, Ratio]] = {}
         self.context = fmpz_mpoly_ctx.get(("x", 16), "lex")
         self.budget = MAX_TERM_PAIRS
+        self.shortening = True  # off while solving, where it would bring back an eliminated root
         self.known: list[Polynomial] = []
         self._known_index: dict[str, int] = {}
         self._roots: dict[int, tuple[int, Ratio]] = {}  # the relations of radicals, by their index as factors
@@ -124,7 +125,7 @@ class Ring:
                 rest, scale = self.times(high, value.top) + self.times(low, value.bottom), scale / value.scale.q
                 for factor, count in value.powers.items():
                     powers[factor] = powers.get(factor, 0) + min(count, 0)
-        for index, (degree, value) in self.relations.items():
+        for index, (degree, value) in self.relations.items() if self.shortening else ():
             if (
                 len(rest) > 1
                 and len(top := value.top) > 1
@@ -235,7 +236,10 @@ class Ratio:
         if not self._rest.is_one():
             if 200 * len(self._rest) > self.ring.budget:
                 raise TooLarge
-            constant, found = self.rest.factor()
+            # fmpz_mpoly.factor overflows while sorting factors with large coefficients.
+            whole = self.ring.context
+            constant, rational = fmpq_mpoly(self.rest, fmpq_mpoly_ctx.from_context(whole)).factor()
+            found = [(whole.from_dict({m: c.p for m, c in f.terms()}), power) for f, power in rational]
             self.scale, self.powers, self._rest = self.scale * constant, dict(self.powers), self.rest**0
             for factor, power in found:
                 index = self.ring.register(factor)

@@ -26,10 +26,13 @@ def roots(field: Field, expression: sp.Expr, unknown: sp.Symbol, turns: int | No
 
     A periodic equation is unsolved, unless `turns` says how many periods to list on each side of zero.
     """
+    field.shortening = False
     try:
         found = _Solver(field, unknown, turns).solve(expression, 0)
     except (TooLarge, ZeroDivisionError) as error:
         raise Unsolved from error
+    finally:
+        field.shortening = True
     return list(dict.fromkeys(root for root in found if not root.has(sp.I, sp.zoo, sp.nan, sp.oo, -sp.oo)))
 
 
@@ -69,6 +72,11 @@ class _Solver:
                 angles = [
                     sp.atan(field.expression(-cosine / sine)) + k * sp.pi for k in range(-self.turns, self.turns + 1)
                 ]
+                angles.append(sp.pi / 2 + sp.atan(field.expression(sine / cosine)))
+                top, bottom = field.expression(cosine), field.expression(sine)
+                angles += (
+                    [sp.atan2(-top, bottom), sp.atan2(top, -bottom)] if symbols_in(top) and symbols_in(bottom) else []
+                )
                 return [root for angle in angles for root in self.solve(calls[0].args[0] - angle, depth + 1)]
         for index in reversed(moving):
             if index in field.relations:  # eliminate a root, or sine in favour of cosine

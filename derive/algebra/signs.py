@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import sympy as sp
 
+from derive.algebra.cumulants import Cumulant
 from derive.algebra.ratios import Polynomial, Ratio, coefficients, occurring
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class Signs:
             return
         factor, sign = unknown[0], int(sp.sign(constant) * sp.prod(sign for _, sign in odd if sign))
         self.assumed[str(factor)] = sign
-        self.proved.clear()
+        self.proved = {key: sign for key, sign in self.proved.items() if sign}
         if factor.total_degree() == 1 and len(indices := occurring(factor)) == 1:
             offset, slope = (int(c.leading_coefficient()) for c in coefficients(factor, indices[0]))
             (low, high), edge = self._range(indices[0]), sp.Rational(-offset, slope)
@@ -93,6 +94,8 @@ class Signs:
         sign = self.field.sign
         if call.is_Pow or isinstance(call, sp.Abs | sp.erfc):
             return 1
+        if isinstance(call, Cumulant):  # a variance
+            return int(len(index := call.args[0].index) == 2 and index[0] == index[1])
         if isinstance(call, sp.log):
             return sign(call.args[0] - 1)
         if isinstance(call, sp.sinh | sp.atan | sp.asinh):

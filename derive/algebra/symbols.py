@@ -1,6 +1,7 @@
 """The symbols and functions that derive adds to sympy's."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import mpmath
 import sympy as sp
@@ -38,15 +39,20 @@ class zeta_derivative(sp.Function):
         return f"{body}^{{{exp}}}" if exp else body
 
 
-class IsolatedRoot(sp.Function):
+class Computed(sp.Function):
+    """A function whose value only the numerical layer knows. That layer fills in `evaluator`, for evalf."""
+
+    evaluator: ClassVar[Callable[[sp.Expr, int], sp.Expr | None]]
+
+    def _eval_evalf(self, prec: int) -> sp.Expr | None:
+        return None if self.free_symbols else Computed.evaluator(self, prec)
+
+
+class IsolatedRoot(Computed):
     """IsolatedRoot(Lambda(t, f), low, high): the point between two rationals at which f changes sign."""
 
     nargs = 3
     is_real = True
-
-    def _eval_evalf(self, prec: int) -> sp.Expr:
-        function, low, high = self.args
-        return sp.nsolve(function.expr, function.variables[0], (low, high), solver="anderson", prec=prec // 3 + 5)
 
     def _sympystr(self, printer: Any) -> str:
         return f"{printer._print(self.evalf(8))}..."

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import sympy as sp
 
+from derive.algebra.cumulants import Cumulant
 from derive.algebra.dag import parts, symbols_in
 from derive.algebra.field import Field
 from derive.algebra.ratios import TooLarge
@@ -27,6 +28,8 @@ def must_be_positive(expression: sp.Expr) -> Iterator[sp.Expr]:
             yield from (s - 1, *shift)
         elif isinstance(part, sp.asin | sp.acos | sp.atanh | sp.erfinv):
             yield from (1 - part.args[0], 1 + part.args[0])
+        elif isinstance(part, Cumulant):
+            yield from part.margins()
         elif isinstance(part, sp.acosh):
             yield part.args[0] - 1
         elif isinstance(part, sp.factorial):

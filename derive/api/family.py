@@ -9,7 +9,7 @@ from typing import Any
 import sympy as sp
 
 from derive import limits
-from derive.algebra.dag import substitute
+from derive.algebra.dag import parts, substitute
 from derive.algebra.matrices import eliminate
 from derive.algebra.symbols import real
 from derive.api.boundary import public
@@ -38,8 +38,8 @@ class Family(Displayed):
     @public
     def __init__(
         self,
-        psi: Any,
-        theta: Any,
+        psi: Any = None,
+        theta: Any = None,
         domain: Any = None,
         *,
         natural_domain: Any = None,
@@ -52,14 +52,52 @@ class Family(Displayed):
         name: str | None = None,
         scipy: Any = None,
     ) -> None:
+        if psi is None:
+            from derive.models.partition import derived_psi
+
+            psi, theta, found = derived_psi(theta, constants, x, statistic, carrier, support)
+            natural_domain = found if natural_domain is None else natural_domain
         self.model = declare(
             psi, theta, domain, natural_domain, standard, constants, x, statistic, carrier, support, name
         )
         self.model = with_scipy(self.model, scipy)
         given = [theta, constants, standard, x, constants.values() if isinstance(constants, Mapping) else None]
+        self._adopt_symbols(given)
+
+    def _adopt_symbols(self, given: list[Any]) -> None:
         own = {s.name: s for group in given for s in _flatten(group) if isinstance(s, sp.Symbol)}
         internal = [*self.model.theta, *self.model.standard.symbols, *self.model.natural.constants]
         self._own = {symbol: own[symbol.name] for symbol in internal if own.get(symbol.name, symbol) != symbol}
+
+    @staticmethod
+    @public
+    def from_density(
+        pdf: Any,
+        x: Any = None,
+        parameters: Any = None,
+        support: Any = None,
+        domain: Any = None,
+        *,
+        constants: Any = None,
+        name: str | None = None,
+    ) -> Family:
+        """From a pdf or pmf as a textbook prints it, or a `sympy.stats` variable, in its own parameters.
+
+        >>> family = Family.from_density("rate^x*exp(-rate)/factorial(x)", parameters="rate", support="x >= 0, integer")
+        >>> family.psi, family.standard
+        (exp(theta), {'rate': exp(theta)})
+        """
+        from derive.models.density import from_density, from_random_variable
+
+        given = {"pdf": pdf, "x": x, "parameters": parameters, "support": support}
+        if isinstance(pdf, sp.Basic) and any(hasattr(part, "pspace") for part in parts(pdf)):
+            given = from_random_variable(pdf, constants) | {
+                k: v for k, v in given.items() if k != "pdf" and k != "x" and v is not None
+            }
+        family = Family.__new__(Family)
+        family.model = from_density(**given, domain=domain, constants=constants, name=name)
+        family._adopt_symbols([given["parameters"], constants])
+        return family
 
     def _derived(self, model: Model) -> Family:
         family = Family.__new__(Family)

@@ -18,6 +18,8 @@ FAMILY_KEYS = {
     "carrier": "the carrier density",
     "support": "conditions on an observation, as 'x >= 0, integer'",
     "name": "a name for the output",
+    "density": "a pdf or pmf in x, in place of psi",
+    "parameters": "the names of the density's parameters",
 }
 ESTIMATORS = ["mle", "bias-corrected", "mdl", "projected-bayes"]
 _COORDINATES = "theta, eta, standard, or 'name=expression, ...'"

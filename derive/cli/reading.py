@@ -51,11 +51,18 @@ def family(arguments: Namespace) -> derive.Family:
 
 
 def _declared(keywords: dict[str, Any]) -> derive.Family:
-    if unknown := sorted(keywords.keys() - FAMILY_KEYS.keys()):
+    if unknown := sorted(keywords.keys() - {*FAMILY_KEYS, "scipy"}):
         raise InvalidInput(f"unknown key {unknown[0]!r}{suggestion(unknown[0], list(FAMILY_KEYS))}")
-    if missing := [key for key in ("psi", "theta") if key not in keywords]:
+    if "density" in keywords:
+        allowed = inspect.signature(derive.Family.from_density).parameters
+        if extra := sorted(keywords.keys() - {"density", *allowed}):
+            raise InvalidInput(f"{extra[0]} cannot go with a density, from which it is derived")
+        return derive.Family.from_density(keywords.pop("density"), **keywords)
+    if "parameters" in keywords:
+        raise InvalidInput("parameters go with a density; name those of psi in theta")
+    if "psi" not in keywords and "statistic" not in keywords:
         raise InvalidInput(
-            f"{missing[0]} is missing: name a family (see derive list), or declare one with psi and theta"
+            "psi is missing: name a family (see derive list), or declare one by psi, density or statistic"
         )
     return derive.Family(**keywords)
 

@@ -5,17 +5,21 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
 from derive import limits
+from derive.algebra.cumulants import Cumulant
 from derive.algebra.dag import parts, substitute, symbols_in
 from derive.algebra.symbols import real
 from derive.declaration.convexity import Curvature
+from derive.declaration.measures import name_cumulants, observation_of
 from derive.declaration.natural import natural_domain as infer_natural_domain
 from derive.declaration.natural import require_inside
 from derive.declaration.observation import Observation, read_observation
 from derive.declaration.region import Region, read_margins
 from derive.declaration.text import Scope, parse, parse_names, parse_number
 from derive.errors import InvalidInput
+from derive.numerics.balls import Vector
 
 ScipyForm = tuple[str, tuple[tuple[str, sp.Basic], ...]]  # a name in scipy.stats, and its keywords in θ
 
@@ -46,6 +50,16 @@ class Model:
         return self.natural.theta
 
     @property
+    def unspecified(self) -> bool:
+        """Whether ψ is an arbitrary function, which allows formulas but no numbers."""
+        return bool(self.psi.has(AppliedUndef))
+
+    @property
+    def summed(self) -> bool:
+        """Whether each value of ψ costs a sum or an integral."""
+        return bool(self.psi.has(Cumulant))
+
+    @property
     def restricted(self) -> bool:
         return self.domain != self.natural
 
@@ -67,7 +81,9 @@ def declare(
     carrier: Any = None,
     support: Any = None,
     name: str | None = None,
+    seed: Vector | None = None,
 ) -> Model:
+    """`seed` is a point of the natural domain, for a ψ that is convex in several places."""
     if name is not None and not isinstance(name, str):
         raise InvalidInput(f"name must be text, not {name!r}")
     symbols = {name: real(name) for name in parse_names(theta, "theta")}
@@ -77,13 +93,21 @@ def declare(
     if shared := known.keys() & symbols.keys():
         raise InvalidInput(f"{shared.pop()} is declared both as a parameter and as a constant")
     scope, axes = known | symbols, tuple(symbols.values())
-    function = parse(psi, scope, "psi")
+    function = name_cumulants(parse(psi, scope, "psi"), axes)
     if unused := [axis for axis in axes if axis not in symbols_in(function)]:
         raise InvalidInput(f"the family is not minimal: psi does not depend on {unused[0]}")
     space = Region(axes, (), _inner_first(function, axes), tuple(v for v in known.values() if v.is_Symbol))
     coordinates = Coordinates(axes, axes) if standard is None else read_coordinates(standard, scope, axes, "standard")
-    natural, region = _regions(function, space, scope, coordinates, [domain, natural_domain], _assumed(theta, scope))
+    natural, region = _regions(
+        function, space, scope, coordinates, [domain, natural_domain], assumed_signs(theta, scope), seed
+    )
     observation = read_observation(x, statistic, carrier, support, known)
+    if (
+        observation is None
+        and (implied := observation_of(function, axes))
+        and implied.x[0].name not in {*scope, *coordinates.scope}
+    ):
+        observation = implied
     if observation and len(observation.statistic) != len(axes):
         raise InvalidInput(f"statistic has {len(observation.statistic)} components, but theta has {len(axes)}")
     if observation and (shared := {symbol.name for symbol in observation.x} & {*scope, *coordinates.scope}):
@@ -94,6 +118,18 @@ def declare(
 def restrict(model: Model, conditions: Any) -> Model:
     domain = _narrowed(model.domain, read_margins(conditions, model.scope, "the restriction"))
     return replace(model, domain=domain)
+
+
+def with_constants(model: Model, values: Mapping[sp.Symbol, sp.Expr]) -> Model:
+    """The geometry of a model at values of its symbolic constants."""
+
+    def region(old: Region) -> Region:
+        return Region(old.theta, tuple(substitute(old.positive, values)), old.inner_first)
+
+    standard = Coordinates(model.standard.symbols, tuple(substitute(model.standard.values, values)))
+    return Model(
+        model.name, substitute([model.psi], values)[0], region(model.natural), region(model.domain), standard, (), None
+    )
 
 
 def with_scipy(model: Model, source: Any) -> Model:
@@ -140,7 +176,7 @@ def read_coordinates(source: Any, scope: Scope, theta: Sequence[sp.Symbol], what
     return Coordinates(tuple(map(real, names)), tuple(values))
 
 
-def _assumed(theta: Any, scope: Scope) -> list[sp.Expr]:
+def assumed_signs(theta: Any, scope: Scope) -> list[sp.Expr]:
     """A symbol declared positive or negative is an inequality of the domain."""
     given = [theta] if isinstance(theta, str | sp.Symbol) else list(theta)
     signs = [(s, 1 if s.is_nonnegative else -1 if s.is_nonpositive else 0) for s in given if isinstance(s, sp.Symbol)]
@@ -158,19 +194,27 @@ def _inner_first(psi: sp.Expr, theta: tuple[sp.Symbol, ...]) -> tuple[sp.Symbol,
 
 
 def _regions(
-    psi: sp.Expr, space: Region, scope: Scope, standard: Coordinates, sources: list[Any], assumed: list[sp.Expr]
+    psi: sp.Expr,
+    space: Region,
+    scope: Scope,
+    standard: Coordinates,
+    sources: list[Any],
+    assumed: list[sp.Expr],
+    seed: Vector | None,
 ) -> tuple[Region, Region]:
     names = {**{symbol.name: symbol for symbol in standard.symbols}, **scope}
     meaning = dict(zip(standard.symbols, standard.values, strict=True))
     margins = [*assumed, *read_margins(sources[0], names, "domain")]
     # Standard parameters mean nothing outside the natural domain, so conditions on them only narrow it.
     direct = [margin for margin in margins if symbols_in(margin) <= {*space.theta, *space.constants}]
-    declared = space.narrowed(direct) if direct else None
+    declared = space.narrowed(direct) if direct and not seed else None
     if declared and not declared.cells:
         raise InvalidInput(f"the domain is empty: no point satisfies {declared}")
+    if psi.has(AppliedUndef):  # nothing can be checked, and nothing is assumed
+        return (space.narrowed(margins),) * 2
     curvature = Curvature(psi, space)
     if sources[1] is None:
-        natural = infer_natural_domain(curvature, declared)
+        natural = infer_natural_domain(curvature, declared, seed)
     else:
         natural = space.narrowed(read_margins(sources[1], scope, "natural_domain"))
         if not natural.cells:

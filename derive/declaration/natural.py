@@ -16,13 +16,13 @@ from derive.numerics.zeros import isolated_zeros
 from derive.precision import working_bits
 
 
-def natural_domain(curvature: Curvature, declared: Region | None) -> Region:
+def natural_domain(curvature: Curvature, declared: Region | None, seed: Vector | None = None) -> Region:
     """`declared` is Θ, if the user gave one."""
     field = Field()
     walls = [w for w in factors(field, singularities(curvature.psi)) if symbols_in(w) & set(curvature.space.theta)]
     with working_bits(SAMPLE_BITS):
-        seeds = _seeds(curvature, declared, field, walls)
-        found = {_Survey(curvature, field, seed).region(walls) for seed in seeds}
+        seeds = [seed] if seed else _seeds(curvature, declared, field, walls)
+        found = {_Survey(curvature, field, point).region(walls) for point in seeds}
     if len(found) > 1:
         choices = "; or ".join(sorted(map(str, found)))
         raise InvalidInput(f"psi is finite and convex on separate regions ({choices}); choose one with domain=")

@@ -64,7 +64,7 @@ def _support(source: Any, scope: Scope, x: list[sp.Symbol]) -> list[sp.Basic]:
     if source is None:
         return []
     if isinstance(source, sp.Set):
-        return _from_set(source, x[0]) if len(x) == 1 else [i for symbol in x for i in _from_set(source, symbol)]
+        source = [item for symbol in x for item in _from_set(source, symbol)]
     words = {"integer": _INTEGER, "integers": _INTEGER, "angle": _ANGLE, "real": sp.true}
     items = [clause for item in parse_list(source, {**words, **scope}, "support") for clause in _clauses(item)]
     for item in items:

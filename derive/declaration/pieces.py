@@ -10,10 +10,12 @@ from derive.algebra.field import Field
 from derive.algebra.ratios import TooLarge
 from derive.algebra.roots import Unsolved, roots, solvable
 from derive.algebra.walls import factors, kinks, must_be_positive, poles
-from derive.declaration.region import SAMPLE_BITS, Region
+from derive.declaration.region import SAMPLE_BITS, Region, trial_values
 from derive.errors import InvalidInput
 from derive.numerics.balls import Ball, Vector, ball_sign, finite, sharpen
 from derive.numerics.cells import Cell
+from derive.numerics.failures import Unresolved
+from derive.numerics.newton import End, Landscape, jet_of, minimise, polish
 from derive.precision import working_bits
 
 
@@ -23,6 +25,10 @@ def smooth_pieces(region: Region, field: Field, expressions: Sequence[sp.Expr]) 
     singular = [*must_be_positive(together), *poles(together)]
     crossing = [w for w in factors(field, singular) if len(symbols_in(w)) == 1 or solvable(Field(), w, region.theta)]
     touching = [wall for base in singular for wall in _touching(field, base, region.inner_first)]
+    sums = [base for base in poles(together) if base.is_Add and base.has(sp.sin, sp.cos)]  # signed, but not strictly
+    for factor in [*factors(field, list(poles(together))), *sums]:
+        if len(symbols_in(factor) & set(region.theta)) > 1 and not list(_touching(field, factor, region.inner_first)):
+            touching += _hidden_zero(region, factor)
     walls = [wall for wall in [*kinks(together), *crossing, *touching] if symbols_in(wall) & set(region.theta)]
     with working_bits(SAMPLE_BITS):
         cells = region.cut(walls) if walls else region.cells
@@ -48,9 +54,37 @@ def _touching(field: Field, base: sp.Expr, axes: Sequence[sp.Symbol]) -> Iterato
                         yield from ([axis - root, *walls] for walls in descend(solver.tidy(lowest), rest[k + 1 :]))
                 return
 
-    with suppress(Unsolved, TooLarge, ZeroDivisionError):
-        for factor in map(field.expanded, field(base).zeros()):
-            yield from (wall for walls in descend(factor, axes) for wall in walls)
+    for candidate in [*_all_factors(field, base), *[base] * (not base.is_rational_function())]:
+        with suppress(Unsolved, TooLarge, ZeroDivisionError):
+            yield from (wall for walls in descend(candidate, axes) for wall in walls)
+
+
+def _all_factors(field: Field, base: sp.Expr) -> list[sp.Expr]:
+    try:
+        return list(map(field.expanded, field(base).zeros()))
+    except (TooLarge, ZeroDivisionError):
+        return [base]
+
+
+def _hidden_zero(region: Region, factor: sp.Expr) -> list[sp.Expr]:
+    """Walls through a point where a denominator touches zero, which only a numerical descent finds."""
+    factor, *margins = substitute([factor, *region.positive], trial_values(region.constants))
+    value = region.function([factor])
+    with working_bits(SAMPLE_BITS):
+        starts = region.samples(6, 3)
+        landscape = Landscape(
+            region.theta, (), jet_of(factor * ball_sign(value(*starts[0])[0]), region.theta), tuple(margins)
+        )
+        for start in starts:
+            with suppress(Unresolved):
+                end, point, _ = minimise(landscape, (), start, 64)
+                point = polish(landscape.stationarity(()), point, 200) if end is End.MINIMUM else point
+                if end is End.MINIMUM and abs(value(*[x.mid() for x in point])[0]) < 1e-50:
+                    exact = [sp.Rational(repr(float(x))).limit_denominator(10**6) for x in point]
+                    if factor.xreplace(dict(zip(region.theta, exact, strict=True))) != 0:
+                        raise InvalidInput(f"cannot work out exactly where {factor} = 0, near {region.describe(point)}")
+                    return [axis - x for axis, x in zip(region.theta, exact, strict=True)]
+    return []
 
 
 def _smoothed(expression: sp.Expr, region: Region, point: Vector) -> sp.Expr:

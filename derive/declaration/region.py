@@ -8,6 +8,7 @@ from typing import Any
 
 import sympy as sp
 
+from derive.algebra.cumulants import Cumulant
 from derive.algebra.dag import substitute
 from derive.declaration.text import Scope, parse_list
 from derive.errors import InvalidInput
@@ -77,10 +78,12 @@ class Region:
 
     def bounded_at_boundary(self, expression: sp.Expr) -> str | None:
         """Where the expression stays bounded on the way to a finite point of the boundary, if it does anywhere."""
-        function = self.function([expression])
+        function, reach = self.function([expression]), 16 if expression.has(Cumulant) else 128
         for cell in self.cells:
             numeric = cell.with_values(trial_values(self.constants))
-            if where := bounded_at_a_wall(numeric, lambda point: function(*[point[axis] for axis in self.theta])):
+            if where := bounded_at_a_wall(
+                numeric, lambda point: function(*[point[axis] for axis in self.theta]), reach
+            ):
                 return where
         return None
 

@@ -28,6 +28,7 @@ _FUNCTIONS: dict[str, Callable[..., sp.Basic]] = {
     """.split()
 } | {"ln": sp.log, "abs": sp.Abs, "min": sp.Min, "max": sp.Max, "lgamma": sp.loggamma}
 _CONSTANTS = {"pi": sp.pi, "π": sp.pi, "E": sp.E, "EulerGamma": sp.EulerGamma, "oo": sp.oo, "True": sp.true}
+_UNSPECIFIED = {"psi": ("psi", "ψ"), "the prior": ("w",)}
 _COMPARISONS = {"<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge, "==": sp.Eq}
 _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">=", "∞": "oo"})
 _SUPERSCRIPTS = re.compile("[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+")
@@ -90,6 +91,8 @@ def parse_number(source: Any, what: str) -> sp.Expr:
 
 def parse_names(source: Any, what: str) -> list[str]:
     """Names, from text separated by spaces or commas, or from symbols."""
+    if source is None:
+        raise InvalidInput(f"{what} is missing")
     if isinstance(source, str):
         source = source.replace(",", " ").split()
     entries = list(source) if isinstance(source, Iterable | sp.MatrixBase) else [source]
@@ -271,8 +274,26 @@ class _Parser:
             raise self.error(f"{name} is a function and needs brackets")
         return _lookup(name, self.scope, self.what)
 
+    def total(self, name: str) -> sp.Basic:
+        """Sum(term, (k, low, high)), whose variable is named only after the term that uses it."""
+        depth, ahead = 0, self.tokens[::-1]
+        for position, token in enumerate(ahead):
+            depth += (token in "([") - (token in ")]") if token else 0
+            if depth == 0 and ahead[position : position + 2] == [",", "("]:
+                variable, outside = ahead[position + 2], self.scope
+                if variable in outside or not variable.isidentifier():
+                    raise self.error(f"the variable of a {name} needs a name of its own")
+                self.scope = {**outside, variable: sp.Symbol(variable, real=True)}
+                arguments, self.scope = self.items(")"), outside
+                return getattr(sp, name)(*arguments)
+        raise self.error(f"write {name}(term, (variable, low, high))")
+
     def call(self, name: str) -> sp.Basic:
         # A name may be a parameter and a function at once, as in gamma*gamma(a): the bracket tells them apart.
+        if name in ("Sum", "Integral") and self.what == "psi":
+            return self.total(name)
+        if name in _UNSPECIFIED.get(self.what, ()) and name not in self.scope:
+            return sp.Function(name, real=True, positive=name == "w" or None)(*self.items(")"))
         if name not in _FUNCTIONS:
             if name in self.scope:
                 raise self.error(f"{name} is not a function; write {name}*(...) for a product")

@@ -19,7 +19,8 @@ _SHORT = 12
 def reduce_conditions(geometry: Geometry, frame: Frame, margins: Sequence[sp.Expr]) -> tuple[sp.Expr, ...]:
     """Drop what holds for every MLE inside Θ, and what the remaining conditions imply."""
     field = geometry.field_in(frame.coordinates)
-    essential = dict.fromkeys(_essential(geometry, frame, field, margin) for margin in margins)
+    pieces = [piece for margin in margins for piece in _by_factors(geometry, frame, field, margin)]
+    essential = dict.fromkeys(_essential(geometry, frame, field, piece) for piece in pieces)
     thresholds = [
         m for m in essential if symbols_in(m) == {N} and m.is_polynomial(N) and sp.degree(m, N) == 1 and m.coeff(N) > 0
     ]
@@ -34,6 +35,22 @@ def reduce_conditions(geometry: Geometry, frame: Frame, margins: Sequence[sp.Exp
             ):
                 kept.append(rest)
     return tuple(kept)
+
+
+def _by_factors(geometry: Geometry, frame: Frame, field: Field, margin: sp.Expr) -> list[sp.Expr]:
+    """A product is positive again past two changes of sign, where the formula no longer holds.
+
+    So each factor with N in it must keep the sign that it has for large N.
+    """
+    value, pieces = field(margin), []
+    for factor, power in value.factors()[1]:
+        written = field.expanded(factor)
+        if written.has(N) and written.is_polynomial(N):
+            leading = sp.Poly(written, N).LC()
+            if sign := field.sign(leading) or _sampled_sign(geometry, frame, leading):
+                pieces.append(sign * written)
+                value /= field(sign * written) ** power
+    return [*pieces, field.expression(value)] if len(pieces) > 1 else [margin]
 
 
 def _essential(geometry: Geometry, frame: Frame, field: Field, margin: sp.Expr) -> sp.Expr:

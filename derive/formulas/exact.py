@@ -1,6 +1,6 @@
 """Estimators in closed form for finite N, and the condition under which each holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
@@ -32,11 +32,12 @@ class ClosedForm:
     values: tuple[sp.Expr, ...]
     margins: tuple[sp.Expr, ...]  # the formula holds where all are positive
     frame: Frame
+    rule: Rule | None = None
 
 
 def closed_form(rule: Rule, target: Coordinates, frame: Frame, bayes: BayesForms | None) -> ClosedForm:
     try:
-        return _converted(rule.geometry, _solve(rule, target, frame, bayes), target)
+        return replace(_converted(rule.geometry, _solve(rule, target, frame, bayes), target), rule=rule)
     except TooLarge:
         raise NoClosedForm(f"the {rule.title} estimator's formula is too large to work out") from None
 

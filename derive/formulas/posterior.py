@@ -66,7 +66,7 @@ def conjugacy(weight: Weight) -> Conjugacy | None:
 
 def is_regular(geometry: Geometry) -> bool:
     """Whether ψ grows without bound at every finite boundary, so that the natural domain is open."""
-    return geometry.model.natural.bounded_at_boundary(geometry.model.psi) is None
+    return not geometry.model.unspecified and geometry.model.natural.bounded_at_boundary(geometry.model.psi) is None
 
 
 @dataclass(frozen=True)

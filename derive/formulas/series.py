@@ -14,7 +14,7 @@ from derive.algebra.ratios import TooLarge
 from derive.formulas.calculus import Cancelling, Element, Structured
 from derive.geometry.frame import Frame
 from derive.priors import Weight
-from derive.rules import BiasCorrected, ProjectedBayes, Rule, ShortestDescription
+from derive.rules import BiasCorrected, PosteriorAverage, ProjectedBayes, Rule, ShortestDescription
 
 Index = tuple[int, ...]  # a multi-index, as the rising list of its axes
 Terms = tuple[tuple[sp.Expr, ...], ...]
@@ -167,6 +167,8 @@ class Expander:
 
     def estimate(self, function: sp.Expr, order: int) -> list[Element]:
         taylor = self.taylor(function)
+        if isinstance(self.rule, PosteriorAverage):
+            return [self.posterior.average(taylor, k) for k in range(order + 1)]
         if isinstance(self.rule, BiasCorrected) and function in self.rule.unbiased_in.values:
             terms = [self.sampling.average(taylor, 0), -self.sampling.average(taylor, 1)]
             return (terms + [self.calculus.zero] * order)[: order + 1]
@@ -198,7 +200,8 @@ class Expander:
 
 
 def expand(rule: Rule, frame: Frame, quantity: str, functions: Sequence[sp.Expr], order: int) -> Terms:
-    """terms[k][i] of the `quantity` ("estimate", "bias" or "mse") of each function of θ."""
+    """terms[k][i] of the `quantity` ("bias", "mse", or else the estimate) of each function of θ."""
+    quantity = quantity if quantity in ("bias", "mse") else "estimate"
     cancelling, rows = Cancelling(frame), list[tuple[sp.Expr, ...]]()
 
     def through(expander: Expander, highest: int) -> list[tuple[Element, ...]]:

@@ -77,7 +77,9 @@ class Frame:
 
     @cached_property
     def determinant(self) -> Ratio:
-        return eliminate(self.jacobian(self.eta), invert=False)[0] / self._by_theta[0]
+        determinant = eliminate(self.jacobian(self.eta), invert=False)[0] / self._by_theta[0]
+        self.field.signs.assume_positive(determinant)
+        return determinant
 
     def log_gradient(self, value: Ratio) -> list[Ratio]:
         """∂_i ln|value|, factor by factor, which keeps every step small."""

@@ -151,6 +151,12 @@ class Geometry:
         return Field(positive, lambda expression: self.local_field.sign(substitute([expression], meaning)[0]))
 
     def find_frame(self, coordinates: Coordinates) -> Frame | None:
+        if (
+            coordinates not in self._frames
+            and (self.model.unspecified or self.model.summed)
+            and coordinates.values == self.eta
+        ):
+            return None
         if coordinates not in self._frames:
             self.orientation(coordinates)
             theta = self._invert(coordinates)

@@ -39,9 +39,9 @@ def magnitude(*expressions: sp.Expr) -> float:
     return max((0.7 * max(abs(number.p), number.q).bit_length() for number in numbers), default=0.0)
 
 
-def reach_for(log_scale: float) -> int:
+def reach_for(log_scale: float, least: int = 256) -> int:
     """A distance, in logarithmic coordinates, far beyond anything that happens at this scale."""
-    reach = 256
+    reach = least
     while reach < 8 * (log_scale + 3):
         reach *= 2
     return reach
@@ -62,9 +62,13 @@ class Means:
         with working_bits(64):
             return natural.place(natural.cells[0], [0.25 + 0.0625 * k for k in range(self.geometry.size)])
 
+    def reach(self, log_scale: float) -> int:
+        """Less generous where each value of ψ costs a sum, whose precision would have to match."""
+        return reach_for(log_scale, 64 if self.geometry.model.summed else 256)
+
     def locate(self, mean: Sequence[sp.Expr | Ball], log_scale: float, start: Vector | None = None) -> Located:
         """`log_scale` bounds how finely the mean is given, and so how close to the boundary it can lie."""
-        reach = reach_for(log_scale + self.scale)
+        reach = self.reach(log_scale + self.scale)
         descent = minimise(self.landscape, mean, start or self.start, reach)
         place = _PLACES[descent.end]
         if place is Place.ATOM and self._at_finite_wall(descent.point, reach):

@@ -45,8 +45,8 @@ def log_size(value: Ball) -> float:
     return -math.inf if size.is_zero() else float(size.log()) if size.is_finite() else math.inf
 
 
-def short(value: Ball) -> str:
-    return str(mpmath.nstr(to_mpf(value), 4)) if value.is_finite() else "nan"
+def short(value: Ball, digits: int = 4) -> str:
+    return str(mpmath.nstr(to_mpf(value), digits)) if value.is_finite() else "nan"
 
 
 def rising_bits(start: int, most: int = MAX_BITS) -> Iterator[int]:

@@ -56,6 +56,13 @@ def _arguments(density: sp.Expr, axes: Sequence[sp.Symbol]) -> Iterator[tuple[sp
         yield from ((a, relative) for a in arguments if isinstance(a, sp.Expr) and symbols_in(a) & set(axes))
 
 
+def is_log_concave(density: sp.Expr, axes: Sequence[sp.Symbol]) -> bool:
+    """As far as can be seen at a glance. With such a prior the posterior and all its marginals have one peak."""
+    return not list(_arguments(density, axes)) and not any(
+        symbols_in(f) and not isinstance(f, sp.exp) for f in sp.Mul.make_args(density)
+    )
+
+
 def _log_concave(exponent: sp.Expr, axes: Sequence[sp.Symbol]) -> bool:
     """Such a factor keeps a log-concave likelihood to one peak, however narrow it is."""
     if not exponent.is_polynomial(*axes) or sp.total_degree(exponent, *axes) > 2:

@@ -6,7 +6,7 @@ what handles funnels and strong correlation.
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -24,10 +24,10 @@ from derive.numerics.lambdify import ball, lambdify, staged
 from derive.numerics.line import Line
 from derive.numerics.peak import NoPeak, Peak, find_peak
 from derive.numerics.rules import EXTRAPOLATION, Centred, by_mpmath, digits_above, trapezoid
+from derive.numerics.survey import DEEP
 from derive.precision import bits_for, current_bits, working_bits
 
 _MAX_SPLITS = 40
-_DEEP = 1e7  # nats: no second peak is sought behind a valley this deep
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -41,6 +41,9 @@ class Integrand:
     observables: tuple[sp.Expr, ...]
     features: tuple[Feature, ...] = ()
     reserve: Callable[[], Sequence[Feature]] = tuple  # further features, for where the rule converges slowly
+    # Whether the density, or its product with the first observable, may have several peaks.
+    uneven_density: bool = False
+    uneven_observable: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class Request:
     reach: float
     use_mpmath: bool = False
     advance: Callable[[int], object] = lambda steps: None
+    landmark: Mapping[sp.Symbol, Ball] | None = None  # a point near which there may be a peak
 
 
 def integrate(integrands: Sequence[Integrand], request: Request) -> list[Ball]:
@@ -82,6 +86,7 @@ class Job:
         self._peaks: list[list[tuple[Line, Ball, Peak]]] = [[] for _ in self.cell.axes]
         self.steps: list[tuple[float, float] | None] = [None] * self.dimension
         self.tolerances = [arb(10) ** -(request.digits + level) / 2 for level in range(self.dimension)]
+        self._quiet = [0] * self.dimension
         self.swept, self.splits = 0, 0
 
     def functions(self, outer: Vector) -> tuple[Any, Any]:
@@ -118,11 +123,29 @@ class Job:
             history.append((*line.parent, peak))
             del history[2:-3]
 
-    def lines(self, outer: list[Ball], extent: float, parent: tuple[Line, Ball] | None) -> list[Line]:
-        """The next axis, cut at every feature that the grid around its peak could step over."""
+    def lines(
+        self, outer: list[Ball], extent: float, parent: tuple[Line, Ball] | None, glance: bool = False
+    ) -> list[Line]:
+        """The next axis, cut at every feature that the grid around its peak could step over, and between peaks.
+
+        A `glance` is for finding one's way on an outer axis, and searches more coarsely.
+        """
         whole = Line(self, outer, Interval(None, None), extent, parent)
         cuts = self.narrow_places(whole, self.integrand.features)
-        return _cut(whole, cuts) if cuts else [whole]
+        pieces = _cut(whole, cuts)
+        if not (self.integrand.uneven_density or self.integrand.uneven_observable):
+            return pieces
+        if not outer and self.dimension > 1:  # a funnel can lead where no ray goes
+            whole.require_no_blow_up()
+        # A second peak comes and goes gradually along the outer axes, so a quiet stretch is only sampled.
+        level = len(outer)
+        self._quiet[level] += 1
+        if level and not self.strict and self._quiet[level] > 4 and self._quiet[level] % 4:
+            return pieces
+        stride = 0.45 if glance else 0.1 * self.dimension if level else 0.12
+        parts = [part for line in pieces for part in _cut(line, line.separations(stride))]
+        self._quiet[level] *= len(parts) == len(pieces)
+        return parts
 
     def narrow_places(self, line: Line, features: Sequence[Feature]) -> list[Ball]:
         cuts: list[Ball] = []
@@ -145,6 +168,8 @@ class Job:
 
 
 def _cut(line: Line, cuts: list[Ball]) -> list[Line]:
+    if not cuts:
+        return [line]
     return [line.piece(Interval(low, high)) for low, high in pairwise([line.ends.low, *cuts, line.ends.high])]
 
 
@@ -321,7 +346,7 @@ class _Sweep:
             probes.append((y, value))
             if value > -8:
                 needed = distance
-            if value < -_DEEP:
+            if value < -DEEP:
                 break
             distance += stride
             stride *= 1.25 if line.linear else 1

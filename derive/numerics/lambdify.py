@@ -11,11 +11,12 @@ from typing import Any
 import sympy as sp
 from flint import arb
 
-from derive.algebra.dag import parts
-from derive.algebra.symbols import IsolatedRoot, zeta_derivative
+from derive.algebra.cumulants import Cumulant, Order
+from derive.algebra.dag import parts, substitute
+from derive.algebra.symbols import Computed, IsolatedRoot, zeta_derivative
 from derive.errors import InvalidInput
 from derive.numerics import special
-from derive.numerics.balls import NAN, Ball, Vector, accurate, finite, scale_of, sharpen
+from derive.numerics.balls import NAN, Ball, Vector, accurate, finite, scale_of, sharpen, to_mpf
 from derive.precision import current_bits, working_bits
 
 Staged = Callable[..., Callable[..., Any]]
@@ -51,6 +52,7 @@ class Writer:
         self.inner = {self.names[symbol] for symbol in inner}
         self.heads = [", ".join(self.names[symbol] for symbol in stage) for stage in (outer, inner)]
         self.lines: tuple[list[str], list[str]] = [], []
+        self.bound: dict[int, str] = {}
         self.emitted: dict[str, str] = {}
         self.orders: dict[sp.Expr, int] = {}
 
@@ -61,6 +63,9 @@ class Writer:
             ):  # one series serves all orders
                 at = part.args[1] if isinstance(part, sp.polygamma) else sp.Tuple(*part.args[1:])
                 self.orders[at] = max(self.orders.get(at, 0), int(part.args[0]))
+            elif isinstance(part, Cumulant):
+                at = sp.Tuple(Order(part.args[0].measure, ()), *part.args[1:])
+                self.orders[at] = max(self.orders.get(at, 0), len(part.args[0].index))
         results = "".join(f"{self.name(expression)}, " for expression in expressions)
         source = [f"def outer({self.heads[0]}):", *(f" {line}" for line in self.lines[0])]
         source += [f" def inner({self.heads[1]}):", *(f"  {line}" for line in self.lines[1])]
@@ -77,7 +82,7 @@ class Writer:
         return self.emitted[code]
 
     def bind(self, value: object) -> str:
-        name = f"f{len(self.namespace)}"
+        name = self.bound.setdefault(id(value), f"f{len(self.namespace)}")
         self.namespace[name] = value
         return name
 
@@ -159,6 +164,16 @@ class Writer:
 
     def special(self, node: sp.Expr) -> str:
         kind = type(node).__name__
+        if isinstance(node, Cumulant):
+            from derive.numerics.summation import summed  # which lambdifies the terms in turn
+
+            order, *theta = node.args
+            highest, slots = (
+                self.orders[sp.Tuple(Order(order.measure, ()), *theta)],
+                "".join(f", {{{k}}}" for k in range(len(theta))),
+            )
+            table = self.emit(f"{self.bind(summed(order.measure))}.cumulants({highest}{slots})", *map(self.name, theta))
+            return self.emit(f"{{0}}[{order.index}]", table)
         if isinstance(node, IsolatedRoot):
             function = lambdify(node.args[0].variables, (node.args[0].expr,))
             search = self.bind(lambda t: function(t)[0])
@@ -201,8 +216,10 @@ def lambdify(variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> 
     return lambda *point: function()(*point)
 
 
-def ball(number: sp.Expr) -> Ball:
+def ball(number: sp.Expr | Ball) -> Ball:
     """An exact real number, to the precision in force."""
+    if isinstance(number, arb):
+        return number
     if number.is_Rational:
         return arb(number.p) if number.q == 1 else arb(number.p) / number.q
     return sharpen(lambdify((), (number,)), accurate(current_bits() - 8), 16 * current_bits())[0]
@@ -233,3 +250,13 @@ def across_holes(function: Callable[..., Vector]) -> Callable[..., Vector]:
             return [value if value.is_finite() else limit for value, limit in zip(values, limits, strict=True)]
 
     return filled
+
+
+def _for_sympy(call: sp.Expr, bits: int) -> sp.Expr | None:
+    exact = substitute([call], {number: sp.Rational(number) for number in call.atoms(sp.Float)})
+    with working_bits(bits + 32):
+        (value,) = sharpen(lambdify([], exact), accurate(bits), 8 * bits + 256)
+    return sp.Float(0 if value.contains(0) else to_mpf(value), precision=bits) if value.is_finite() else None
+
+
+Computed.evaluator = _for_sympy

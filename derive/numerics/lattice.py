@@ -18,6 +18,8 @@ from derive.numerics.failures import Unresolved
 from derive.numerics.iterated import Integrand, Request
 from derive.numerics.lambdify import ball
 from derive.numerics.newton import Bound, End, Landscape, jet_of, minimise
+from derive.numerics.peak import Peak
+from derive.numerics.survey import Survey
 from derive.precision import working_bits
 
 Array = NDArray[np.float64]
@@ -86,6 +88,42 @@ class _Lattice:
         )
         self.rounding = self._rounding(Bound(expressions, ys, integrand.parameters, request.values))
         self._require_smooth(integrand, Bound([*axes.values()], ys))
+        if integrand.uneven_density or integrand.uneven_observable:
+            self._require_one_peak(integrand, landscape)
+
+    def _require_one_peak(self, integrand: Integrand, landscape: Landscape) -> None:
+        """Survey each axis through the mode, and climb from far out and from the landmark."""
+        several = Unresolved("the posterior has several peaks, and the lattice for more than three axes follows one")
+        value, mode = landscape.bind(landscape.jet[:1], self.request.values).plain, list(map(arb, self.mode))
+        starts = []
+        for k, spread in enumerate(np.sqrt((self.axes**2).sum(axis=1))):
+
+            def height(y: Ball, k: int = k) -> Ball | None:
+                (found,) = value(*mode[:k], y, *mode[k + 1 :])
+                return -found.mid() if found.rad() < 0.01 else None
+
+            survey = Survey(height, arb(1e30), 0.2, 60)
+            survey.explore(Peak(mode[k], arb(spread), self.height, (mode[k], mode[k])))
+            if survey.cuts():
+                raise several
+            starts += [[*mode[:k], mode[k] + far * spread, *mode[k + 1 :]] for far in (-40, -6, 6, 40)]
+        if (landmark := self.request.landmark) is not None:
+            point = [landmark[axis] for axis in integrand.cell.axes]
+            intervals = [integrand.cell.interval(point[:k]) for k in range(self.size)]
+            starts.append(
+                [
+                    (i.locate(x) * (-1 if i.low is None and i.high is not None else 1)).mid()
+                    for i, x in zip(intervals, point, strict=True)
+                ]
+            )
+        for start in starts:
+            try:
+                end, there, lowest = minimise(landscape, self.request.values, start, self.request.reach)
+            except Unresolved:
+                continue
+            distance = np.abs(np.linalg.solve(self.axes, np.array([float(y) for y in there]) - self.mode)).max()
+            if end is End.MINIMUM and distance > 2 and -lowest > self.height - 60:
+                raise several
 
     def _rounding(self, exact: Bound) -> Array:
         """The errors of the log-density and of each observable, measured against Arb at a few points."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from flint import arb
@@ -13,6 +14,7 @@ from derive.numerics.failures import Diverges, Unresolved
 from derive.numerics.growth import Tail, judge
 from derive.numerics.interval import Interval
 from derive.numerics.peak import NoPeak, Peak, find_peak
+from derive.numerics.survey import Survey
 from derive.precision import current_bits, working_bits
 
 if TYPE_CHECKING:
@@ -62,10 +64,10 @@ class Line:
                     return point.mid(), slope
         raise Unresolved("the integrand has weight closer to a boundary than can be resolved")
 
-    def inner(self, y: Ball) -> tuple[list[Line], Ball]:
+    def inner(self, y: Ball, glance: bool = False) -> tuple[list[Line], Ball]:
         point, slope = self.place(y)
         extent = abs(log_size(abs(point) + 1)) if self.linear else abs(float(y))
-        return self.job.lines([*self.outer, point], max(self.extent, extent), (self, y)), slope
+        return self.job.lines([*self.outer, point], max(self.extent, extent), (self, y), glance), slope
 
     def _sharp(self, compute: Callable[[], Vector], good: Callable[[Vector], bool], most: int) -> Vector | None:
         for bits in rising_bits(self.bits, max(most, 4 * self.bits)):
@@ -78,7 +80,7 @@ class Line:
         """The log-density in y, with any inner axes in Laplace's approximation."""
         if not self.innermost:
             try:
-                lines, slope = self.inner(y)
+                lines, slope = self.inner(y, glance=True)
             except Unresolved:
                 return None
             areas = [line.peak.log_area() for line in lines]
@@ -121,7 +123,7 @@ class Line:
             values = self._sharp(lambda: self.row(y), good, _PROBE_BITS)
             return None if values is None else [abs(value.mid()) for value in values]
         try:
-            lines, slope = self.inner(y)
+            lines, slope = self.inner(y, glance=True)
             return [sum(column, ZERO) * slope for column in zip(*(line.estimate() for line in lines), strict=True)]
         except Unresolved:
             return None
@@ -147,30 +149,69 @@ class Line:
             ", ".join([limit, *(f"{a} = {short(v)}" for a, v in zip(axes, self.outer, strict=False))]), component
         )
 
-    def far_sizes(self, side: int, reach: float) -> list[list[Ball]] | None:
+    def far_sizes(self, side: int, reach: float, precisely: bool = True) -> list[list[Ball]] | None:
         """Each log-component, per unit of log-distance, at a quarter, a half and the whole of the reach."""
         found = []
         for distance in (reach / 4, reach / 2, reach):
             y = (side * arb(distance).exp() if self.linear else arb(side * distance)).mid()
             if (values := self.rough(y)) is None:
                 return None
-            if not self.innermost:  # Laplace's approximation is too noisy to tell a level tail from a falling one
+            if (
+                precisely and not self.innermost
+            ):  # Laplace's approximation is too noisy to tell a level tail from a falling one
                 lines, slope = self.inner(y)
                 totals = [abs(total.mid()) * slope for total in self.job.total(lines)]
                 values = [size if total < size / 64 else total for total, size in zip(totals, values, strict=True)]
             found.append([value.log() + distance * self.linear for value in values])
         return found
 
+    def require_no_blow_up(self) -> None:
+        """A quick look at both ends, for growth so fast that no care is needed to see it."""
+        for side in (-1, 1):
+            sizes = self.far_sizes(side, self.reach / 4, precisely=False)
+            for component, (near, middle, far) in enumerate(zip(*sizes or (), strict=True)):
+                if far - middle > 1e6 and far - middle > 4 * (middle - near):
+                    raise self.diverges(side, component)
+
     def require_decay(self, side: int) -> None:
-        sizes = self.far_sizes(side, self.reach + 8 * abs(float(self.peak.centre)) * (not self.linear))
+        distance = self.reach + 8 * abs(float(self.peak.centre)) * (not self.linear)
+        sizes = self.far_sizes(side, distance)
         for component, (near, middle, far) in enumerate(zip(*sizes or (), strict=True)):
-            tail = judge(float(middle - near), float(far - middle), self.job.noise) if far.is_finite() else Tail.FALLS
+            steps = float(middle - near), float(far - middle)
+            tail = judge(*steps, self.job.noise, distance) if far.is_finite() else Tail.FALLS
             if tail is Tail.RISES or (tail is Tail.LEVEL and not self.level):
                 raise self.diverges(side, component)
             if not self.innermost and far - near > -0.5:
                 raise Unresolved(
                     f"as {self.diverges(side, component).where} the integral diverges, or barely converges"
                 )
+
+    @property
+    def limit(self) -> Ball:
+        """How far out y may go. On an inner logarithmic axis a slope may be as small as an outer coordinate."""
+        return arb(self.reach).exp() if self.linear or self.level else arb(64 * self.reach)
+
+    def separations(self, stride: float) -> list[Ball]:
+        """Where to cut so that no piece hides a second peak, of the density or of its product with the observable."""
+
+        def weighted(y: Ball) -> Ball | None:
+            sizes = self.rough(y)
+            return sizes[1].log().mid() if sizes and sizes[1] > 0 else None
+
+        depth, reach = 2.31 * self.job.request.digits + 25, self.limit if self.linear else arb(self.reach + self.extent)
+        with working_bits(self.bits + 4 * int(self.reach)):
+            cuts = []
+            if self.job.integrand.uneven_density:
+                (survey := Survey(self.height, reach, stride, depth)).explore(self.peak)
+                cuts += survey.cuts()
+            if self.job.integrand.uneven_observable:
+                with suppress(NoPeak, Unresolved):  # left to the sweep, which knows how to report a divergence
+                    first = find_peak(weighted, self.peak.centre, self.peak.width, reach)
+                    (survey := Survey(weighted, reach, stride, depth)).explore(first)
+                    apart = abs(first.centre - self.peak.centre) > 4 * self.peak.width.min(first.width)
+                    cuts += [*survey.cuts(), *[first.centre] * apart]
+            places = [self.place(y)[0] for y in sorted(cuts)]
+        return [place for k, place in enumerate(places) if place not in places[:k]]
 
     def _anchor(self, peak: Peak) -> Ball:
         """Where the nodes should be densest: the peak, or the edge of a long plateau that has only one."""
@@ -185,11 +226,9 @@ class Line:
 
     def _find_peak(self) -> Peak:
         guess, width = self.job.guess(self)
-        # On an inner logarithmic axis the slope may be as small as an outer coordinate.
-        reach = arb(self.reach).exp() if self.linear or self.level else arb(64 * self.reach)
         try:
             with working_bits(self.bits + 4 * int(self.reach)):
-                peak = find_peak(self.height, guess, width, reach)
+                peak = find_peak(self.height, guess, width, self.limit)
                 self.anchor = self._anchor(peak)
         except NoPeak as error:
             raise self.diverges(error.side, 0) from None

@@ -56,7 +56,7 @@ class Bound:
 
     def plain(self, *point: Ball) -> Vector:
         if (bits := current_bits()) not in self._at:
-            self._at[bits] = self._staged(*[v if isinstance(v, arb) else ball(v) for v in self._values])
+            self._at[bits] = self._staged(*map(ball, self._values))
         return self._at[bits](*point)
 
 

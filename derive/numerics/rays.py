@@ -1,7 +1,7 @@
 """Rays to the far ends of a cell, along which the growth of a function is measured."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations, product
 from typing import Any, NamedTuple
@@ -39,6 +39,7 @@ class Ray:
     distance: float
     bits: int
     stations: tuple[Station, ...]  # at a quarter, a half and the whole of the distance
+    _scaled: dict[int, "Ray | None"] = field(default_factory=dict)
 
     @cached_property
     def where(self) -> str:
@@ -57,10 +58,11 @@ class Ray:
         course = replace(self.course, offset=tuple(offset / 4 for offset in self.course.offset))
         return _follow(self.cell, self.function, course, 4 * self.distance, shorten=False)
 
-    def nearer(self) -> "Ray | None":
-        """The same ray at half the offset."""
-        course = replace(self.course, offset=tuple(offset / 2 for offset in self.course.offset))
-        return _follow(self.cell, self.function, course, self.distance)
+    def scaled(self, factor: int) -> "Ray | None":
+        """With the distance and the offset both multiplied."""
+        if factor not in self._scaled:
+            self._scaled[factor] = _follow(self.cell, self.function, self.course, factor * self.distance, shorten=False)
+        return self._scaled[factor]
 
 
 def far_rays(cell: Cell, function: PointFunction, reach: float, courses: list[Course]) -> list[Ray]:
@@ -82,14 +84,14 @@ def everywhere(cell: Cell, symmetric: bool) -> list[Course]:
     return courses
 
 
-def bounded_at_a_wall(cell: Cell, function: PointFunction) -> str | None:
+def bounded_at_a_wall(cell: Cell, function: PointFunction, reach: float) -> str | None:
     """Where the function stays bounded on the way to a finite bound of the cell, if it does anywhere."""
     courses = [
         replace(course, offset=tuple(offset / 8 for offset in course.offset))
         for course in _along_axes(len(cell.axes))
         if any(side and ends[side > 0] is not None for side, ends in zip(course.direction, cell.bounds, strict=True))
     ]
-    for ray in far_rays(cell, function, 128, courses):
+    for ray in far_rays(cell, function, reach, courses):
         near, middle, far = (station.values[0] for station in ray.stations)
         with working_bits(ray.bits):
             if not far - middle > (0.6 * (middle - near)).max(arb(1e-6)):
@@ -110,17 +112,19 @@ def _along_axes(size: int) -> Iterator[Course]:
 
 
 def _follow(cell: Cell, function: PointFunction, course: Course, distance: float, shorten: bool = True) -> Ray | None:
+    lead = next(level for level, side in enumerate(course.direction) if side)
+
     def station(share: float) -> Station | None:
         steps = enumerate(zip(course.direction, course.offset, strict=True))
         point, volume = cell.place(
-            [(d * share + o) * distance + course.generic * (0.3125 + k / 8) for k, (d, o) in steps]
+            [(d * share + o) * distance + course.generic * (k != lead) * (0.3125 + k / 8) for k, (d, o) in steps]
         )
         values, grain = [volume.log(), *function(point)], arb(2) ** -int(40 + distance / 3)
         return (
             Station(point, values[0], values[1:]) if all(v.rad() < grain for v in [*values, *point.values()]) else None
         )
 
-    most = int(8 * distance) + 2048
+    most = int(16 * distance) + 128
     while distance >= 4:
         for bits in rising_bits(int(2 * distance) + 128, most):
             with working_bits(bits):

@@ -77,7 +77,7 @@ def _label(label: Label) -> str:
     if isinstance(label, Marked):
         if label.kind == "estimate":
             return tex.name(label.quantity.name, "tilde")
-        return rf"\operatorname{{{label.kind}}}\left({tex.latex(label.quantity)}\right)"
+        return rf"\operatorname{{\text{{{label.kind}}}}}\left({tex.latex(label.quantity)}\right)"
     return label[1] if isinstance(label, tuple) else tex.latex(label)
 
 

@@ -23,6 +23,7 @@ from derive.values.sample import Sample, sample_at
 from derive.values.tails import Tails, Trend, simple_number
 
 _REACH = 256
+Need = tuple[float, str]  # a threshold for N, and where in Θ it arises
 
 
 @dataclass(frozen=True)
@@ -85,18 +86,18 @@ def _means(geometry: Geometry, means: Means) -> list[Sample]:
     domain, size = geometry.model.domain, geometry.size
     spots = [[0.2 + 0.1 * k for k in range(size)]]
     for level, ends in enumerate(domain.cells[0].bounds):
-        distance = 2.5 if ends == (None, None) else 8.0
+        distance = 0.7 if geometry.model.summed else 2.5 if ends == (None, None) else 8.0
         spots += [[y + side * distance * (k == level) for k, y in enumerate(spots[0])] for side in (-1, 1)]
     return [sample_at(means, y) for y in spots]
 
 
-def _from_trends(name: str, statement: str, trends: Sequence[Sequence[Trend]], tolerance: float = 1e-6) -> Assumption:
-    """One list of trends for each mean."""
-    with working_bits(128):
-        worst = [
-            max(((t.threshold, t.where) for t in found), key=lambda pair: pair[0], default=(0.0, ""))
-            for found in trends
-        ]
+def _needs(trends: Sequence[Trend]) -> list[Need]:
+    return [(trend.threshold, trend.where) for trend in trends]
+
+
+def _from_needs(name: str, statement: str, needs: Sequence[Sequence[Need]], tolerance: float = 1e-6) -> Assumption:
+    """One list for each mean."""
+    worst = [max(found, key=lambda need: need[0], default=(0.0, "")) for found in needs]
     (threshold, where), (highest, edge) = worst[0], max(worst)
     if math.isinf(threshold):
         return Assumption(name, statement, False, sp.oo, where)
@@ -124,22 +125,17 @@ def _integrable(
     if (exact := integrate_exactly(weight, observables)) and (found := _from_conditions(name, statement, exact)):
         return found
     expectations, samples = Expectations(weight, observables, ""), _means(weight.geometry, means)
-    reach = max(expectations.reach(samples[0]), _REACH)
-    trends = [expectations.tails.trends(sample.mean, reach) for sample in samples]
-    along_rays = _from_trends(name, statement, trends)
-    if (
-        not along_rays.holds
-        or along_rays.depends_on_mean
-        or not weight.geometry.size > 1
-        or expectations.dimension >= MAX_NESTED
-    ):
+    reach = expectations.reach(samples[0])
+    along_rays = _from_needs(name, statement, [_needs(expectations.tails.trends(s.mean, reach)) for s in samples])
+    funnels = weight.geometry.size > 1 and expectations.dimension < MAX_NESTED and not weight.geometry.model.summed
+    if not along_rays.holds or along_rays.depends_on_mean or not funnels:
         return along_rays
     base = sp.ceiling(along_rays.threshold) + 8
-    along_ridges = _from_trends(name, statement, [_ridge_trends(expectations, samples[0], base, reach)], 1e-3)
+    along_ridges = _from_needs(name, statement, [_ridge_needs(expectations, samples[0], base, reach)], 1e-3)
     return along_ridges if along_ridges.threshold > along_rays.threshold + 0.05 else along_rays
 
 
-def _ridge_trends(expectations: Expectations, sample: Sample, n: sp.Integer, reach: int) -> list[Trend]:
+def _ridge_needs(expectations: Expectations, sample: Sample, n: sp.Integer, reach: int) -> list[Need]:
     """The marginal of the outer axis follows a funnel, which no straight ray does."""
     trends = []
     for integrand in expectations.integrands:
@@ -156,13 +152,10 @@ def _ridge_trends(expectations: Expectations, sample: Sample, n: sp.Integer, rea
                 continue
             with working_bits(2 * reach):
                 for component in range(len(sizes[0][0])):
-                    once, twice = ([row[k + 1][component] - row[k][component] for k in (0, 1)] for row in sizes)  # type: ignore[index]
-                    slopes = [(b - a) / int(n) for a, b in zip(once, twice, strict=True)]
-                    rest = [a - slope * int(n) for a, slope in zip(once, slopes, strict=True)]
-                    if all(abs(value) < 1e6 for value in rest):  # otherwise the likelihood falls off a cliff
-                        trends.append(
-                            Trend(integrand.cell.towards(0, side), component, (slopes[1],) * 2, (rest[1],) * 2, 1e-6)
-                        )
+                    once, twice = (row[2][component] - row[1][component] for row in sizes)  # type: ignore[index]
+                    slope = (twice - once) / int(n)
+                    if -1e6 < slope < -1e-6:  # steeper than that, the likelihood falls off a cliff
+                        trends.append((float(int(n) - once / slope), integrand.cell.towards(0, side)))
     return trends
 
 
@@ -188,8 +181,8 @@ def attained_minimum(weight: Weight, means: Means) -> Assumption:
     tails, samples = Tails(weight.over_jeffreys, (), of_integral=False), _means(weight.geometry, means)
     name, statement = "Assumption 4", "the description length has its minimum inside Θ"
     # A level tail is harmless here: for large N the likelihood lifts it above the minimum.
-    trends = [[t for t in tails.trends(sample.mean, _REACH) if t.rest[1] > 1e-6] for sample in samples]
-    found = _from_trends(name, statement, trends)
+    trends = [[t for t in tails.trends(sample.mean, _REACH) if t.steps[1][1] > 1e-6] for sample in samples]
+    found = _from_needs(name, statement, list(map(_needs, trends)))
     if found.holds and weight.geometry.model.restricted and not found.depends_on_mean:
         return Assumption(name, statement, True, None, "the MLE must be far enough inside Θ", depends_on_mean=True)
     return found

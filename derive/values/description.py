@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import sympy as sp
 from flint import arb, arb_mat
@@ -11,7 +12,7 @@ from derive.algebra.dag import substitute
 from derive.algebra.symbols import N
 from derive.errors import DoesNotExist, PrecisionNotReached
 from derive.formulas.posterior import conjugacy, log_likelihood
-from derive.geometry.means import magnitude, reach_for
+from derive.geometry.means import magnitude
 from derive.numerics.balls import NAN, Ball, Vector, square
 from derive.numerics.failures import Unresolved
 from derive.numerics.features import find_features
@@ -39,7 +40,16 @@ class Surface:
     ) -> None:
         self.length, self.axes, self.gaps, self.theta, self.parameters = length, axes, gaps, theta, parameters
         self.landscape = Landscape(axes, parameters, jet_of(length, axes), tuple(gaps))
+        self._held: dict[int, Landscape] = {}
         self._faces: dict[int, Surface] = {}
+
+    def holding(self, level: int) -> Landscape:
+        """With one axis as a further parameter."""
+        if level not in self._held:
+            free = self.axes[:level] + self.axes[level + 1 :]
+            gaps = tuple(gap for gap in self.gaps if gap.has(*free))
+            self._held[level] = Landscape(free, (*self.parameters, self.axes[level]), jet_of(self.length, free), gaps)
+        return self._held[level]
 
     def face(self, index: int) -> tuple["Surface", int]:
         """The face on which one gap is zero, and the position of the axis that it fixes."""
@@ -100,7 +110,7 @@ class _Search:
     def __init__(self, problem: Descriptions, sample: Sample) -> None:
         self.problem, self.sample, self.geometry = problem, sample, problem.geometry
         self.domain = self.geometry.model.domain
-        self.reach = reach_for(max(sample.log_scale, problem.scale))
+        self.reach = sample.means.reach(max(sample.log_scale, problem.scale))
         self.bits = self.reach + 64
 
     def no_minimum(self, how: str) -> DoesNotExist:
@@ -108,16 +118,40 @@ class _Search:
 
     def lowest(self) -> Candidate:
         tails, n = self.problem.tails, ball(self.sample.n)
-        if rising := [trend for trend in tails.trends(self.sample.mean, self.reach) if trend.at(n) is Tail.RISES]:
+        if rising := [
+            trend for trend in tails.trends(self.sample.mean, self.reach) if trend.at(self.sample.n) is Tail.RISES
+        ]:
             worst = max(rising, key=lambda trend: trend.threshold)
             when = for_which_n(worst.threshold) if self.sample.interior else f"at the boundary mean {self.sample}"
             raise self.no_minimum(f"is unbounded below {when}, as {worst.where}")
         best = self.best([self.descend(surface, start) for surface, start in self.starts(everywhere=True)])
+        if lower := [self.descend(surface, start) for surface, start in self.along_ridges(best)]:
+            best = self.best([best, *lower])
         for ray, heights in tails.heights(self.sample.mean, self.reach):
             end = ray.stations[2]
             if -n * heights[2] - end.values[1] < best.length - 2.0**-30 * (1 + abs(best.length)):
                 raise self.no_minimum(f"has no minimum at N = {self.sample.n}: it is lowest as {ray.where}")
         return best
+
+    def along_ridges(self, best: Candidate) -> Iterator[tuple[Surface, Point]]:
+        """Points that beat the best so far, with one axis far out and the others at their best for it.
+
+        The prior can outgrow the likelihood along a curved ridge, which no straight ray follows.
+        """
+        size = self.geometry.size
+        for piece, surface, _, _ in self.problem.pieces if size > 1 and self.problem.rho.given != 1 else []:
+            for level, side in product(range(size), (-1, 1)):
+                for distance in (6, 20, self.reach / 4):
+                    y = [side * distance if k == level else 0.1 for k in range(size)]
+                    point = [x.mid() for x in piece.cell.place(y)[0].values()]
+                    held, values = point.pop(level), self.sample.values
+                    try:
+                        _, point, length = minimise(surface.holding(level), (*values, held), point, 2 * self.reach)
+                    except Unresolved:
+                        break
+                    if length < best.length:
+                        yield surface, [*point[:level], held, *point[level:]]
+                        return
 
     def nearest(self) -> Candidate:
         candidates = []
@@ -170,7 +204,7 @@ class _Search:
                 if len(centre) == 1:
                     points += scan_line(cell, length, centre[0], covariance[0, 0].sqrt().mid())
                 else:
-                    points += scan_space(cell, length, centre, covariance)
+                    points += scan_space(cell, length, centre, covariance, 20 if self.geometry.model.summed else 150)
             found += [(not inside, surface, point) for point in points if length(point).is_finite()]
         if not found:
             raise Unresolved("the description length cannot be evaluated")
@@ -181,7 +215,7 @@ class _Search:
 
     def covariance(self, theta: Vector, axes: tuple) -> arb_mat:
         order = [self.geometry.theta.index(axis) for axis in axes]
-        with working_bits(4 * self.bits):
+        with working_bits(2 * self.bits):
             metric = square(across_holes(lambdify(self.geometry.theta, list(self.geometry.metric)))(*theta))
             return (
                 (arb_mat([[metric[i][j] for j in order] for i in order]) * ball(self.sample.n)).inv(nonstop=True).mid()
@@ -207,11 +241,16 @@ class _Search:
                     return theta(*locate(bits))
 
             found = locate(self.bits)
-            with working_bits(3 * self.bits):
+            with working_bits(2 * self.bits):
                 (length,) = surface.landscape.bind([surface.length], values).filled(*[x.mid() for x in found])
                 if not length.is_finite():
                     raise PrecisionNotReached("the description length cannot be evaluated at its minimum", 0)
-                return Candidate(length + arb(0, (1 + abs(length.mid())) * 2.0**-200), theta(*found), refine, on_face)
+                return Candidate(
+                    length + arb(0, (1 + abs(length.mid())) * arb(2) ** (32 - self.bits)),
+                    theta(*found),
+                    refine,
+                    on_face,
+                )
         gaps = surface.landscape.bind(surface.gaps, values).plain(*point)
         if gaps and min(gap.mid() for gap in gaps) < arb(-self.reach / 8).exp():
             face, fixed = surface.face(min(range(len(gaps)), key=lambda k: gaps[k].mid()))

@@ -7,9 +7,9 @@ from flint import arb
 
 from derive.algebra.dag import Differentiator
 from derive.algebra.symbols import N
-from derive.errors import DoesNotExist
+from derive.errors import DoesNotExist, InvalidInput
 from derive.formulas.series import expand
-from derive.geometry.means import Place, reach_for
+from derive.geometry.means import Place
 from derive.numerics.balls import NAN, ONE, ZERO, Ball, Vector, finite, rising_bits, short, solve
 from derive.numerics.lambdify import across_holes, ball, lambdify
 from derive.numerics.newton import Bound, System, polish, system_of
@@ -60,7 +60,7 @@ class Correction:
                     break
             return values
 
-        start = self._first_solution(sample, target(2 * reach_for(sample.log_scale)))
+        start = self._first_solution(sample, target(2 * sample.means.reach(sample.log_scale)))
         if self.coordinates.values == self.geometry.theta:
             return GivenTheta(sample, "newton", target)
         return GivenTheta(sample, "newton", lambda bits: polish(self._system(target(bits)), start, bits))
@@ -78,7 +78,7 @@ class Correction:
 
     def _first_solution(self, sample: Sample, target: Vector) -> Vector:
         """A rough θ at which the coordinates take their corrected values."""
-        natural, reach = self.geometry.model.natural, reach_for(sample.log_scale)
+        natural, reach = self.geometry.model.natural, sample.means.reach(sample.log_scale)
         with working_bits(2 * reach):
             if frame := self.geometry.find_frame(self.coordinates):
                 theta = lambdify(frame.symbols, frame.theta)(*target)
@@ -118,4 +118,11 @@ class Correction:
                 theta, done, stride = point, share, stride * 2
             else:
                 stride /= 4
-        return theta if done >= 1 else [NAN] * len(theta)
+        if done >= 1:
+            return theta
+        margins = natural.function(natural.positive)(*theta)
+        if all(margin > 1e-6 for margin in margins) and all(abs(x) < 1e6 for x in theta):
+            raise InvalidInput(
+                f"the coordinates are singular at {natural.describe(theta)}, on the way to the corrected estimate"
+            )
+        return [NAN] * len(theta)

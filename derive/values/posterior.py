@@ -14,10 +14,10 @@ from derive.errors import DoesNotExist, PrecisionNotReached
 from derive.formulas.integrals import Condition, Marginal, integrate_innermost
 from derive.formulas.posterior import marginals
 from derive.geometry.geometry import facts
-from derive.geometry.means import magnitude, reach_for
+from derive.geometry.means import magnitude
 from derive.numerics.balls import ZERO, Ball, Vector, ball_sign, sharpen
 from derive.numerics.failures import Diverges
-from derive.numerics.features import find_features
+from derive.numerics.features import find_features, is_log_concave
 from derive.numerics.growth import Tail
 from derive.numerics.iterated import Integrand, Job, Request, integrate
 from derive.numerics.lambdify import ball, lambdify
@@ -58,8 +58,9 @@ class Expectations:
                 marginal = simpler
             whole = len(marginal.cell.axes) == self.geometry.size
             reserve = cache(partial(find_features, self.geometry.model.psi if whole else sp.S.One, marginal.cell.axes))
+            uneven = not is_log_concave(component, self.geometry.theta), bool(self._user_observables)
             integrand = Integrand(
-                marginal.cell, self.parameters, marginal.log_density, marginal.observables, features, reserve
+                marginal.cell, self.parameters, marginal.log_density, marginal.observables, features, reserve, *uneven
             )
             found.append((integrand, marginal.conditions))
         return found
@@ -88,7 +89,7 @@ class Expectations:
         return max(len(integrand.cell.axes) for integrand in self.integrands)
 
     def reach(self, sample: Sample) -> int:
-        return reach_for(max(sample.log_scale, self.scale))
+        return sample.means.reach(max(sample.log_scale, self.scale))
 
     def failure(self, of_mass: bool, where: str, sample: Sample, when: str = "") -> DoesNotExist:
         if not self.likelihood:
@@ -120,8 +121,8 @@ class Expectations:
         for _, conditions in self._reduced:
             self.require_conditions(conditions, sample)
         trends = self.tails.trends(sample.mean, self.reach(sample))
-        with working_bits(bits_for(magnitude(sample.n)) + 128):
-            n = ball(sample.n) if self.likelihood else ZERO
+        with working_bits(128):
+            n = sample.n if self.likelihood else sp.S.Zero
             verdicts = [(trend, trend.at(n)) for trend in trends]
             if failing := [trend for trend, tail in verdicts if tail in (Tail.RISES, Tail.LEVEL)]:
                 worst = max(failing, key=lambda trend: (trend.threshold, -trend.component))
@@ -143,7 +144,9 @@ class Expectations:
     @property
     def quick_digits(self) -> int:
         """What the tuned integrator, or beyond its reach the lattice, gives without a long wait."""
-        return {1: limits.DEFAULT_DIGITS, 2: 20, 3: 8}.get(self.dimension, 3)
+        return ({1: 20, 2: 8} if self.geometry.model.summed else {1: limits.DEFAULT_DIGITS, 2: 20, 3: 8}).get(
+            self.dimension, 3
+        )
 
     def totals(self, sample: Sample, working: float, digits: int) -> list[Ball]:
         """The integrals, by whichever route suits the dimension, for a result that is to have `digits`."""
@@ -176,13 +179,14 @@ class Expectations:
         """In double precision. Observables are taken about `centre`, so that errors scale with their spread."""
         from derive.numerics.lattice import integrate_on_lattice
 
+        mle = dict(zip(self.geometry.theta, sample.located.theta, strict=True)) if sample.interior else None
         shifted = [
             replace(i, observables=tuple(f - c for f, c in zip(i.observables, centre, strict=True)))
             for i in self.integrands
         ]
         with progress("integrating", "nodes") as advance:
             return integrate_on_lattice(
-                shifted, Request(sample.values, digits, self.reach(sample), False, advance), budget
+                shifted, Request(sample.values, digits, self.reach(sample), False, advance, mle), budget
             )
 
 

@@ -6,7 +6,7 @@ from sympy.core.function import AppliedUndef
 
 from derive import limits
 from derive.errors import InvalidInput
-from derive.formulas.posterior import BayesForms
+from derive.formulas.posterior import BayesForms, conjugacy
 from derive.rules import BiasCorrected, ProjectedBayes, Rule, ShortestDescription
 from derive.values.bayes import Projection
 from derive.values.description import Descriptions
@@ -39,7 +39,9 @@ class Solver:
     @property
     def needs_audit(self) -> bool:
         """Whether a closed form rests on a stationary point that is not known to be the minimum."""
-        return not self.unknown and isinstance(self.rule, ShortestDescription) and not self._engine.linear  # type: ignore[union-attr]
+        if not isinstance(self.rule, ShortestDescription) or self.rule.geometry.model.unspecified:
+            return False
+        return conjugacy(self.rule.prior.over_jeffreys) is None
 
     def solve(self, sample: Sample, digits: int | None, method: str) -> tuple[Solution, int]:
         """The solution, and the digits to report."""

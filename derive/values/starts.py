@@ -41,10 +41,12 @@ def scan_line(cell: Cell, length: Callable[[Vector], Ball], centre: Ball, error:
     raise Unresolved("the description length has too many local minima to be sure of the lowest")
 
 
-def scan_space(cell: Cell, length: Callable[[Vector], Ball], centre: Vector, covariance: arb_mat) -> list[Point]:
+def scan_space(
+    cell: Cell, length: Callable[[Vector], Ball], centre: Vector, covariance: arb_mat, per_axis: int
+) -> list[Point]:
     """The lowest of some seeded points, around the MLE and all over the cell."""
     generator, size, points = random.Random(2), len(centre), []
-    for k in range(150 * min(size, 4)):
+    for k in range(per_axis * min(size, 4)):
         direction = [generator.gauss(0, 1) for _ in range(size)]
         if k % 2:
             points.append([x.mid() for x in cell.place([0.7 * 2 ** (k % 3) * d for d in direction])[0].values()])

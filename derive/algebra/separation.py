@@ -1,0 +1,142 @@
+"""Writing an expression as Σ f_j(parameters)·s_j(x), with as few terms as possible."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import sympy as sp
+
+from derive.algebra.dag import parts, substitute, symbols_in
+from derive.algebra.field import Field
+from derive.algebra.ratios import Ratio
+
+
+class Entangled(Exception):
+    """A term depends on x and on a parameter, but is no product of a function of each."""
+
+    def __init__(self, term: sp.Expr) -> None:
+        self.term = term
+
+
+class Separated(NamedTuple):
+    coefficients: list[sp.Expr]  # in the parameters
+    statistic: list[sp.Expr]
+    in_x: sp.Expr  # what is left, constants included
+    in_parameters: sp.Expr
+
+
+def monomials(field: Field, value: Ratio, symbols: Collection[sp.Symbol], below: Ratio) -> dict[sp.Expr, Ratio]:
+    """value·below as Σ c·m, for monomials m in the generators that hold the symbols, and c free of them."""
+    value *= below
+    outside = field.number(1)
+    for factor, power in value.factors()[1]:
+        outside *= field.whole(factor) ** min(power, 0)
+    found: dict[sp.Expr, Ratio] = {}
+    for term in field.terms((value / outside * value.scale.q).top) if value else []:
+        own = field.number(1)
+        for factor, power in term.factors()[1]:
+            own *= field.whole(factor) ** (power * field.depends_on(field.whole(factor), symbols))
+        key = field.expression(own)
+        found[key] = found.get(key, field.number(0)) + term / own * outside / value.scale.q
+    return found
+
+
+def common_denominator(field: Field, values: Sequence[Ratio], symbols: Collection[sp.Symbol]) -> Ratio:
+    deepest: dict[str, tuple[int, Ratio]] = {}
+    for factor, power in (pair for value in values for pair in value.factors()[1]):
+        if -power > deepest.get(str(factor), (0,))[0] and field.depends_on(field.whole(factor), symbols):
+            deepest[str(factor)] = -power, field.whole(factor)
+    return sp.prod([factor**power for power, factor in deepest.values()], field.number(1))
+
+
+def basis(field: Field, values: Sequence[Ratio], symbols: Collection[sp.Symbol]) -> list[dict[int, Ratio]]:
+    """Each value as a combination of the earliest independent ones, with weights free of the symbols."""
+    below = common_denominator(field, values, symbols)
+    return combinations(field, [monomials(field, value, symbols, below) for value in values])
+
+
+def combinations(field: Field, vectors: Sequence[dict[sp.Expr, Ratio]]) -> list[dict[int, Ratio]]:
+    zero, rows, found = field.number(0), [], []  # type: ignore[var-annotated]
+
+    def less(first: dict, second: dict, weight: Ratio) -> dict:
+        merged = {key: first.get(key, zero) - second.get(key, zero) * weight for key in first | second}
+        return {key: value for key, value in merged.items() if value}
+
+    for position, vector in enumerate(vectors):
+        vector, recipe = less(vector, {}, zero), {position: field.number(1)}
+        for pivot, row, made_of in rows:
+            weight = vector.get(pivot, zero) / row[pivot]
+            vector, recipe = less(vector, row, weight), less(recipe, made_of, weight)
+        if vector:
+            rows.append((next(iter(vector)), vector, recipe))
+        found.append({position: field.number(1)} if vector else {k: -w for k, w in recipe.items() if k != position})
+    return found
+
+
+def logarithm(density: sp.Expr, x: sp.Symbol, parameters: Collection[sp.Symbol]) -> sp.Expr:
+    """ln of a density, with cases on x turned into indicators and sums of angles opened up."""
+    opened = {
+        p: sp.expand_trig(p)
+        for p in parts(density)
+        if isinstance(p, sp.sin | sp.cos) and p.has(x) and p.has(*parameters)
+    }
+    constant, rest = substitute([density], opened)[0].as_independent(x, as_Add=False)
+    terms = [sp.log(constant, evaluate=constant.is_number)]  # as one, since its factors may be negative in pairs
+    for factor in sp.Mul.make_args(rest):
+        if isinstance(factor, sp.Piecewise) and factor.has(*parameters):
+            cases = [condition for _, condition in factor.args]
+            if moving := [condition for condition in cases if condition.has(*parameters)]:
+                raise Entangled(moving[0])
+            for k, (value, _) in enumerate(factor.args):
+                indicator = sp.Piecewise(*[(int(j == k), condition) for j, condition in enumerate(cases)])
+                terms.append(indicator * logarithm(value, x, parameters) if value != 0 else sp.S.Zero)
+        else:
+            base, exponent = factor.as_base_exp()
+            terms.append(exponent if base is sp.E else exponent * sp.log(base, evaluate=base.is_number))
+    return sp.Add(*terms)
+
+
+def separate(
+    field: Field, expression: sp.Expr, x: sp.Symbol, parameters: Collection[sp.Symbol], points: Sequence[sp.Expr] = ()
+) -> Separated:
+    """`points` lists the support if it is small, since functions that differ elsewhere may agree on it."""
+    value, one, zero = field(expression), field.number(1), field.number(0)
+    denominators = [factor for factor, power in value.factors()[1] if power < 0]
+    for term in [*(field.generators[i] for i in value.generators()), *map(field.expanded, denominators)]:
+        if x in symbols_in(term) and symbols_in(term) & set(parameters):
+            raise Entangled(term)
+    below = common_denominator(field, [value], [x])
+    terms = sorted(monomials(field, value, [x], below).items(), key=lambda pair: sp.default_sort_key(pair[0]))
+    functions, weights = [one, *(field(key) / below for key, _ in terms)], [zero, *(weight for _, weight in terms)]
+    functions, weights = _merged(functions, weights, _dependencies(field, functions, x, points))
+    rest = [one, *weights[1:]]
+    coefficients, statistic = _merged(rest, [zero, *functions[1:]], basis(field, rest, parameters))
+    in_x, in_parameters = statistic[0], weights[0]
+    for k, coefficient in enumerate(coefficients[1:], 1):  # a, not a - 1
+        offset = field(field.expression(coefficient).as_independent(*parameters, as_Add=True)[0])
+        coefficients[k], in_x = coefficient - offset, in_x + offset * statistic[k]
+    constant, own = field.expression(in_parameters).as_independent(*parameters, as_Add=True)
+    written = ([field.expression(value) for value in values[1:]] for values in (coefficients, statistic))
+    return Separated(*written, field.expression(in_x) + constant, own)  # type: ignore[call-arg]
+
+
+def _dependencies(
+    field: Field, functions: list[Ratio], x: sp.Symbol, points: Sequence[sp.Expr]
+) -> list[dict[int, Ratio]]:
+    if not points:
+        return basis(field, functions, [x])
+    written = [field.expression(function) for function in functions]
+    return combinations(
+        field, [{point: field(function.xreplace({x: point})) for point in points} for function in written]
+    )
+
+
+def _merged(
+    values: list[Ratio], partners: list[Ratio], recipes: list[dict[int, Ratio]]
+) -> tuple[list[Ratio], list[Ratio]]:
+    """Σ value·partner over the independent values alone. The first value, which is 1, always stays."""
+    totals: dict[int, Ratio] = {}
+    for partner, recipe in zip(partners, recipes, strict=True):
+        for position, weight in recipe.items():
+            totals[position] = partner * weight + totals.get(position, 0)
+    kept = [position for position in sorted(totals) if totals[position] or not position]
+    return [values[position] for position in kept], [totals[position] for position in kept]

@@ -1,0 +1,125 @@
+"""Estimating one quantity: the prior that removes its bias, and its posterior mean."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import mpmath
+import sympy as sp
+
+from derive.algebra.dag import substitute
+from derive.api.boundary import public
+from derive.api.estimator import Estimator, projected_bayes
+from derive.api.family import Family
+from derive.api.results import Series
+from derive.declaration.text import parse
+from derive.errors import InvalidInput, NoClosedForm
+from derive.formulas.unbiasing import Unbiasing
+from derive.output.document import Displayed, Document, Equations, Paragraph
+from derive.priors import Prior, weigh
+from derive.rules import PosteriorAverage
+
+_TITLES = {"projected_bayes": "projected Bayes", "mdl": "MDL"}
+
+
+class UnbiasingEquation(Displayed):
+    """What a prior w(θ) dθ must satisfy for the estimate of a quantity to have no bias of order 1/N.
+
+    >>> import families
+    >>> problem = UnbiasingEquation(families.normal(), of="sqrt(variance)")
+    >>> problem.bias("jeffreys"), problem.bias(problem.prior())
+    (3*sqrt(variance)/4, 0)
+    """
+
+    @public
+    def __init__(self, family: Family, of: Any, estimator: str = "projected_bayes") -> None:
+        if (kind := str(estimator).replace("-", "_")) not in _TITLES:
+            raise InvalidInput(f"estimator must be 'projected_bayes' or 'mdl', not {estimator!r}")
+        geometry, self.family, self.title = family.geometry, family, f"the {_TITLES[kind]} estimate of {of}"
+        self._problem = Unbiasing(
+            geometry, geometry.best_frame("standard"), parse(of, geometry.scope, "of"), kind == "mdl"
+        )
+
+    @property
+    @public
+    def equation(self) -> sp.Eq:
+        return self.family.present(self._problem.equation)
+
+    @public
+    def bias(self, prior: Any) -> sp.Expr:
+        """The coefficient of 1/N in the bias under a candidate prior: zero if the candidate solves the equation."""
+        return self.family.present(self._problem.bias(weigh(self.family.geometry, prior)))
+
+    @public
+    def prior(self) -> Prior:
+        """A solution, whose density is written in θ and is with respect to dθ."""
+        if (solution := self._problem.solution) is None:
+            raise NoClosedForm(
+                f"no closed-form solution was found to {self.equation.lhs} = {self.equation.rhs}; "
+                "UnbiasingEquation(...).bias(prior) tests a candidate"
+            )
+        coordinates = self._problem.frame.coordinates
+        in_theta = substitute([solution], dict(zip(coordinates.symbols, coordinates.values, strict=True)))[0]
+        return Prior(self.family.present(self.family.geometry.local_field.tidy(in_theta)))
+
+    @public
+    def document(self) -> Document:
+        equation, solution = self._problem.equation, self._problem.solution
+        blocks: Document = [
+            Paragraph(f"For {self.title} to have no bias of order 1/N, the prior w dθ must satisfy"),
+            Equations([(sp.S.Zero, equation.lhs - equation.rhs)]),
+        ]
+        if solution is None:
+            return [*blocks, Paragraph("No closed-form solution was found.")]
+        which = "The solution" if self.family.dimension == 1 else "One solution"
+        return [
+            *blocks,
+            Paragraph(f"{which}, as a density with respect to dθ, is"),
+            Equations([(("w", "w"), solution)]),
+        ]
+
+
+def unbiasing_prior(family: Family, of: Any, estimator: str = "projected_bayes") -> Prior:
+    """The prior under which the projected Bayes or MDL estimate of a quantity is unbiased to order 1/N.
+
+    >>> import families
+    >>> unbiasing_prior(families.poisson(), of="exp(-rate)").density
+    exp(exp(t)/2)
+    """
+    return UnbiasingEquation(family, of, estimator).prior()
+
+
+class PosteriorMean:
+    """The posterior mean of a quantity, which is not that quantity at the projected Bayes estimate."""
+
+    @public
+    def __init__(self, family: Family, prior: Any, of: Any) -> None:
+        self._bayes, self.of = projected_bayes(family, prior), of
+        parse(of, family.geometry.scope, "of")
+        self._series = Estimator(family, PosteriorAverage(family.geometry, self._bayes.rule.prior))  # type: ignore[union-attr]
+
+    def __repr__(self) -> str:
+        return f"<posterior mean of {self.of}, {self._bayes.rule.detail}, for {self._bayes.family.name}>"
+
+    def expansion(self, order: int = 1, written_in: Any = None) -> Series:
+        """As a formal series in 1/N about the quantity's MLE."""
+        return self._series._series("posterior mean", self.of, order, written_in)
+
+    def bias(self, order: int = 1, written_in: Any = None) -> Series:
+        return self._series.bias(self.of, order, written_in)
+
+    def mse(self, order: int = 1, written_in: Any = None) -> Series:
+        return self._series.mse(self.of, order, written_in)
+
+    def evaluate(self, n: Any, mean: Any, digits: int | None = None) -> mpmath.mpf:
+        return self._bayes.posterior(n, mean, digits).expectation(self.of)
+
+
+def posterior_mean(family: Family, prior: Any = "jeffreys", *, of: Any) -> PosteriorMean:
+    """The estimator E[of | data].
+
+    >>> import families
+    >>> posterior_mean(families.poisson(), "jeffreys", of="exp(-rate)").bias().terms[1]
+    ((2*rate - 1)*exp(-rate)/2,)
+    """
+    return PosteriorMean(family, prior, of)

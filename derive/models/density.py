@@ -1,0 +1,245 @@
+"""A family from a pdf or pmf as a textbook prints it."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import sympy as sp
+
+from derive.algebra.cumulants import Cumulant
+from derive.algebra.dag import parts, substitute, symbols_in
+from derive.algebra.field import Field
+from derive.algebra.roots import Unsolved, roots
+from derive.algebra.separation import Entangled, Separated, logarithm, separate
+from derive.algebra.symbols import real
+from derive.algebra.walls import factors, must_be_positive
+from derive.declaration.measures import ends_of, few_points, gaps_of, log_partition
+from derive.declaration.model import Model, assumed_signs, declare, read_constants
+from derive.declaration.observation import Observation, read_observation
+from derive.declaration.region import SAMPLE_BITS, Region, read_margins, trial_values
+from derive.declaration.text import parse, parse_names
+from derive.errors import InvalidInput, NoClosedForm, PrecisionNotReached
+from derive.geometry.inverse import Witness, solve_system
+from derive.models.partition import measure_of, with_values
+from derive.numerics.balls import short
+from derive.numerics.lambdify import ball, lambdify
+from derive.precision import working_bits
+
+
+def from_density(
+    pdf: Any, x: Any, parameters: Any, support: Any, domain: Any, constants: Any, name: str | None
+) -> Model:
+    known = read_constants(constants)
+    symbols = {key: real(key) for key in parse_names(parameters, "parameters")}
+    names = parse_names("x" if x is None else x, "x")
+    if len(names) != 1:
+        raise InvalidInput("a density must be that of one scalar observation; declare a vector family by its psi")
+    if not symbols or len({*names, *symbols, *known}) < 1 + len(symbols) + len(known):
+        raise InvalidInput(
+            "a density needs at least one parameter, and x, parameters and constants need distinct names"
+        )
+    variable, scope, axes = real(names[0]), known | symbols, tuple(symbols.values())
+    density = parse(pdf, scope | {variable.name: variable}, "the density")
+    observation = read_observation(names, None, None, support, scope)
+    assert observation is not None
+    if moving := [condition for condition in observation.conditions if condition.has(*axes)]:
+        raise _not_a_family(
+            f"its support, {moving[0]}, moves with a parameter", symbols_in(moving[0]) & set(axes), axes
+        )
+    symbolic = tuple(value for value in known.values() if value.is_Symbol)
+    margins = [*assumed_signs(parameters, scope), *read_margins(domain, scope, "domain")]
+    region = Region(axes, tuple(margins), axes, symbolic).narrowed(_implied(density, variable, margins))
+    if not region.cells:
+        raise InvalidInput(f"the domain is empty: no parameters satisfy {region}")
+    splitter = _Splitter(density, observation, region)
+    split = splitter.full_family()
+    observation = replace(
+        observation, statistic=tuple(split.statistic), carrier=splitter.field.tidy(sp.exp(split.in_x))
+    )
+    if domain is None and not symbolic:
+        converging = region.narrowed(_log_total(split, observation, region)[0].margins())
+        region = converging if converging.cells else region
+    _require_normalised(split, observation, region)
+    theta = _theta_for(split, axes, {*scope, variable.name})
+    standard, seed = _inverted(split, theta, region)
+    field = Field(
+        [*substitute(region.positive, dict(zip(axes, standard, strict=True))), *_signs(splitter.field, split, theta)]
+    )
+    psi = field.tidy(substitute([-split.in_parameters], dict(zip(axes, standard, strict=True)))[0])
+    stated = [margin > 0 for margin in region.positive]
+    model = declare(
+        psi,
+        theta,
+        stated,
+        standard=dict(zip(symbols, standard, strict=True)),
+        constants=constants,
+        name=name,
+        seed=seed,
+    )
+    return replace(model, observation=observation)
+
+
+def _implied(density: sp.Expr, x: sp.Symbol, stated: list[sp.Expr]) -> list[sp.Expr]:
+    """What the formula takes to be positive: its factors, and whatever is under a root, a power or a logarithm."""
+    unmentioned = symbols_in(density) - symbols_in(*stated) - {x}
+    field = Field(stated)
+
+    def bases(whole: sp.Expr) -> list[sp.Expr]:
+        found = [factor.as_base_exp()[0] for factor in sp.Mul.make_args(whole) if not factor.is_number]
+        found = [base.base if base.is_Pow else base for base in found]
+        found = [base.args[0] if isinstance(base, sp.Abs) and base.args[0].is_Symbol else base for base in found]
+        free = [base for base in found if field.sign(base) >= 0 and not base.has(x) and not base.is_Function]
+        return [base for base in free if factors(field, [base])] if whole.as_coeff_Mul()[0] > 0 else []
+
+    cases = [value for part in parts(density) if isinstance(part, sp.Piecewise) for value, _ in part.args]
+    needed = [base for whole in [*must_be_positive(density), *cases] for base in bases(whole)]
+    needed += [
+        whole for whole in must_be_positive(density) if not whole.has(x) and symbols_in(whole) and not bases(whole)
+    ]
+    return needed + [base for base in bases(density) if base.has(*unmentioned) and not _shares_a_zero(density, base, x)]
+
+
+def _shares_a_zero(density: sp.Expr, base: sp.Expr, x: sp.Symbol) -> bool:
+    """In t/(exp(t) - 1) neither factor need be positive, since both change sign together."""
+    others = [
+        f.as_base_exp()[0]
+        for f in sp.Mul.make_args(density)
+        if not f.has(x) and f.as_base_exp()[0] not in (base, abs(base))
+    ]
+    for symbol in symbols_in(base):
+        with suppress(Unsolved):
+            if any(other.subs(symbol, zero) == 0 for zero in roots(Field(), base, symbol) for other in others):
+                return True
+    return False
+
+
+def _not_a_family(problem: str, suspects: set[sp.Symbol], axes: tuple[sp.Symbol, ...]) -> InvalidInput:
+    advice = ""
+    if suspects and len(suspects) < len(axes):
+        advice = f"; hold {' and '.join(sorted(map(str, suspects)))} fixed, by listing it under constants"
+    return InvalidInput(f"the density is not a full exponential family: {problem}{advice}")
+
+
+class _Splitter:
+    def __init__(self, density: sp.Expr, observation: Observation, region: Region) -> None:
+        self.density, self.x, self.axes = density, observation.x[0], region.theta
+        ends = ends_of(observation, trial_values(region.constants))
+        self.points = few_points(ends, bool(observation.integer))
+        self.field = Field([*gaps_of(self.x, ends), *region.positive])
+
+    def attempt(self, axes: tuple[sp.Symbol, ...]) -> Separated | str:
+        """The separation, or what stands in its way."""
+        try:
+            split = separate(self.field, logarithm(self.density, self.x, axes), self.x, axes, self.points)
+        except Entangled as error:
+            if error.term.is_Relational or isinstance(error.term, sp.Heaviside | sp.And):
+                return f"its support, where {error.term}, moves with a parameter"
+            return f"in its logarithm, {error.term} is not a function of {self.x} times one of the parameters"
+        if len(split.statistic) == len(axes):
+            return split
+        terms = ", ".join(str(f * s) for f, s in zip(split.coefficients, split.statistic, strict=True)) or "none"
+        if len(split.statistic) > len(axes):
+            return (
+                f"it is curved, with {len(axes)} parameter(s) for the {len(split.statistic)} independent terms {terms}"
+            )
+        return f"its {len(axes)} parameters are not identifiable from the terms that hold {self.x} ({terms})"
+
+    def full_family(self) -> Separated:
+        if not isinstance(split := self.attempt(self.axes), str):
+            return split
+        for axis in reversed(self.axes if len(self.axes) > 1 else ()):
+            if not isinstance(self.attempt(tuple(other for other in self.axes if other != axis)), str):
+                raise _not_a_family(split, {axis}, self.axes)
+        raise _not_a_family(split, set(), self.axes)
+
+
+def _theta_for(split: Separated, axes: tuple[sp.Symbol, ...], taken: set[str]) -> list[sp.Symbol]:
+    """A parameter that is already natural keeps its name."""
+    stem = next(s for s in ("theta", "t", "natural", "canonical_") if not any(name.startswith(s) for name in taken))
+    names = [stem] if len(axes) == 1 else [f"{stem}_{k + 1}" for k in range(len(axes))]
+    return [value if value in axes else real(name) for name, value in zip(names, split.coefficients, strict=True)]
+
+
+def _signs(field: Field, split: Separated, theta: list[sp.Symbol]) -> list[sp.Expr]:
+    return [sign * t for t, value in zip(theta, split.coefficients, strict=True) if (sign := field.sign(value))]
+
+
+def _inverted(split: Separated, theta: list[sp.Symbol], region: Region) -> tuple[list[sp.Expr], list[Any]]:
+    """The user's parameters in θ, and a value of θ inside the domain."""
+    targets, trial = [sp.Dummy(real=True) for _ in theta], trial_values(region.constants)
+    forward = region.function(split.coefficients)
+    with working_bits(SAMPLE_BITS):
+        points = [[*point, *forward(*point), *map(ball, trial.values())] for point in region.samples(16, 3)]
+    equations = [value - target for value, target in zip(split.coefficients, targets, strict=True)]
+    witness = Witness([*region.theta, *targets, *trial], points)
+    if (solution := solve_system(equations, region.theta, witness, region.positive)) is None:
+        natural = ", ".join(map(str, split.coefficients))
+        raise NoClosedForm(
+            f"the parameters have no one closed form in the natural parameters {natural} on {region}; "
+            "narrow the domain, or declare the family by its statistic, carrier and support"
+        )
+    seed = [value.mid() for value in points[0][len(theta) : 2 * len(theta)]]
+    return substitute(solution, dict(zip(targets, theta, strict=True))), seed
+
+
+def _log_total(split: Separated, observation: Observation, region: Region) -> tuple[Cumulant, dict]:
+    """The logarithm of the density's integral, but for its constant, at trial values of any symbolic constants."""
+    trial = trial_values(region.constants)
+    trial = {symbol: sp.ceiling(value) for symbol, value in trial.items()} if observation.integer else trial
+    return log_partition(
+        with_values(measure_of(observation, trial), trial), substitute(split.coefficients, trial)
+    ), trial
+
+
+def _require_normalised(split: Separated, observation: Observation, region: Region) -> None:
+    total, trial = _log_total(split, observation, region)
+    function = lambdify(region.theta, [total + split.in_parameters.xreplace(trial)])
+    inside, checked = lambdify(region.theta, total.margins()), 0
+    for point in region.samples(8, 2):
+        with working_bits(96):
+            (excess,), where = function(*point), region.describe(point)
+            kind = "sums" if observation.integer else "integrates"
+            if any(margin < 0 for margin in inside(*point)):
+                raise InvalidInput(
+                    f"the density {kind} to infinity at {where}; check its support, and the parameters' domain"
+                )
+            if abs(excess) > 1e-15:
+                raise InvalidInput(
+                    f"the density {kind} to {short(excess.exp(), 10)}, not 1, at {where}; "
+                    "check its constant and its support"
+                )
+            checked += bool(abs(excess) < 1e-15)
+    if checked < 3:
+        raise PrecisionNotReached(
+            "cannot check that the density integrates to 1; is it positive on all of the support?"
+        )
+
+
+def from_random_variable(variable: Any, constants: Any) -> dict[str, Any]:
+    """The arguments of `from_density` that describe a `sympy.stats` variable."""
+    distribution = getattr(getattr(variable, "pspace", None), "distribution", None)
+    if not isinstance(variable, sp.Symbol | sp.Expr) or distribution is None or not hasattr(distribution, "set"):
+        raise InvalidInput("pass the random variable itself, as made by sympy.stats, not an expression in it")
+    fixed = parse_names(list(constants) if isinstance(constants, Mapping) else constants or [], "constants")
+    free = sorted(
+        symbols_in(*distribution.args), key=lambda s: [s in a.free_symbols for a in distribution.args].index(True)
+    )
+    x = sp.Symbol(next(n for n in ("x", "y", "observation") if n not in {s.name for s in free}), real=True)
+    values = distribution.set
+    if variable.pspace.is_Finite:
+        low, high = (
+            (min(values), max(values)) if isinstance(values, set | frozenset) else (distribution.low, distribution.high)
+        )
+        density, support = _without_zero_cases(distribution.pmf(x)), [x >= low, x <= high, "integer"]
+    else:
+        density, support = _without_zero_cases(distribution.pdf(x)), values
+    return {"pdf": density, "x": x.name, "parameters": [s for s in free if s.name not in fixed], "support": support}
+
+
+def _without_zero_cases(density: sp.Expr) -> sp.Expr:
+    """sympy.stats repeats the support as a last case of zero."""
+    if not isinstance(density, sp.Piecewise) or density.args[-1][0] != 0:
+        return density
+    *cases, (last, _) = density.args[:-1]
+    return sp.Piecewise(*cases, (last, True))

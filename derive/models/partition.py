@@ -1,0 +1,134 @@
+"""ψ from a statistic, a carrier and a support: in closed form where one is found and checks out, else as cumulants."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import sympy as sp
+
+from derive.algebra.cumulants import Cumulant, Measure
+from derive.algebra.dag import substitute, symbols_in
+from derive.algebra.field import Field
+from derive.algebra.patience import within_patience
+from derive.algebra.separation import logarithm
+from derive.algebra.symbols import real
+from derive.algebra.walls import kinks
+from derive.declaration.measures import ends_of, gaps_of, log_partition
+from derive.declaration.model import read_constants
+from derive.declaration.observation import Observation, read_observation
+from derive.declaration.region import Region, trial_values
+from derive.declaration.text import parse_names
+from derive.errors import InvalidInput
+from derive.formulas.integrals import Marginal, integrate_all
+from derive.numerics.cells import decompose
+from derive.numerics.lambdify import across_holes
+from derive.precision import working_bits
+
+_UNUSABLE = (sp.Sum, sp.Integral, sp.meijerg, sp.Piecewise, sp.I, sp.exp_polar, sp.nan, sp.zoo, sp.oo)
+
+
+def measure_of(observation: Observation, trial: dict[sp.Symbol, sp.Expr]) -> Measure:
+    if observation.carrier is None:
+        raise InvalidInput("without psi, a family needs its statistic, carrier and support; write carrier=1 for none")
+    (x,), ends = observation.x[:1], ends_of(observation, trial)
+    log_carrier = Field(gaps_of(x, ends)).tidy(logarithm(observation.carrier, x, ()))
+    return Measure(x, observation.statistic, log_carrier, *ends, bool(observation.integer))
+
+
+def with_values(measure: Measure, values: dict[sp.Symbol, sp.Expr]) -> Measure:
+    """Whole numbers stand in for the constants of a sum, since they may be its limits."""
+    values = {symbol: sp.ceiling(value) for symbol, value in values.items()} if measure.discrete else values
+    log_carrier, *statistic = substitute([measure.log_carrier, *measure.statistic], values)
+    low, high = (None if end is None else end.xreplace(values) for end in (measure.low, measure.high))
+    return Measure(measure.x, tuple(statistic), log_carrier, low, high, measure.discrete)
+
+
+def derived_psi(
+    theta: Any, constants: Any, x: Any, statistic: Any, carrier: Any, support: Any
+) -> tuple[sp.Expr, Any, Any]:
+    """The arguments psi, theta and natural_domain, for a family that was declared without the first."""
+    known = read_constants(constants)
+    if statistic is None or (observation := read_observation(x, statistic, carrier, support, known)) is None:
+        raise InvalidInput("a family needs psi and theta, or else its statistic, carrier and support")
+    size = len(observation.statistic)
+    theta = theta if theta is not None else "t" if size == 1 else [f"t_{k + 1}" for k in range(size)]
+    if len(names := parse_names(theta, "theta")) != size:
+        raise InvalidInput(f"statistic has {size} components, but theta has {len(names)}")
+    psi, margins = _find_psi(
+        observation, list(map(real, names)), [value for value in known.values() if value.is_Symbol]
+    )
+    return psi, theta, None if margins is None else [margin > 0 for margin in margins]
+
+
+def _find_psi(
+    observation: Observation, theta: Sequence[sp.Symbol], constants: Sequence[sp.Symbol]
+) -> tuple[sp.Expr, list[sp.Expr] | None]:
+    """ψ, and what is positive on its natural domain, if that is known."""
+    trial = {symbol: sp.ceiling(value) for symbol, value in trial_values(constants).items()}
+    measure = measure_of(observation, trial)
+    numeric = log_partition(with_values(measure, trial), theta)
+    region = Region(tuple(theta), tuple(numeric.margins()), tuple(theta))
+    if not region.cells:
+        raise InvalidInput("the sum or integral of carrier·exp(θ·statistic) diverges for every θ")
+    for candidate in _candidates(measure, observation.carrier, theta, region):
+        if not candidate.has(*_UNUSABLE) and _agrees(candidate.xreplace(trial), numeric, region):
+            return candidate, None if constants else list(region.positive)
+    return log_partition(measure, theta), list(region.positive)
+
+
+def _agrees(candidate: sp.Expr, numeric: Cumulant, region: Region) -> bool:
+    """Across the domain, since sympy's integrals can silently assume a sign."""
+    try:
+        closed, summed = across_holes(region.function([candidate])), region.function([numeric])
+    except InvalidInput:
+        return False
+    compared = 0
+    for point in region.samples(12 * len(region.theta), 2.5):
+        with working_bits(96):
+            (expected,) = summed(*point)
+        if expected.rad() < 1e-15 * (1 + abs(expected)):
+            with working_bits(1024):
+                if not abs(closed(*point)[0] - expected) < 1e-12 * (1 + abs(expected)):
+                    return False
+            compared += 1
+    return compared >= 6
+
+
+def _candidates(measure: Measure, carrier: sp.Expr, theta: Sequence[sp.Symbol], region: Region) -> Iterator[sp.Expr]:
+    field, x = Field(region.positive), measure.x
+    exponent = sp.Add(*[t * s for t, s in zip(theta, measure.statistic, strict=True)])
+    if not measure.discrete:
+        cells = decompose(
+            [x], gaps_of(x, (measure.low, measure.high)), (), trial_values(sorted(symbols_in(carrier) - {x}, key=str))
+        )
+        smooth = not list(kinks(exponent + carrier))
+        if smooth and (done := integrate_all(Marginal(cells[0], exponent + measure.log_carrier, ()), ())):
+            yield field.tidy(done.log_density)
+    signed = {t: sign * sp.Dummy(t.name, positive=True) for t in theta if (sign := field.sign(t))}
+    back = {value * field.sign(t): t * field.sign(t) for t, value in signed.items()}
+    total = within_patience(lambda: _by_sympy(measure, carrier, exponent.xreplace(signed)))
+    for branch in (
+        [] if total is None else [value for value, _ in total.args] if isinstance(total, sp.Piecewise) else [total]
+    ):
+        if not branch.has(*_UNUSABLE):
+            if branch.has(sp.sinh) and branch.has(sp.cosh):  # cosh - sinh would cancel
+                branch = branch.rewrite([sp.sinh, sp.cosh], sp.exp)
+            yield field.tidy(sp.log(branch.xreplace(back), evaluate=False))
+
+
+def _by_sympy(measure: Measure, carrier: sp.Expr, exponent: sp.Expr) -> sp.Expr:
+    low, high = -sp.oo if measure.low is None else measure.low, sp.oo if measure.high is None else measure.high
+    x = sp.Dummy("x", integer=measure.discrete or None, real=True, nonnegative=bool(low.is_nonnegative) or None)
+    term = sp.Mul(carrier, *map(_as_power, sp.Add.make_args(exponent))).xreplace({measure.x: x})
+    if not measure.discrete:
+        return sp.piecewise_fold(sp.integrate(term, (x, low, high)))
+    odds = {part: sp.Dummy(positive=True) for part in term.atoms(sp.exp) if not (part.exp / x).has(x)}
+    total = sp.summation(term.xreplace({part: base**x for part, base in odds.items()}), (x, low, high))
+    return sp.piecewise_fold(sp.hyperexpand(total)).xreplace(
+        {base: sp.exp(part.exp / x) for part, base in odds.items()}
+    )
+
+
+def _as_power(term: sp.Expr) -> sp.Expr:
+    """exp(t·log x) as x**t, which sympy's tables know."""
+    logs = [factor for factor in sp.Mul.make_args(term) if isinstance(factor, sp.log)]
+    return logs[0].args[0] ** (term / logs[0]) if len(logs) == 1 else sp.exp(term)
