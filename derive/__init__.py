@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from derive.algebra.symbols import N as N
+    from derive.api.book import CodeBook as CodeBook
+    from derive.api.book import smml as smml
+    from derive.api.comparison import compare as compare
     from derive.api.estimator import Estimator as Estimator
     from derive.api.estimator import bias_corrected as bias_corrected
     from derive.api.estimator import mdl as mdl

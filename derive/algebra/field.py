@@ -218,7 +218,7 @@ class Field(Ring):
         root = sp.exp(written.exp / degree) if isinstance(written, sp.exp) else written ** sp.Rational(1, degree)
         if root.is_Rational:
             return self(root)
-        if not (isinstance(root, sp.exp) or (root.is_Pow and root.exp.p == 1)):
+        if not (isinstance(root, sp.exp) or (root.is_Pow and (not root.exp.is_Rational or root.exp.p == 1))):
             root = sp.Pow(written, sp.Rational(1, degree), evaluate=False) if root.is_Mul else root
         return self._algebraic(root, degree, radicand)
 

@@ -7,10 +7,10 @@ import numpy as np
 import sympy as sp
 
 from derive.algebra.dag import symbols_in
-from derive.batch.charts import chart_of
 from derive.batch.newton import Minimiser
 from derive.geometry.means import Means
 from derive.numerics.arrays import Array, on_arrays
+from derive.numerics.chart import chart_of
 
 _TABLE = np.linspace(-14, 14, 1 << 14)
 _SCOUTS = 32  # one row in this many is solved first, to give its neighbours a start

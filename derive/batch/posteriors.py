@@ -7,12 +7,13 @@ import sympy as sp
 
 from derive.algebra.dag import substitute
 from derive.algebra.symbols import N
-from derive.batch.charts import chart_of, grid, unit_scales
+from derive.batch.grids import grid, unit_scales
 from derive.batch.newton import Minimiser
 from derive.batch.trials import SPREAD, Trials
 from derive.geometry.geometry import Geometry
 from derive.numerics.arrays import Array, on_arrays
 from derive.numerics.cells import Cell
+from derive.numerics.chart import chart_of
 from derive.numerics.failures import Unresolved
 from derive.numerics.newton import jet_of
 from derive.rules import ShortestDescription

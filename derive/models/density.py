@@ -133,8 +133,8 @@ class _Splitter:
         try:
             split = separate(self.field, logarithm(self.density, self.x, axes), self.x, axes, self.points)
         except Entangled as error:
-            if error.term.is_Relational or isinstance(error.term, sp.Heaviside | sp.And):
-                return f"its support, where {error.term}, moves with a parameter"
+            if error.term.has(sp.Heaviside, sp.core.relational.Relational):
+                return f"its support, given by {error.term}, moves with a parameter"
             return f"in its logarithm, {error.term} is not a function of {self.x} times one of the parameters"
         if len(split.statistic) == len(axes):
             return split

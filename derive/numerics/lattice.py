@@ -7,13 +7,13 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import sympy as sp
 from flint import arb
 from numpy.typing import NDArray
 
 from derive.algebra.dag import substitute
 from derive.numerics.arrays import vectorised
 from derive.numerics.balls import ZERO, Ball, Vector, square
+from derive.numerics.chart import chart_of
 from derive.numerics.failures import Unresolved
 from derive.numerics.iterated import Integrand, Request
 from derive.numerics.lambdify import ball
@@ -34,24 +34,6 @@ def integrate_on_lattice(integrands: Sequence[Integrand], request: Request, budg
         return [sum(column, ZERO) for column in zip(*parts, strict=True)]
 
 
-def _chart(integrand: Integrand) -> tuple[tuple[sp.Symbol, ...], dict[sp.Symbol, sp.Expr], sp.Expr]:
-    """Coordinates on the whole space, the axes in terms of them, and the log-Jacobian."""
-    ys = tuple(sp.Dummy(real=True) for _ in integrand.cell.axes)
-    axes: dict[sp.Symbol, sp.Expr] = {}
-    volume = sp.S.Zero
-    for y, axis, ends in zip(ys, integrand.cell.axes, integrand.cell.bounds, strict=True):
-        low, high = (None if end is None else substitute([end], axes)[0] for end in ends)
-        if low is not None and high is not None:
-            axes[axis] = low + (high - low) / (1 + sp.exp(-y))
-            volume += sp.log(high - low) + y - 2 * sp.log(1 + sp.exp(y))
-        elif low is None and high is None:
-            axes[axis] = y
-        else:
-            axes[axis] = high - sp.exp(y) if low is None else low + sp.exp(y)
-            volume += y
-    return ys, axes, volume
-
-
 def _ball_of_points(size: int, radius: float, step: float, shift: Array) -> Iterator[Array]:
     """The lattice points within the radius, in slabs along the first axis."""
     ticks = np.arange(-math.ceil(radius / step) - 1, math.ceil(radius / step) + 2)
@@ -70,7 +52,8 @@ def _ball_of_points(size: int, radius: float, step: float, shift: Array) -> Iter
 class _Lattice:
     def __init__(self, integrand: Integrand, request: Request) -> None:
         self.request, self.size = request, len(integrand.cell.axes)
-        ys, axes, volume = _chart(integrand)
+        self.chart = chart_of(integrand.cell.axes, integrand.cell.bounds)
+        ys, axes, volume = self.chart.y, self.chart.axes, self.chart.log_volume
         density, *observables = substitute([integrand.log_density, *integrand.observables], axes)
         expressions = (density + volume, *observables)
         landscape = Landscape(ys, integrand.parameters, jet_of(-expressions[0], ys), ())
@@ -108,14 +91,8 @@ class _Lattice:
                 raise several
             starts += [[*mode[:k], mode[k] + far * spread, *mode[k + 1 :]] for far in (-40, -6, 6, 40)]
         if (landmark := self.request.landmark) is not None:
-            point = [landmark[axis] for axis in integrand.cell.axes]
-            intervals = [integrand.cell.interval(point[:k]) for k in range(self.size)]
-            starts.append(
-                [
-                    (i.locate(x) * (-1 if i.low is None and i.high is not None else 1)).mid()
-                    for i, x in zip(intervals, point, strict=True)
-                ]
-            )
+            there = Bound(self.chart.inverse, list(landmark)).plain(*landmark.values())
+            starts.append([y.mid() for y in there])
         for start in starts:
             try:
                 end, there, lowest = minimise(landscape, self.request.values, start, self.request.reach)

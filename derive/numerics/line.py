@@ -13,7 +13,7 @@ from derive.numerics.balls import MAX_BITS, ONE, ZERO, Ball, Vector, finite, log
 from derive.numerics.failures import Diverges, Unresolved
 from derive.numerics.growth import Tail, judge
 from derive.numerics.interval import Interval
-from derive.numerics.peak import NoPeak, Peak, find_peak
+from derive.numerics.peak import ABYSS, NoPeak, Peak, find_peak
 from derive.numerics.survey import Survey
 from derive.precision import current_bits, working_bits
 
@@ -91,7 +91,7 @@ class Line:
             point, slope = interval.place(y)
             return [density(point)[0] + slope.log()]
 
-        values = self._sharp(compute, lambda found: found[0].rad() < 2.0**-_ROUGH or found[0] < -1e300, _PROBE_BITS)
+        values = self._sharp(compute, lambda found: found[0].rad() < 2.0**-_ROUGH or found[0] < ABYSS, _PROBE_BITS)
         return None if values is None else values[0].mid()
 
     def row(self, y: Ball) -> Vector:

@@ -12,6 +12,7 @@ from derive.numerics.failures import Unresolved
 
 _LEAST_DROP, _MOST_DROP = 0.3, 6.0  # nats below the top, between which a point measures the width
 _MAX_STEPS = 3000
+ABYSS = -1e300  # a height below this need not be accurate, so no peak can be located down there
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 _BOTTOM = arb.neg_inf()
 
@@ -53,6 +54,8 @@ def find_peak(height: Callable[[Ball], Ball | None], guess: Ball, width: Ball, r
                 break
             visit(guess + width * (-2) ** (step + 1))
             continue
+        if step > 60 and top < ABYSS:
+            break
         flanks = [_flank(points, best, side) for side in (-1, 1)]
         if open_sides := [side for side, flank in zip((-1, 1), flanks, strict=True) if flank is None]:
             side = open_sides[0] if best < len(points) - 1 else 1

@@ -12,9 +12,10 @@ import sympy as sp
 from derive.algebra.dag import substitute
 from derive.algebra.matrices import eliminate
 from derive.algebra.symbols import N
-from derive.batch.charts import chart_of, grid
+from derive.batch.grids import grid
 from derive.geometry.geometry import Geometry
 from derive.numerics.arrays import Array, on_arrays
+from derive.numerics.chart import chart_of
 from derive.risks.law import QUADRATURE, Law
 from derive.risks.truth import Truth
 

@@ -6,13 +6,13 @@ import numpy as np
 import sympy as sp
 
 from derive.algebra.dag import substitute
-from derive.batch.charts import chart_of
 from derive.data.frozen import freeze, scipy_arguments
 from derive.declaration.region import margins_of
 from derive.errors import InvalidInput, PrecisionNotReached
 from derive.geometry.geometry import Geometry
 from derive.numerics.arrays import Array, on_arrays
 from derive.numerics.cells import decompose
+from derive.numerics.chart import chart_of
 from derive.risks.discrete import Atoms
 from derive.risks.law import SIMULATION, Law
 from derive.risks.truth import Truth

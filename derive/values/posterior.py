@@ -58,7 +58,7 @@ class Expectations:
                 marginal = simpler
             whole = len(marginal.cell.axes) == self.geometry.size
             reserve = cache(partial(find_features, self.geometry.model.psi if whole else sp.S.One, marginal.cell.axes))
-            uneven = not is_log_concave(component, self.geometry.theta), bool(self._user_observables)
+            uneven = not is_log_concave(component, self.geometry.theta), bool(self._user_observables and self.name)
             integrand = Integrand(
                 marginal.cell, self.parameters, marginal.log_density, marginal.observables, features, reserve, *uneven
             )
