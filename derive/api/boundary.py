@@ -5,7 +5,7 @@ from functools import wraps
 from typing import ParamSpec, TypeVar
 
 from derive.algebra.ratios import TooLarge
-from derive.errors import NoClosedForm, PrecisionNotReached
+from derive.errors import InvalidInput, NoClosedForm, PrecisionNotReached
 from derive.numerics.failures import Unresolved
 from derive.precision import working_bits
 
@@ -24,6 +24,8 @@ def public(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
         except Unresolved as error:
             reachable = "" if error.digits is None else f"; about {error.digits} digits are reachable"
             raise PrecisionNotReached(f"{error}{reachable}", error.digits) from None
+        except ZeroDivisionError:
+            raise InvalidInput("an expression divides by zero, or takes the logarithm of zero") from None
         except TooLarge:
             raise NoClosedForm("the exact expression is too large to work out") from None
 

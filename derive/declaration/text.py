@@ -35,7 +35,6 @@ _SUPERSCRIPTS = re.compile("[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _TOKEN = re.compile(rf"{_NUMBER}|[^\W\d]\w*|\*\*|<=|>=|==|\S")
 _PLAIN_FRACTION = re.compile(r"(-?[0-9]{1,99})/([1-9][0-9]{0,99})")
-_MAX_SPECIAL_ARGUMENT = 2_000  # sympy evaluates gamma(k), zeta(k) and their kin exactly
 
 
 def parse(source: Any, scope: Scope, what: str) -> sp.Expr:
@@ -43,7 +42,7 @@ def parse(source: Any, scope: Scope, what: str) -> sp.Expr:
     found = parse_list(source, scope, what)
     if len(found) != 1 or not isinstance(found[0], sp.Expr):
         raise InvalidInput(f"{what} must be one expression, not {_quote(source)}")
-    if found[0].has(sp.nan, sp.zoo, sp.I) or found[0].is_infinite:
+    if found[0].has(sp.nan, sp.zoo, sp.I, sp.AccumBounds) or found[0].is_infinite:
         raise InvalidInput(f"{what} is not finite and real: {_quote(source)}")
     return _stable(found[0])
 
@@ -250,7 +249,7 @@ class _Parser:
             if self.take("^", "**"):
                 exponent = self.arithmetic(self.signed())
                 size = abs(exponent) if exponent.is_Rational else 1
-                if size > limits.EXPONENT:
+                if size > limits.EXPONENT and self.what != "carrier":
                     raise self.error(f"an exponent is past the limit of {limits.EXPONENT}")
                 value = self.bounded(self.arithmetic(value), size) ** exponent
         self.depth -= 1
@@ -299,7 +298,10 @@ class _Parser:
                 raise self.error(f"{name} is not a function; write {name}*(...) for a product")
             raise self.error(f"unknown function {name}{suggestion(name, list(_FUNCTIONS))}")
         arguments = self.items(")")
+        # sympy evaluates these exactly at whole numbers.
         special = "gamma" in name or name in ("factorial", "binomial", "beta", "zeta", "polylog", "expint")
-        if special and any(a.is_Rational and abs(a) > _MAX_SPECIAL_ARGUMENT for a in arguments):
-            return _FUNCTIONS[name](*arguments, evaluate=False)
+        if special and all(a.is_number for a in arguments) and max(map(abs, arguments)) > limits.EXPONENT:
+            if self.what == "carrier":  # which is only ever evaluated in numbers
+                return _FUNCTIONS[name](*arguments, evaluate=False)
+            raise self.error(f"the argument of {name} is past the limit of {limits.EXPONENT} for a constant")
         return _FUNCTIONS[name](*arguments)

@@ -5,7 +5,7 @@ so that whatever depends on the outer variables alone leaves the inner loop.
 """
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import sympy as sp
@@ -175,9 +175,7 @@ class Writer:
             table = self.emit(f"{self.bind(summed(order.measure))}.cumulants({highest}{slots})", *map(self.name, theta))
             return self.emit(f"{{0}}[{order.index}]", table)
         if isinstance(node, IsolatedRoot):
-            function = lambdify(node.args[0].variables, (node.args[0].expr,))
-            search = self.bind(lambda t: function(t)[0])
-            return self.emit("special.isolated_root({0}, {1}, {2})", search, *map(self.name, node.args[1:]))
+            return self.emit(f"{self.bind(partial(_root, node))}()")
         if isinstance(node, sp.loggamma | sp.polygamma) and node.args[-1] in self.orders:
             order, highest = int(node.args[0]) if node.args[1:] else -1, self.orders[node.args[-1]]
             if highest:
@@ -203,6 +201,18 @@ class Writer:
         function = sp.lambdify(slots, template, "mpmath")
         holes = "".join(f", {{{i + 1}}}" for i in range(len(moving)))
         return self.emit(f"special.through_mpmath({{0}}{holes})", self.bind(function), *map(self.name, moving))
+
+
+def _root(node: IsolatedRoot) -> Ball:
+    return _root_to(node, max(256, 1 << (current_bits() - 1).bit_length()))
+
+
+@lru_cache(maxsize=1024)
+def _root_to(node: IsolatedRoot, bits: int) -> Ball:
+    function, low, high = node.args
+    values = lambdify(function.variables, (function.expr,))
+    with working_bits(bits):
+        return special.isolated_root(lambda t: values(t)[0], ball(low), ball(high))
 
 
 @lru_cache(maxsize=2048)

@@ -189,7 +189,9 @@ class Line:
     @property
     def limit(self) -> Ball:
         """How far out y may go. On an inner logarithmic axis a slope may be as small as an outer coordinate."""
-        return arb(self.reach).exp() if self.linear or self.level else arb(64 * self.reach)
+        if self.linear or self.level:
+            return arb(self.reach).exp()
+        return arb(self.reach * (64 if self.innermost else 1))
 
     def separations(self, stride: float) -> list[Ball]:
         """Where to cut so that no piece hides a second peak, of the density or of its product with the observable."""

@@ -20,7 +20,7 @@ from derive.priors import Weight
 from derive.rules import ProjectedBayes, Rule, ShortestDescription
 from derive.values.posterior import MAX_NESTED, Expectations
 from derive.values.sample import Sample, sample_at
-from derive.values.tails import Tails, Trend, simple_number
+from derive.values.tails import Tails, Trend, simple_number, worst_first
 
 _REACH = 256
 Need = tuple[float, str]  # a threshold for N, and where in Θ it arises
@@ -92,7 +92,7 @@ def _means(geometry: Geometry, means: Means) -> list[Sample]:
 
 
 def _needs(trends: Sequence[Trend]) -> list[Need]:
-    return [(trend.threshold, trend.where) for trend in trends]
+    return [(trend.threshold, trend.where) for trend in worst_first(trends)[:2]]
 
 
 def _from_needs(name: str, statement: str, needs: Sequence[Sequence[Need]], tolerance: float = 1e-6) -> Assumption:

@@ -27,7 +27,7 @@ from derive.values.likelihood import maximum_likelihood
 from derive.values.sample import Sample
 from derive.values.solution import GivenTheta, Solution
 from derive.values.starts import Point, near_features, scan_line, scan_space
-from derive.values.tails import Tails, for_which_n
+from derive.values.tails import Tails, first_failure, for_which_n
 
 _ADVICE = "Restrict the domain, change the prior, use mdl(..., local=True), or use the expansion in 1/N."
 
@@ -118,10 +118,7 @@ class _Search:
 
     def lowest(self) -> Candidate:
         tails, n = self.problem.tails, ball(self.sample.n)
-        if rising := [
-            trend for trend in tails.trends(self.sample.mean, self.reach) if trend.at(self.sample.n) is Tail.RISES
-        ]:
-            worst = max(rising, key=lambda trend: trend.threshold)
+        if worst := first_failure(tails.trends(self.sample.mean, self.reach), self.sample.n, [Tail.RISES]):
             when = for_which_n(worst.threshold) if self.sample.interior else f"at the boundary mean {self.sample}"
             raise self.no_minimum(f"is unbounded below {when}, as {worst.where}")
         best = self.best([self.descend(surface, start) for surface, start in self.starts(everywhere=True)])

@@ -25,7 +25,7 @@ from derive.precision import bits_for, working_bits
 from derive.priors import Weight
 from derive.progress import progress
 from derive.values.sample import Sample
-from derive.values.tails import Tails, for_which_n
+from derive.values.tails import Tails, first_failure, for_which_n
 
 QUICK_NODES, PATIENT_NODES = 10_000_000, 100_000_000
 MAX_NESTED = 3
@@ -121,14 +121,9 @@ class Expectations:
         for _, conditions in self._reduced:
             self.require_conditions(conditions, sample)
         trends = self.tails.trends(sample.mean, self.reach(sample))
-        with working_bits(128):
-            n = sample.n if self.likelihood else sp.S.Zero
-            verdicts = [(trend, trend.at(n)) for trend in trends]
-            if failing := [trend for trend, tail in verdicts if tail in (Tail.RISES, Tail.LEVEL)]:
-                worst = max(failing, key=lambda trend: (trend.threshold, -trend.component))
-                raise self.failure(not worst.component, worst.where, sample, for_which_n(worst.threshold))
-        if unclear := [trend for trend, tail in verdicts if tail is Tail.UNCLEAR]:
-            raise PrecisionNotReached(f"cannot tell whether the integral converges as {unclear[0].where}", 0)
+        if worst := first_failure(trends, sample.n if self.likelihood else sp.S.Zero, (Tail.RISES, Tail.LEVEL)):
+            when = for_which_n(worst.threshold) if self.likelihood else ""
+            raise self.failure(not worst.component, worst.where, sample, when)
 
     def require_reachable(self, digits: int) -> None:
         most = limits.QUADRATURE_DIGITS.get(self.dimension, 0)

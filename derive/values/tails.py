@@ -12,6 +12,7 @@ from functools import cached_property
 
 import sympy as sp
 
+from derive.errors import PrecisionNotReached
 from derive.numerics.balls import Ball, Vector, dot
 from derive.numerics.growth import Tail, judge, settle
 from derive.numerics.lambdify import ball, lambdify
@@ -144,9 +145,8 @@ class Trend:
         return bool(a1 < 0 and a2 < 0 and b1 > 0 and b2 * a1 < 1.5 * b1 * a2 and (a2 > 1.3 * a1 or b2 > 1e6))
 
     @cached_property
-    def threshold(self) -> float:
-        """The tail falls for all N above this."""
-        (a1, a2), (b1, b2) = self.steps
+    def rough_threshold(self) -> float:
+        (_, a2), (b1, b2) = self.steps
         if self.outgrown:
             return math.inf
         if not a2 < -1e-30:
@@ -154,10 +154,35 @@ class Trend:
             return 0.0 if falls and not a2 > 1e-9 else math.inf
         with working_bits(self.ray.bits):
             ratio = float(b2 / -a2)
-            if 0 < ratio < _HOPELESS and a2 < 1.5 * a1 and abs(float((b2 - b1) / (a1 - a2)) - ratio) > 1e-9 * ratio:
-                (a1, a2), (b1, b2) = (self.along(self.ray.farther) or self).steps
-                ratio = float((b2 - b1) / (a1 - a2))  # a logarithmic factor drops out of this one
         return math.inf if ratio > _HOPELESS else max(ratio, 0.0)
+
+    @cached_property
+    def threshold(self) -> float:
+        """The tail falls for all N above this."""
+        (a1, a2), (b1, b2) = self.steps
+        rough = self.rough_threshold
+        with working_bits(self.ray.bits):
+            if 0 < rough < math.inf and a2 < 1.5 * a1 and abs(float((b2 - b1) / (a1 - a2)) - rough) > 1e-9 * rough:
+                (a1, a2), (b1, b2) = (self.along(self.ray.farther) or self).steps
+                return max(float((b2 - b1) / (a1 - a2)), 0.0)  # a logarithmic factor drops out of this ratio
+        return rough
+
+
+def worst_first(trends: Sequence[Trend]) -> list[Trend]:
+    """So that a caller can stop early: looking further along a ray is costly."""
+    return sorted(trends, key=lambda trend: (-trend.rough_threshold, trend.component))
+
+
+def first_failure(trends: Sequence[Trend], n: sp.Expr, failing: Sequence[Tail]) -> Trend | None:
+    """Raises if no tail fails, but one cannot be judged."""
+    unclear = None
+    for trend in worst_first(trends):
+        if (tail := trend.at(n)) in failing:
+            return trend
+        unclear = unclear or (trend if tail is Tail.UNCLEAR else None)
+    if unclear:
+        raise PrecisionNotReached(f"cannot tell whether the posterior falls off as {unclear.where}", 0)
+    return None
 
 
 def simple_number(value: float, tolerance: float = 1e-6) -> sp.Expr:
