@@ -27,7 +27,8 @@ from derive.declaration.text import parse_number, parse_numbers, whole_number
 from derive.errors import InvalidInput, suggestion
 from derive.output.book_table import book_document
 from derive.output.document import Displayed, Document
-from derive.priors import weigh
+from derive.output.report import Report
+from derive.priors import Weight, weigh
 from derive.values.digits import read_digits
 
 METHODS = ["auto", "newton", "fixed-point"]
@@ -79,7 +80,9 @@ def smml(
         warnings.warn(note, stacklevel=3)
         record = replace(record, notes=(note, *record.notes))
     names = tuple(symbol.name for symbol in family.model.standard.symbols)
-    return CodeBook(replace(record, family=family.name, prior=weight.label, names=names, n=n, asked=regions))
+    return CodeBook(
+        replace(record, family=family.name, prior=weight.label, names=names, n=n, asked=regions), (family, weight)
+    )
 
 
 def _read_tolerance(method: str, tolerance: Any, regions: int | None, starts: int | None) -> float | None:
@@ -111,8 +114,8 @@ class Assertion:
 class CodeBook(Displayed):
     """Made by `smml`. Numbers are doubles, or mpmath's in one dimension when `digits` was given."""
 
-    def __init__(self, record: storage.Record) -> None:
-        self.record = record
+    def __init__(self, record: storage.Record, origin: tuple[Family, Weight] | None = None) -> None:
+        self.record, self._origin = record, origin
         for value in vars(record).values():
             if isinstance(value, np.ndarray):
                 value.flags.writeable = False
@@ -198,6 +201,13 @@ class CodeBook(Displayed):
         from derive.output.book_plot import plot_book
 
         return plot_book(self.record, axes)
+
+    @public
+    def report(self, symbols: Any = None) -> Report:
+        """The family, the conditions that an optimal book meets, and this book. `symbols` renames parameters."""
+        from derive.api.book_report import book_report
+
+        return book_report(self.record, self._origin, symbols)
 
     def document(self) -> Document:
         return book_document(self.record)

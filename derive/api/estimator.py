@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
     from derive.api.coding import Redundancies, TwoPartLength
     from derive.api.compiled import Compiled
+    from derive.api.derivation import Derivation
     from derive.data.fitting import Data
 
 
@@ -156,6 +157,18 @@ class Estimator:
         from derive.output.code import source
 
         return source(routines(self, coords, order), language)
+
+    def derivation(self, coords: Any = "standard", order: int = 1, symbols: Any = None, mean: Any = None) -> Derivation:
+        """The argument from ψ to this estimator. `symbols` renames; `mean` is the x̄ of the numeric table.
+
+        >>> import families
+        >>> steps = projected_bayes(families.poisson()).derivation(symbols={"rate": "mu", "N": "n"}).steps
+        >>> steps[-1].equalities[0].value
+        mu + 1/(2*n)
+        """
+        from derive.api.derivation import Derivation
+
+        return Derivation([self], coords, order, symbols, mean)
 
     @public
     def equation(self, coords: Any = None) -> tuple[sp.Eq, ...]:

@@ -122,11 +122,20 @@ class Estimate(Displayed):
             if key.startswith("errors in "):
                 self._known[key] = tuple(rounded(error, 6) for error in solution.errors(functions))
             else:
-                compute = solution.eta if key == "eta" else lambda digits: solution.values(functions, digits)
-                self._known[key] = certify(compute, self.digits, lambda: solution.errors(functions), solution.cheap)
+                self._known[key] = self._certify(functions, solution.eta if key == "eta" else None)
         if isinstance(self._known[key], DeriveError):
             raise self._known[key]
         return self._known[key]
+
+    def _certify(self, functions: Sequence[sp.Expr], compute: Any = None) -> tuple[mpmath.mpf, ...]:
+        solution = self._solution
+        compute = compute or (lambda digits: solution.values(functions, digits))
+        return certify(compute, self.digits, lambda: solution.errors(functions), solution.cheap)
+
+    @public
+    def _at(self, functions: Sequence[sp.Expr]) -> tuple[mpmath.mpf, ...]:
+        """Functions of θ, in derive's own symbols, at the estimate."""
+        return self._certify(tuple(functions)) if functions else ()
 
     @property
     def theta(self) -> tuple[mpmath.mpf, ...]:

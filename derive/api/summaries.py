@@ -1,6 +1,6 @@
-"""Several results together, as a document and as plain data. The commands and the report are made of these."""
+"""Several results together, as a document and as plain data. The commands are made of these."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import sympy as sp
@@ -9,6 +9,7 @@ from derive.api.boundary import public
 from derive.api.estimator import Estimator
 from derive.api.family import Family
 from derive.api.results import Formula
+from derive.api.steps import MAX_LISTED_T, condition_of, cumulants, inverse, potential, standard, vector
 from derive.declaration.region import as_inequality
 from derive.errors import DoesNotExist, InvalidInput, NoClosedForm, PrecisionNotReached
 from derive.output.abbreviate import abbreviate
@@ -16,16 +17,6 @@ from derive.output.document import Document, Equations, Heading, Label, Paragrap
 from derive.priors import weigh
 from derive.rules import MaximumLikelihood, ShortestDescription
 from derive.values.normaliser import exact_mass, require_proper
-
-_MAX_LISTED_T = 4  # dimensions; beyond it T has too many entries to read
-
-
-def _label(text: str, latex: str, index: Sequence[int], size: int, upper: bool = False) -> Label:
-    if size == 1 and len(index) == 1:
-        return text, latex
-    digits = ("," if size > 9 else "").join(str(i + 1) for i in index)
-    mark = "^" if upper else "_"
-    return f"{text}{mark}{digits}", f"{latex}{mark}{{{digits}}}"
 
 
 def _jeffreys_mass(family: Family) -> sp.Expr | None:
@@ -47,20 +38,10 @@ class GeometrySummary:
     def __init__(self, family: Family, coords: Any) -> None:
         self.family, geometry = family, family.geometry
         self.frame = frame = geometry.best_frame("standard") if coords is None else geometry.frame(coords)
-        write, size = frame.field.expression, geometry.size
-
-        def tensor(order: int, name: str, latex: str) -> Iterator[tuple[Label, sp.Expr]]:
-            entries = geometry.cumulants(order, frame).items()
-            return ((_label(name, latex, index, size), value) for index, value in entries if value != 0)
-
-        inverse = [((i, j), write(frame.inverse_metric[i][j])) for i in range(size) for j in range(i, size)]
+        tensors = [*cumulants(geometry, frame, 1), *cumulants(geometry, frame, 2), *inverse(frame)]
         self.rows: list[tuple[Label, sp.Expr]] = [
             *((axis, value) for axis, value in zip(geometry.theta, frame.theta, strict=True) if axis != value),
-            *tensor(1, "η", r"\eta"),
-            *tensor(2, "g", "g"),
-            *((_label("g", "g", index, size, upper=True), value) for index, value in inverse if value != 0),
-            (("det g", r"\det g"), write(frame.determinant)),
-            *(tensor(3, "T", "T") if size <= _MAX_LISTED_T else ()),
+            *((entry.label, entry.value) for entry in [*tensors, *cumulants(geometry, frame, 3)]),
             (("φ", r"\varphi"), frame.express(geometry.dual_potential)),
         ]
         self.jeffreys = family.prior_density("jeffreys", frame.coordinates)
@@ -69,20 +50,16 @@ class GeometrySummary:
     def document(self) -> Document:
         model, frame = self.family.model, self.frame
         size, names = len(model.theta), ", ".join(map(str, frame.symbols))
-        declared: list[tuple[Label, Any]] = [(("ψ", r"\psi"), model.psi)]
-        declared += [(s, v) for s, v in zip(model.standard.symbols, model.standard.values, strict=True) if s != v]
-        if model.observation:
-            declared += [
-                (_label("statistic", r"\mathrm{statistic}", [i], size), s)
-                for i, s in enumerate(model.observation.statistic)
-            ]
-        hidden = "" if size <= _MAX_LISTED_T else " T is left out; Family.T has it."
+        statistic = model.observation.statistic if model.observation else ()
+        entries = [*potential(model), *standard(model), *vector("statistic", r"\mathrm{statistic}_{#}", statistic)]
+        declared = [(entry.label, entry.value) for entry in entries]
+        hidden = "" if size <= MAX_LISTED_T else " T is left out; Family.T has it."
         prior: list[tuple[Label, Any]] = [(("w_J", r"w_{\mathrm{J}}"), self.jeffreys)]
         prior += [] if self.mass is None else [(("∫ w_J", r"\int w_{\mathrm{J}}"), self.mass)]
         return [
             Heading(f"The {model.name} family" if model.name != "family" else "The family"),
             Paragraph(f"Natural parameters: {', '.join(map(str, model.theta))}."),
-            Equations(declared, condition=sp.And(*map(as_inequality, model.domain.positive))),
+            Equations(declared, condition=condition_of(model.domain)),
             Heading("Geometry"),
             Paragraph(
                 f"Written in {names}. Indices refer to θ, and only distinct entries other than zero are listed.{hidden}"

@@ -1,6 +1,7 @@
 """Documents as LaTeX, and as Markdown with LaTeX for the mathematics."""
 
 import re
+import textwrap
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,7 +9,8 @@ import sympy as sp
 
 from derive.algebra.dag import tree_size
 from derive.output import tex
-from derive.output.document import Document, Equations, Heading, Label, Marked, Paragraph, Table
+from derive.output.as_text import plain
+from derive.output.document import Document, Equations, Heading, Label, Marked, Paragraph, Sentence, Table
 from derive.output.layout import Line, lay_out
 
 _PREAMBLE = r"""\documentclass[a4paper]{article}
@@ -20,6 +22,8 @@ _PREAMBLE = r"""\documentclass[a4paper]{article}
 \sloppy
 """
 _LINE = 26  # leaves on one line
+_PAGE = 84  # characters across a table
+_NUMBER = re.compile(r"(-?(?:[0-9]+\.?[0-9]*|inf))(?:e\+?(-?)0*([0-9]+))?")
 
 
 def standalone(title: str, document: Document) -> str:
@@ -28,65 +32,133 @@ def standalone(title: str, document: Document) -> str:
 
 
 def render(document: Document) -> str:
-    chunks = []
+    text = ""
     for block in document:
         if isinstance(block, Heading):
-            chunks.append(f"\\section*{{{tex.escape(block.text)}}}")
-        elif isinstance(block, Paragraph):
-            chunks.append(tex.escape(block.text))
+            text += f"\n\n\\section*{{{tex.escape(block.text)}}}"
+        elif isinstance(block, Paragraph | Sentence):
+            text += "\n\n" + _inline(block, tex.escape)
         elif isinstance(block, Table):
-            chunks.append(_table(block))
-        else:
-            chunks.append("\n".join(_equations(block, "\\begin{align*}\n", "\n\\end{align*}")))
-    return "\n\n".join(chunks)
+            text += "".join(f"\n\n{_table(part)}" for part in _split(block))
+        else:  # a display continues its sentence
+            text += "\n" + "\n".join(_equations(block, "\\begin{align*}\n", "\n\\end{align*}"))
+    return text.lstrip("\n")
 
 
 def render_markdown(document: Document) -> str:
     def text(words: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|$#~])", r"\\\1", words)
+        return re.sub(r"([\\`*_\[\]<>|$#~])", r"\\\1", words).replace("\n", " ")
+
+    def cell(content: Any) -> str:
+        return re.sub(r"(?<!\\)\|", r"\\vert ", _cell(content, text))
 
     chunks = []
     for block in document:
-        if isinstance(block, Heading | Paragraph):
-            chunks.append("## " * isinstance(block, Heading) + text(block.text))
+        if isinstance(block, Heading):
+            chunks.append(f"{'#' * (block.level + 1)} {text(block.text)}")
+        elif isinstance(block, Paragraph | Sentence):
+            chunks.append(_inline(block, text))
         elif isinstance(block, Table):
-            header, *rows = (
-                [_cell(cell, text) for cell in row] for row in [block.header or [""] * len(block.rows[0]), *block.rows]
-            )
+            header, *rows = (list(map(cell, row)) for row in [block.header or [""] * len(block.rows[0]), *block.rows])
             chunks.append("\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]))
         else:
             chunks += _equations(block, "$$\n\\begin{aligned}\n", "\n\\end{aligned}\n$$")
     return "\n\n".join(chunks)
 
 
+def render_display(document: Document) -> str:
+    """One displayed formula, for a notebook that shows LaTeX but no Markdown."""
+
+    def words(content: str) -> str:
+        return content[1:-1] if re.fullmatch(r"\$[^$]+\$", content) else rf"\text{{{content}}}"
+
+    lines = []
+    for block in document:
+        if isinstance(block, Equations):
+            chunks = _equations(block, "\\begin{aligned}\n", "\n\\end{aligned}")
+            lines += [chunk if chunk.startswith("\\begin") else words(chunk) for chunk in chunks]
+        elif isinstance(block, Table):
+            rows = " \\\\\n".join(" & ".join(words(_cell(c, tex.escape)) for c in row) for row in _all_rows(block))
+            lines.append(f"\\begin{{array}}{{{'l' * len(block.rows[0])}}}\n{rows}\n\\end{{array}}")
+        elif isinstance(block, Sentence):
+            lines.append(words(_inline(block, tex.escape)))
+        else:
+            lines += [words(tex.escape(line)) for line in textwrap.wrap(block.text, _PAGE)]
+    return "$$\\begin{array}{l}\n" + " \\\\\n".join(lines) + "\n\\end{array}$$"
+
+
+def _inline(part: Any, escape: Callable[[str], str]) -> str:
+    if isinstance(part, Sentence):
+        return "".join(_cell(piece, escape) for piece in part.parts)
+    if isinstance(part, Paragraph | str):
+        return escape(plain(part))
+    return f"${_label(part)}$"
+
+
 def _cell(cell: Any, escape: Callable[[str], str]) -> str:
-    return escape(cell) if isinstance(cell, str) else f"${tex.latex(cell)}$"
+    if isinstance(cell, str) and (match := _NUMBER.fullmatch(cell)):
+        power = rf" \times 10^{{{match[2]}{match[3]}}}" if match[3] else ""
+        return "$" + match[1].replace("inf", r"\infty") + power + "$"
+    return _inline(cell, escape)
+
+
+def _all_rows(table: Table) -> list[Any]:
+    return ([table.header] if table.header else []) + list(table.rows)
+
+
+def _widths(table: Table) -> list[tuple[int, bool]]:
+    """Of each column in characters, and whether it is prose that can be broken."""
+    columns = [list(map(plain, column)) for column in zip(*_all_rows(table), strict=True)]
+    return [(len(longest) + 3, len(longest) > 30 and " " in longest) for longest in (max(c, key=len) for c in columns)]
+
+
+def _split(table: Table) -> Iterator[Table]:
+    """A table too wide for the page continues below, with its first column repeated."""
+    widths = [min(width, 24) if prose else width for width, prose in _widths(table)]
+    groups = [[0]]
+    for k in range(1, len(widths)):
+        if len(groups[-1]) > 1 and sum(widths[j] for j in groups[-1]) + widths[k] > _PAGE:
+            groups.append([0])
+        groups[-1].append(k)
+    for group in groups:
+        header = [table.header[k] for k in group] if table.header else None
+        yield Table(header, [[row[k] for k in group] for row in table.rows])
 
 
 def _table(table: Table) -> str:
-    rows = ([table.header] if table.header else []) + list(table.rows)
-    lengths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
-    columns = "".join("l" if length <= 40 else r"p{0.5\linewidth}" for length in lengths)
-    lines = [" & ".join(_cell(cell, tex.escape) for cell in row) + r" \\" for row in rows]
+    widths = _widths(table)
+    tight, paragraphs = sum(width for width, _ in widths) > _PAGE, sum(prose for _, prose in widths)
+    share = (1 - sum(3 if prose else width for width, prose in widths) / _PAGE) / max(paragraphs, 1)
+    columns = "".join(rf"p{{{share:.2f}\linewidth}}" if prose and tight else "l" for _, prose in widths)
+    lines = [
+        " & ".join(
+            rf"\raggedright {_cell(cell, tex.escape)}" if prose and tight else _cell(cell, tex.escape)
+            for cell, (_, prose) in zip(row, widths, strict=True)
+        )
+        + r" \tabularnewline"
+        for row in _all_rows(table)
+    ]
     if table.header:
-        lines.insert(1, r"\hline")
-    return "\n".join([f"\\begin{{longtable}}{{{columns}}}", *lines, r"\end{longtable}"])
+        lines = [r"\hline", lines[0], r"\hline", r"\endhead", *lines[1:], r"\hline"]
+    body = "\n".join([f"\\begin{{longtable}}{{{columns}}}", *lines, r"\end{longtable}"])
+    # An uncaptioned longtable would still use up one of the paper's table numbers.
+    return f"{{\\renewcommand{{\\arraystretch}}{{1.3}}\n{body}}}\\addtocounter{{table}}{{-1}}"
 
 
 def _label(label: Label) -> str:
     if isinstance(label, Marked):
-        if label.kind == "estimate":
-            return tex.name(label.quantity.name, "tilde")
+        if label.kind in ("estimate", "mle"):
+            return tex.name(label.quantity.name, "hat" if label.kind == "mle" else "tilde")
         return rf"\operatorname{{\text{{{label.kind}}}}}\left({tex.latex(label.quantity)}\right)"
     return label[1] if isinstance(label, tuple) else tex.latex(label)
 
 
 def _equations(block: Equations, opening: str, closing: str) -> Iterator[str]:
     layout = lay_out(block)
-    n = r"N_{\mathrm{obs}}" if layout.clash else "N"
+    n = r"N_{\mathrm{obs}}" if layout.clash else tex.name(block.n.name)
 
     def show(expression: sp.Basic) -> str:
-        return tex.latex(expression, block.hats, layout.clash)
+        return tex.latex(expression, block.hats, layout.clash, block.accent)
 
     def signed(term: sp.Expr) -> tuple[str, sp.Expr]:
         return ("-", -term) if term.could_extract_minus_sign() else ("+", term)
@@ -118,9 +190,19 @@ def _equations(block: Equations, opening: str, closing: str) -> Iterator[str]:
             text, used = f"{text} {piece}", used + size
         return f"{_label(entry.label)} &={text.removeprefix(' +')}"
 
-    yield opening + " \\\\\n".join(map(line, layout.lines)) + closing
+    def display(entries: list[Line]) -> str:
+        """Short equations stand side by side."""
+        lines = list(map(line, entries))
+        roomy = len(lines) < 2 or any(e.series or "\n" in text for e, text in zip(entries, lines, strict=True))
+        longest = _PAGE if roomy else max(len(plain(e.label)) + len(str(e.terms[0])) for e in entries)
+        across = 3 if longest <= 18 and len(lines) != 4 else 2 if longest <= 32 else 1
+        return (
+            opening + " \\\\\n".join(" & ".join(lines[k : k + across]) for k in range(0, len(lines), across)) + closing
+        )
+
+    yield display(layout.lines)
     if layout.definitions:
         yield "where"
-        yield opening + " \\\\\n".join(map(line, layout.definitions)) + closing
+        yield display(layout.definitions)
     if layout.conditions:
         yield f"for {' and '.join(f'${show(clause)}$' for clause in layout.conditions)}."

@@ -6,7 +6,7 @@ from typing import Any
 import sympy as sp
 
 from derive.algebra.symbols import N
-from derive.output.document import Document, Equations, Heading, Label, Marked, Paragraph, Table
+from derive.output.document import Document, Equations, Heading, Marked, Paragraph, Sentence, Table
 from derive.output.layout import Line, lay_out
 
 WIDTH = 100
@@ -17,28 +17,31 @@ def render(document: Document) -> str:
     for block in document:
         if isinstance(block, Heading):
             chunks.append(f"\n{block.text}\n{'-' * min(len(block.text), WIDTH)}")
-        elif isinstance(block, Paragraph):
-            chunks.append(textwrap.fill(block.text, WIDTH, break_long_words=False, break_on_hyphens=False))
+        elif isinstance(block, Paragraph | Sentence):
+            chunks.append(textwrap.fill(plain(block), WIDTH, break_long_words=False, break_on_hyphens=False))
         else:
             chunks.append(_table(block) if isinstance(block, Table) else _equations(block))
     return "\n".join(chunks).lstrip("\n")
 
 
 def _table(table: Table) -> str:
-    rows = [[str(cell) for cell in row] for row in ([table.header] if table.header else []) + list(table.rows)]
+    rows = [[plain(cell) for cell in row] for row in ([table.header] if table.header else []) + list(table.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def _label(label: Label) -> str:
-    if isinstance(label, Marked):
-        return f"{label.quantity}~" if label.kind == "estimate" else f"{label.kind}({label.quantity})"
-    return label[0] if isinstance(label, tuple) else str(label)
+def plain(part: Any) -> str:
+    """A paragraph, a cell or a label, on one line."""
+    if isinstance(part, Paragraph | Sentence):
+        return part.text if isinstance(part, Paragraph) else "".join(map(plain, part.parts))
+    if isinstance(part, Marked):
+        return f"{part.quantity}~" if part.kind == "estimate" else f"{part.kind}({part.quantity})"
+    return part[0] if isinstance(part, tuple) else str(part)
 
 
 def _equations(block: Equations) -> str:
     layout = lay_out(block)
-    n = sp.Symbol("N_obs") if layout.clash else N
+    n = sp.Symbol("N_obs") if layout.clash else block.n
 
     def show(expression: Any) -> str:
         return str(expression.xreplace({N: n}) if layout.clash else expression)
@@ -48,9 +51,9 @@ def _equations(block: Equations) -> str:
         for k, term in enumerate(entry.terms[1:], 1):
             if term != 0:
                 sign, size = ("-", -term) if term.could_extract_minus_sign() and not term.is_Add else ("+", term)
-                pieces.append(f"{sign} {show(size / N**k)}" if size != 1 else f"{sign} 1/{n**k}")
+                pieces.append(f"{sign} {show(size / block.n**k)}" if size != 1 else f"{sign} 1/{n**k}")
         pieces += [f"+ O(1/{n ** len(entry.terms)})"] if entry.series else []
-        text = f"{_label(entry.label)} = {' '.join(pieces).removeprefix('+ ')}"
+        text = f"{plain(entry.label)} = {' '.join(pieces).removeprefix('+ ')}"
         options: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
         return textwrap.fill(text, WIDTH, initial_indent=indent, subsequent_indent=indent + "    ", **options)
 

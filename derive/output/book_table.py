@@ -5,9 +5,10 @@ from typing import Any
 
 import mpmath
 import numpy as np
+import sympy as sp
 
 from derive.codebooks.record import VERDICTS, Record
-from derive.output.document import Document, Heading, Paragraph, Table, number
+from derive.output.document import Document, Heading, Own, Paragraph, Sentence, Table, number
 
 _SHOWN, _LEAST = 8, 3
 
@@ -34,7 +35,7 @@ def book_document(record: Record) -> Document:
     digits = record.digits if record.precise else max(_LEAST, min(record.digits, _SHOWN))
     most = record.digits if record.precise else 13
     errors = np.zeros(record.standard.shape) if record.resolution is None else record.resolution
-    header = ["q", *record.names]
+    header = list(map(sp.Symbol, ["q", *record.names]))
     rows = [
         [_text(q, digits), *(_resolved(value, error, digits) for value, error in zip(row, doubts, strict=True))]
         for q, row, doubts in zip(record.q, record.standard, errors, strict=True)
@@ -49,9 +50,12 @@ def book_document(record: Record) -> Document:
         places = [_resolved(cut, doubt, digits) for cut, doubt in zip(record.cuts[:-1], doubts, strict=True)]
     else:
         header, places = ["region", *header], list(map(str, range(count)))
-    facts = [
-        ["length I₁", _within(record.length, record.length_error, most) + " nats"],
-        ["excess I₁ − I₀", _within(record.excess, record.excess_error, most) + " nats"],
+    facts: list[list[Any]] = [
+        [Sentence(["length ", Own("I₁", "I_1")]), _within(record.length, record.length_error, most) + " nats"],
+        [
+            Sentence(["excess ", Own("I₁ − I₀", "I_1 - I_0")]),
+            _within(record.excess, record.excess_error, most) + " nats",
+        ],
         [
             "method",
             f"{record.method}{f', {record.steps} steps' if record.steps else ''}; marginal by {record.marginal}",

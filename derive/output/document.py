@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import mpmath
 import sympy as sp
+
+from derive.algebra.symbols import N
 
 
 @dataclass(frozen=True)
 class Heading:
     text: str
+    level: int = 1  # 0 for a title
 
 
 @dataclass(frozen=True)
@@ -18,9 +21,23 @@ class Paragraph:
     text: str
 
 
+class Own(NamedTuple):
+    """Mathematics that derive itself wrote, and that is therefore not escaped."""
+
+    text: str
+    latex: str
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """A paragraph whose parts are text, expressions or `Own` mathematics."""
+
+    parts: Sequence[Any]
+
+
 @dataclass(frozen=True)
 class Marked:
-    """The left side for the "estimate", the "bias" or the "mse" of a quantity."""
+    """The left side for the "estimate", the "mle", the "bias" or the "mse" of a quantity."""
 
     quantity: sp.Expr
     kind: str = "estimate"
@@ -36,17 +53,19 @@ class Equations:
     rows: Sequence[tuple[Label, Any]]
     hats: Sequence[sp.Symbol] = ()
     condition: sp.Basic = sp.true
+    accent: str = "hat"  # on the symbols in `hats`
+    n: sp.Symbol = N
 
 
 @dataclass(frozen=True)
 class Table:
-    """A cell is text or an expression."""
+    """A cell is text, an expression, a label or a sentence."""
 
     header: Sequence[Any] | None
     rows: Sequence[Sequence[Any]]
 
 
-Document = list[Heading | Paragraph | Equations | Table]
+Document = list[Heading | Paragraph | Sentence | Equations | Table]
 
 
 def number(value: mpmath.mpf, digits: int) -> str:
@@ -73,6 +92,11 @@ class Displayed:
         from derive.output.as_latex import render
 
         return render(self.document())
+
+    def _repr_latex_(self) -> str | None:
+        from derive.output.as_latex import render_display
+
+        return render_display(self.document())
 
     def _repr_markdown_(self) -> str:
         from derive.output.as_latex import render_markdown

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from derive.algebra.dag import symbols_in
-from derive.algebra.symbols import N
+from derive.algebra.symbols import N, SampleSize
 from derive.output.abbreviate import abbreviate
 from derive.output.document import Equations, Label
 
@@ -33,5 +33,7 @@ def lay_out(block: Equations) -> Layout:
     lines = [
         Line(row[0], [next(terms) for _ in group], s) for row, group, s in zip(block.rows, groups, series, strict=True)
     ]
-    clash = any(symbol.name == "N" and symbol != N for symbol in symbols_in(*flat))
+    clash = any(
+        block.n == N and symbol.name == "N" and not isinstance(symbol, SampleSize) for symbol in symbols_in(*flat)
+    )
     return Layout(lines, [Line(name, [value], False) for name, value in definitions], list(terms), clash)

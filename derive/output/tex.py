@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 from sympy.printing.latex import LatexPrinter
 
 from derive.algebra.symbols import N
@@ -19,14 +20,16 @@ _SPECIAL = {
     "~": r"\textasciitilde{}",
     "<": "$<$", ">": "$>$", "|": "$|$",
     "[": "{[}", "]": "{]}", "*": "$*$", '"': "''", "→": r"$\to$", "∞": r"$\infty$",
-    "±": r"$\pm$", "×": r"$\times$", "−": "$-$", "√": r"$\surd$", "∂": r"$\partial$", "≤": r"$\le$", "≥": r"$\ge$", "·": r"$\cdot$",
-    "ₐ": "$_a$", "²": "$^2$", "³": "$^3$", "–": "--", "’": "'", "ß": r"\ss{}", "ø": r"\o{}",
+    "±": r"$\pm$", "×": r"$\times$", "−": "$-$", "√": r"$\surd$", "∂": r"$\partial$",
+    "≤": r"$\le$", "≥": r"$\ge$", "·": r"$\cdot$",
+    "ₐ": "$_a$", "₀": "$_0$", "₁": "$_1$", "₂": "$_2$", "∫": r"$\int$", "≈": r"$\approx$", "`": "'",
+    "²": "$^2$", "³": "$^3$", "–": "--", "’": "'", "ß": r"\ss{}", "ø": r"\o{}",
 }  # fmt: skip
 _ACCENTS = {"\u0300": "`", "\u0301": "'", "\u0302": "^", "\u0303": "~", "\u0304": "=", "\u0308": '"', "\u030a": "r",
             "\u030c": "v", "\u0327": "c"}  # fmt: skip
 
 
-def _greek(name: str) -> str | None:
+def greek(name: str) -> str | None:
     """The command for a Greek letter, given as a character or by name."""
     if len(name) == 1 and (match := re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", unicodedata.name(name, ""))):
         name = match[2].replace("LAMDA", "LAMBDA")
@@ -43,7 +46,7 @@ def escape(text: str) -> str:
             found.append(_SPECIAL[character])
         elif character.isascii():
             found.append(character if character.isprintable() else " ")
-        elif command := _greek(character):
+        elif command := greek(character):
             found.append(f"${command}$")
         elif base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
             found.append(f"\\{_ACCENTS[marks[0]]}{{{base}}}")
@@ -61,7 +64,7 @@ def name(text: str, accent: str = "") -> str:
 
     def word(letters: str) -> str:
         plain = letters.isascii() and letters.isalnum() and (len(letters) == 1 or letters.isdigit())
-        return _greek(letters) or (letters if plain else rf"\textrm{{{escape(letters)}}}")
+        return greek(letters) or (letters if plain else rf"\textrm{{{escape(letters)}}}")
 
     body = word(stem)
     if accent:
@@ -71,14 +74,14 @@ def name(text: str, accent: str = "") -> str:
 
 
 class _Printer(LatexPrinter):
-    def __init__(self, hats: Collection[sp.Symbol], clash: bool) -> None:
+    def __init__(self, hats: Collection[sp.Symbol], clash: bool, accent: str) -> None:
         super().__init__({"ln_notation": True})
-        self.hats, self.clash = hats, clash
+        self.hats, self.clash, self.accent = hats, clash, accent
 
     def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
         if symbol == N:
             return r"N_{\mathrm{obs}}" if self.clash else "N"
-        return name(symbol.name, "hat" if symbol in self.hats else "")
+        return name(symbol.name, self.accent if symbol in self.hats else "")
 
     _print_Dummy = _print_Symbol
 
@@ -96,9 +99,26 @@ class _Printer(LatexPrinter):
         return rf"{head}\!\left({self._print(argument)}\right)" + (f"^{{{exp}}}" if exp else "")
 
     def _hprint_Function(self, function: str) -> str:
-        return name(function) if len(function) == 1 else rf"\operatorname{{{escape(function)}}}"
+        return name(function) if len(function) == 1 or greek(function) else rf"\operatorname{{{name(function)}}}"
+
+    def _print_Derivative(self, derivative: sp.Derivative) -> str:
+        """Of an unspecified function: ψ''(t), or ψ_112(a, b)."""
+        call = derivative.expr
+        if not isinstance(call, AppliedUndef) or not all(axis in call.args for axis in derivative.variables):
+            return str(super()._print_Derivative(derivative))
+        axes = sorted(call.args.index(axis) + 1 for axis in derivative.variables)
+        if len(call.args) > 1:
+            mark = f"_{{{(',' if len(call.args) > 9 else '').join(map(str, axes))}}}"
+        else:
+            mark = "'" * len(axes) if len(axes) < 4 else f"^{{({len(axes)})}}"
+        arguments = ", ".join(map(self._print, call.args))
+        return rf"{{{self._hprint_Function(call.name)}}}{mark}\!\left({arguments}\right)"
+
+    def _print_Mul(self, product: sp.Expr) -> str:
+        """Names that are words need space between them."""
+        return re.sub(r"(?<=[^\s+=,(-]) (?=(\\wide(hat|tilde)\{)?\\textrm)", r"\\, ", super()._print_Mul(product))
 
 
-def latex(expression: Any, hats: Collection[sp.Symbol] = (), clash: bool = False) -> str:
+def latex(expression: Any, hats: Collection[sp.Symbol] = (), clash: bool = False, accent: str = "hat") -> str:
     """`hats` are the symbols that stand for the MLE; `clash` says that the user has an N of their own."""
-    return _Printer(hats, clash).doprint(expression)
+    return _Printer(hats, clash, accent).doprint(expression)

@@ -1,4 +1,4 @@
-"""Write a family's geometry, assumptions and estimators as a LaTeX or Markdown document."""
+"""Write the derivation of a family's estimators as a LaTeX, PDF or Markdown document."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -6,38 +6,45 @@ from pathlib import Path
 from derive.cli import options
 from derive.errors import InvalidInput
 
-EXAMPLE = "derive report gamma -o gamma.tex"
+EXAMPLE = "derive report gamma -o gamma.tex --symbols shape=alpha,rate=beta"
 
 
 def configure(parser: ArgumentParser) -> None:
     options.add_family(parser)
-    parser.add_argument("-o", "--output", type=Path, required=True, help="a .tex or .md file")
-    parser.add_argument("--fragment", action="store_true", help="leave out the preamble, for \\input")
+    parser.add_argument("-o", "--output", type=Path, required=True, help="a .tex, .pdf or .md file")
+    add_style(parser)
     options.add_estimators(parser)
     parser.add_argument("--order", type=int, default=1, help="the highest power of 1/N (default 1)")
+    parser.add_argument("--mean", help="the mean of the statistic in the numeric table (default: a central one)")
     options.add_coords(parser)
     options.add_json(parser)
 
 
+def add_style(parser: ArgumentParser) -> None:
+    parser.add_argument("--fragment", action="store_true", help="leave out the report's preamble, for \\input")
+    parser.add_argument("--symbols", help="other names in the report, as 'shape=alpha, rate=beta, N=n'")
+
+
+def read_style(path: Path, arguments: Namespace) -> dict[str, str] | None:
+    """The choice of symbols. A file that cannot be written is refused before the work is done."""
+    from derive.cli import reading
+    from derive.output.report import require_writable
+
+    require_writable(path.name, arguments.fragment)
+    if not path.parent.is_dir():
+        raise InvalidInput(f"cannot write {path}: there is no such directory")
+    return None if arguments.symbols is None else reading.pairs(arguments.symbols, "--symbols")
+
+
 def run(arguments: Namespace) -> options.Result:
-    from derive.api.summaries import AssumptionSummary, FormulaSummary, GeometrySummary
+    from derive.api.derivation import Derivation
     from derive.cli import reading, writing
-    from derive.output import as_latex
 
     path = arguments.output
-    if path.suffix not in (".tex", ".md"):
-        raise InvalidInput(f"the report's name must end in .tex or .md, not {path.name!r}")
-    family, coords = reading.family(arguments), reading.coordinates(arguments.coords)
-    estimators = reading.estimators(family, arguments)
-    summaries = (
-        GeometrySummary(family, coords),
-        AssumptionSummary(estimators),
-        FormulaSummary(estimators, coords or "standard", arguments.order),
-    )
-    document = [block for summary in summaries for block in summary.document()]
-    if path.suffix == ".md" or arguments.fragment:
-        content = writing.rendered(document, "markdown" if path.suffix == ".md" else "latex") + "\n"
-    else:
-        content = as_latex.standalone(f"Estimators for the {family.name} family", document)
-    writing.write_whole(path, content.encode())
+    symbols = read_style(path, arguments)
+    arguments.estimator = list(dict.fromkeys(arguments.estimator or ()))
+    estimators = reading.estimators(reading.family(arguments), arguments)
+    coords = reading.coordinates(arguments.coords, "standard")
+    derivation = Derivation(estimators, coords, arguments.order, symbols, arguments.mean)
+    writing.write_whole(path, derivation.content(path.name, arguments.fragment))
     return options.Result(lambda: f"wrote {path}", lambda: {"output": str(path)})

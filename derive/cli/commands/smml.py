@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from derive.cli import options
+from derive.cli.commands import report
 from derive.errors import InvalidInput
 
 EXAMPLE = "derive smml binomial:100 --prior jeffreys"
@@ -24,6 +25,8 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--tolerance", help="where the fixed-point iteration stops (default 1e-5)")
     parser.add_argument("--plot", type=Path, metavar="FILE", help=f"draw the book, as {', '.join(_PICTURES)}")
     parser.add_argument("--save", type=Path, metavar="FILE", help="write the JSON that CodeBook.load reads")
+    parser.add_argument("--report", type=Path, metavar="FILE", help="write a report, as .tex, .pdf or .md")
+    report.add_style(parser)
     options.add_format(parser)
 
 
@@ -36,6 +39,9 @@ def run(arguments: Namespace) -> options.Result:
     family, prior = reading.family(arguments), reading.prior(arguments)
     if prior is None:
         raise InvalidInput("a code book needs --prior, such as --prior jeffreys")
+    if not arguments.report and (arguments.fragment or arguments.symbols):
+        raise InvalidInput("--fragment and --symbols go with --report")
+    symbols = arguments.report and report.read_style(arguments.report, arguments)
     for path in filter(None, (arguments.plot, arguments.save)):
         if not path.parent.is_dir():
             raise InvalidInput(f"cannot write {path}: there is no such directory")
@@ -49,6 +55,8 @@ def run(arguments: Namespace) -> options.Result:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Only .* regions asked for")  # the output itself says so
         book = derive.smml(family, prior, **keywords)
+    if arguments.report:
+        writing.write_whole(arguments.report, book.report(symbols).content(arguments.report.name, arguments.fragment))
     if arguments.plot:
         figure, picture = book.plot(), io.BytesIO()
         figure.savefig(picture, format=kind)

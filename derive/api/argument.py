@@ -1,0 +1,196 @@
+"""Each estimator from its definition to its result. Citations are of Takeuchi (1997)."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import sympy as sp
+
+from derive.api.estimator import Estimator
+from derive.api.steps import Equality, Step, vector
+from derive.declaration.model import Coordinates
+from derive.declaration.region import as_inequality
+from derive.errors import DeriveError, DoesNotExist, NoClosedForm, PrecisionNotReached
+from derive.formulas.exact import estimating_equations
+from derive.formulas.series import Terms, expand
+from derive.geometry.frame import Frame
+from derive.output.document import Marked, Sentence, Table
+from derive.output.notation import listed, own, say, worded
+from derive.priors import Weight
+from derive.rules import BiasCorrected, ProjectedBayes, ShortestDescription
+from derive.values.assumptions import Assumption
+
+_PRIORS = {
+    "jeffreys": r"Jeffreys' prior $\sqrt{\det g}$",
+    "uniform-theta": r"uniform in $\theta$",
+    "uniform-eta": r"uniform in $\eta$, so proportional to $\det g$",
+    "uniform-standard": "uniform in the usual parameters",
+}
+
+
+def prior_step(prior: Weight, frame: Frame) -> Step:
+    words = f"The prior is {_PRIORS[prior.label]}. " if prior.label in _PRIORS else ""
+    return Step(
+        say(words + r"With respect to $d\theta$, and up to a constant factor, the prior density is"),
+        [Equality("prior", (), own("w"), frame.express(prior.density))],
+    )
+
+
+class Argument:
+    def __init__(self, estimator: Estimator, target: Coordinates, frame: Frame, order: int) -> None:
+        self.estimator, self.rule, self.geometry = estimator, estimator.rule, estimator.rule.geometry
+        self.target, self.frame, self.order = target, frame, order
+
+    @cached_property
+    def terms(self) -> Terms:
+        return expand(self.rule, self.frame, "estimate", self.target.values, self.order)
+
+    @cached_property
+    def checks(self) -> list[Assumption] | DeriveError:
+        try:
+            return list(self.estimator.assumptions())
+        except DeriveError as error:
+            return error
+
+    def parts(self) -> Iterator[Step | Sentence | Table]:
+        rule = self.rule
+        if isinstance(rule, ProjectedBayes):
+            parts = self._bayes(rule)
+        elif isinstance(rule, ShortestDescription):
+            parts = self._description(rule)
+        else:
+            parts = self._correction(rule) if isinstance(rule, BiasCorrected) else self._likelihood()
+        return (replace(part, estimator=rule.kind) if isinstance(part, Step) else part for part in parts)
+
+    def _worded(self, message: object) -> list[object]:
+        model = self.geometry.model
+        return worded(str(message).removesuffix("."), [*model.theta, *model.standard.symbols])
+
+    def _assumptions(self) -> Iterator[Sentence | Table]:
+        if isinstance(self.checks, DeriveError):
+            yield say("The assumptions were not checked: @.", self._worded(self.checks))
+            return
+        yield say("The assumptions on which the expansion rests stand as follows.")
+        rows = [
+            [c.name[0].upper() + c.name[1:], c.statement, say("@ (@)", self._worded(c.verdict), c.method)]
+            for c in self.checks
+        ]
+        yield Table(["Condition", "Statement", "Verdict"], rows)
+
+    def _likelihood(self) -> Iterator[Step | Sentence | Table]:
+        yield Step(
+            say(
+                r"The log-likelihood is $N(\theta^i \bar x_i - \psi(\theta))$ up to a constant. It is concave, and "
+                r"its gradient vanishes where $\hat\eta = \bar x$ (Section II). So the estimate solves"
+            ),
+            vector("mean", r"\bar x_{#}", map(self.frame.field.expression, self.frame.eta)),
+            hats=self.frame.symbols,
+        )
+        if eta := self.geometry.find_frame(self.geometry.eta_coordinates):
+            means = [
+                sp.Symbol("xbar" + f"_{i + 1}" * (self.geometry.size > 1), real=True) for i in range(len(eta.theta))
+            ]
+            values = self.geometry.between(eta.coordinates, self.target)
+            rows = self._rows("mle", [v.xreplace(dict(zip(eta.symbols, means, strict=True))) for v in values], "mle")
+            if self.target.values != self.geometry.eta:
+                yield Step(say("For a mean in the interior of its range, the solution is"), rows)
+
+    def _correction(self, rule: BiasCorrected) -> Iterator[Step | Sentence | Table]:
+        slopes = expand(rule, self.frame, "estimate", rule.unbiased_in.values, 1)[1]
+        natural = rule.unbiased_in.values == self.geometry.theta
+        yield Step(
+            say(
+                r"In the coordinates $\mathsf{u}$ = (@), the maximum-likelihood estimate has the bias $\mathsf{b}/N$ to "
+                r"first order, where $\mathsf{b} = g_{kl}\, \partial^k \partial^l \mathsf{u}/2$ and "
+                r"$\partial^k = \partial/\partial\eta_k$ (Section VI). Here",
+                listed(rule.unbiased_in.symbols),
+            ),
+            vector("bias", r"\mathsf{b}^{#}" if natural else r"\mathsf{b}_{#}", [-slope for slope in slopes]),
+        )
+        yield from self._assumptions()
+        lemma = r" By Lemma 3, this moves $\eta$ by $\mathsf{c}/N$ to first order:" if natural else r" In $\eta$,"
+        yield from self._results(
+            r"Equation (13) subtracts $\mathsf{b}/N$, taken at the maximum-likelihood estimate, from that estimate of "
+            r"$\mathsf{u}$." + lemma
+        )
+
+    def _description(self, rule: ShortestDescription) -> Iterator[Step | Sentence | Table]:
+        frame, rho = self.frame, rule.prior.over_jeffreys
+        yield prior_step(rule.prior, frame)
+        aim = "is the stationary point, next to the maximum-likelihood estimate, of" if rule.local else "minimises"
+        yield Step(
+            say(
+                rf"The estimate {aim} the description length $-N(\theta^i \bar x_i - \psi(\theta)) - \ln\rho(\theta)$, "
+                r"where $\rho = w/\sqrt{\det g}$ (Section V). By equation (1), "
+                r"$\partial_i \ln\rho = \partial_i \ln w - \mathsf{c}_i$, that is,"
+            ),
+            vector(
+                "rho_score",
+                r"\partial_{#} \ln\rho" if len(frame.theta) > 1 else r"\partial_\theta \ln\rho",
+                map(frame.field.expression, rho.score(frame)),
+            ),
+        )
+        yield Step(
+            say(
+                r"Where the length is smooth and stationary, $\bar x_i = \eta_i - \partial_i \ln\rho/N$ "
+                "(proof of Lemma 1). Substituting gives the estimating equation"
+            ),
+            vector("estimating_equation", r"\bar x_{#}", estimating_equations(rule, frame)),
+            hats=frame.symbols,
+            accent="tilde",
+        )
+        yield from self._assumptions()
+        yield from self._results(r"Solving it by iteration from $\hat\eta = \bar x$ gives, as in Lemma 1,")
+
+    def _bayes(self, rule: ProjectedBayes) -> Iterator[Step | Sentence | Table]:
+        frame = self.frame
+        yield prior_step(rule.prior, frame)
+        yield Step(
+            say(
+                r"The member closest to the Bayes mixture has as its $\tilde\eta$ the posterior mean of $\eta$ "
+                r"(Proposition 1). Integration by parts turns this into $\tilde\eta_i = \bar x_i + "
+                r"\mathrm{E}[\partial_i \ln w \mid x^N]/N$ plus a boundary term, by equation (3). For this prior,"
+            ),
+            vector(
+                "score",
+                r"\partial_{#} \ln w" if len(frame.theta) > 1 else r"\partial_\theta \ln w",
+                map(frame.field.expression, rule.prior.score(frame)),
+            ),
+        )
+        yield from self._assumptions()
+        yield from self._results(
+            "Under the assumptions, the boundary term is exponentially small by equation (5), and the posterior mean "
+            "tends to the value at the maximum-likelihood estimate by equation (4). That is Theorem 1. Applying "
+            r"equation (3) again to powers of $\eta - \bar x$ gives the further terms for a smooth prior:"
+        )
+
+    def _rows(self, quantity: str, values: list, kind: str = "estimate") -> list[Equality]:
+        pairs = enumerate(zip(self.target.symbols, values, strict=True))
+        return [Equality(quantity, (i,), Marked(symbol, kind), value) for i, (symbol, value) in pairs]
+
+    def _results(self, words: str) -> Iterator[Step | Sentence]:
+        hats, in_eta = self.frame.symbols, self.target.values == self.geometry.eta
+        terms = self.terms if in_eta else expand(self.rule, self.frame, "estimate", self.geometry.eta, self.order)
+        yield Step(say(words), vector("eta_series", r"\tilde\eta_{#}", zip(*terms, strict=True)), hats=hats)
+        if not in_eta:
+            yield Step(
+                say(r"Taylor's theorem about $\hat\eta$ carries this over to @:", listed(self.target.symbols)),
+                self._rows("series", list(zip(*self.terms, strict=True))),
+                hats=hats,
+            )
+        if isinstance(self.checks, list) and (failing := [c.name for c in self.checks if not c.holds]):
+            names = " and ".join("steepness" if name == "steep" else name for name in failing)
+            yield say("This expansion is only formal here, because of the failure of @.", names)
+        try:
+            form = self.estimator.closed_form(self.target, self.frame.coordinates)
+        except DoesNotExist as error:
+            yield say("There is no formula for finite $N$: @.", self._worded(error))
+        except (NoClosedForm, PrecisionNotReached):
+            yield say("No closed form was found for finite $N$.")
+        else:
+            yield Step(
+                say("For finite $N$ the estimate is exactly"),
+                self._rows("exact", list(form.values)),
+                hats=hats,
+                condition=sp.And(*map(as_inequality, form.margins)),
+            )
