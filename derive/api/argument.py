@@ -21,7 +21,7 @@ from derive.rules import BiasCorrected, ProjectedBayes, ShortestDescription
 from derive.values.assumptions import Assumption
 
 _PRIORS = {
-    "jeffreys": r"Jeffreys' prior $\sqrt{\det g}$",
+    "jeffreys": r"Jeffreys', $\sqrt{\det g}$",
     "uniform-theta": r"uniform in $\theta$",
     "uniform-eta": r"uniform in $\eta$, so proportional to $\det g$",
     "uniform-standard": "uniform in the usual parameters",
@@ -29,9 +29,9 @@ _PRIORS = {
 
 
 def prior_step(prior: Weight, frame: Frame) -> Step:
-    words = f"The prior is {_PRIORS[prior.label]}. " if prior.label in _PRIORS else ""
+    words = f"The prior is {_PRIORS[prior.label]}. " if prior.label in _PRIORS else "The prior is given. "
     return Step(
-        say(words + r"With respect to $d\theta$, and up to a constant factor, the prior density is"),
+        say(words + r"With respect to $d\theta$, and up to a constant factor, its density is"),
         [Equality("prior", (), own("w"), frame.express(prior.density))],
     )
 
@@ -70,7 +70,7 @@ class Argument:
         if isinstance(self.checks, DeriveError):
             yield say("The assumptions were not checked: @.", self._worded(self.checks))
             return
-        yield say("The assumptions on which the expansion rests stand as follows.")
+        yield say("The expansion rests on these conditions.")
         rows = [
             [c.name[0].upper() + c.name[1:], c.statement, say("@ (@)", self._worded(c.verdict), c.method)]
             for c in self.checks
@@ -100,8 +100,8 @@ class Argument:
         natural = rule.unbiased_in.values == self.geometry.theta
         yield Step(
             say(
-                r"In the coordinates $\mathsf{u}$ = (@), the maximum-likelihood estimate has the bias $\mathsf{b}/N$ to "
-                r"first order, where $\mathsf{b} = g_{kl}\, \partial^k \partial^l \mathsf{u}/2$ and "
+                r"In the coordinates $\mathsf{u}$ = (@), the maximum-likelihood estimate has the bias $\mathsf{b}/N$ "
+                r"to first order, where $\mathsf{b} = g_{kl}\, \partial^k \partial^l \mathsf{u}/2$ and "
                 r"$\partial^k = \partial/\partial\eta_k$ (Section VI). Here",
                 listed(rule.unbiased_in.symbols),
             ),
@@ -133,7 +133,7 @@ class Argument:
         yield Step(
             say(
                 r"Where the length is smooth and stationary, $\bar x_i = \eta_i - \partial_i \ln\rho/N$ "
-                "(proof of Lemma 1). Substituting gives the estimating equation"
+                "(proof of Lemma 1). Substituting gives an equation in the estimate's own values:"
             ),
             vector("estimating_equation", r"\bar x_{#}", estimating_equations(rule, frame)),
             hats=frame.symbols,
@@ -161,7 +161,8 @@ class Argument:
         yield from self._results(
             "Under the assumptions, the boundary term is exponentially small by equation (5), and the posterior mean "
             "tends to the value at the maximum-likelihood estimate by equation (4). That is Theorem 1. Applying "
-            r"equation (3) again to powers of $\eta - \bar x$ gives the further terms for a smooth prior:"
+            r"equation (3) again to powers of $\eta - \bar x$ gives the remainder and any further terms, "
+            "for a smooth prior:"
         )
 
     def _rows(self, quantity: str, values: list, kind: str = "estimate") -> list[Equality]:

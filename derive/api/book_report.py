@@ -47,8 +47,8 @@ def book_report(record: Record, origin: tuple[Family, Weight] | None, symbols: A
             r"mean $\bar x$. Averaging their law $f$ over the prior gives the marginal $r$. A code book divides the "
             r"data into cells $U_j$, each with an assertion $\hat\theta_j$ and a coding probability $q_j$. A message "
             r"names the cell and then encodes the data with its assertion, so by equation (4) its expected length "
-            r"is $I_1 = -\mathrm{E}[\ln q_j + \ln f(\bar x \mid \hat\theta_j)]$, where $U_j$ is the cell of the data. "
-            r"The one-part code has the length $I_0 = -\mathrm{E}[\ln r]$."
+            r"is $I_1 = -\mathrm{E}[\ln q_j + \ln f(N \bar x \mid \hat\theta_j)]$, where $U_j$ is the cell of the "
+            r"data. The one-part code has the length $I_0 = -\mathrm{E}[\ln r]$."
         ),
         say(
             r"For given cells, $I_1$ is least when $q_j$ is the mass of $U_j$ under $r$, by equation (5), and "

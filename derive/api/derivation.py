@@ -82,7 +82,8 @@ class Derivation(Report):
         polygamma = any(isinstance(part, sp.polygamma) for part in parts(*values))
         conventions = say(
             _SOURCE + r" The statistic has the mean $\bar x$ over $N$ observations. A hat marks the maximum-likelihood "
-            "estimate, and a tilde the estimate under discussion."
+            "estimate, in which results are written, and a tilde the estimate under discussion. A named part of a "
+            "formula is defined where it first occurs; with an accent, it is taken at that estimate."
             + r" The digamma function is $\Psi$, and its derivatives are the polygamma functions."
             * polygamma
         )

@@ -61,7 +61,7 @@ def table_one_document(table: TableOne, frame: Frame) -> Document:
     return [
         say(
             r"Table I of the paper, for this family, gives the coefficient of $1/N$ in $\tilde\eta - \hat\eta$ under "
-            r"three priors, as a function of the true parameter to that order. Exchanging $\theta$ with $\eta$ and Bayes "
+            r"three priors, at the maximum-likelihood estimate. Exchanging $\theta$ with $\eta$ and Bayes "
             "with MDL leaves the pattern of unbiasedness unchanged (Theorems 2 and 3). Each entry is formal unless "
             "the assumptions hold for its prior."
         ),
@@ -151,7 +151,7 @@ class Numbers:
                 2 * max(abs(row.exact), abs(row.expansion)) / 10 ** (self.digits - 1),
             )
             if abs(gap) <= 10 * error:
-                return "0"
+                return f"0 ± {number(20 * error * row.n**power, 1)}"
             return number(gap * row.n**power, min(3, int(mpmath.log10(abs(gap) / error))))
 
     def document(self) -> Document:
@@ -162,8 +162,9 @@ class Numbers:
         blocks: Document = [
             say(
                 rf"We hold $\bar x$ at (@) and let $N$ grow. The last column is the exact value less the expansion, "
-                rf"times $N^{{{power}}}$; it stays bounded where the expansion is valid, and 0 stands for a difference "
-                "too small to resolve." + f" Only the first {_SHOWN} parameters are shown." * (len(symbols) > _SHOWN),
+                rf"times $N^{{{power}}}$; it stays bounded where the expansion is valid."
+                + f" Only the first {_SHOWN} parameters are shown."
+                * (len(symbols) > _SHOWN),
                 listed(shown),
             )
         ]

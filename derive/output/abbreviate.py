@@ -1,25 +1,29 @@
 """Naming the repeated and the bulky parts of long formulas."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import count
 
 import sympy as sp
 
-from derive.algebra.dag import parts, symbols_in, tree_size
+from derive.algebra.dag import parts, substitute, symbols_in, tree_size
 
 SHORT = 30  # leaves; a formula up to this size is printed as it is
 _INLINE = 12  # a sum inside a product or a function, up to this size, stays in place
 
 
-def abbreviate(expressions: Sequence[sp.Expr]) -> tuple[list[tuple[sp.Symbol, sp.Expr]], list[sp.Expr]]:
+Abbreviated = tuple[list[tuple[sp.Symbol, sp.Expr]], list[sp.Expr]]
+
+
+def abbreviate(expressions: Sequence[sp.Expr], names: Iterator[sp.Symbol] | None = None) -> Abbreviated:
     """Definitions, each in terms of earlier ones, and the expressions rewritten with them."""
     if max(map(tree_size, expressions), default=0) <= SHORT:
         return [], list(expressions)
     nodes = list(parts(*expressions))
     uses = Counter(child for node in nodes for child in node.args) + Counter(expressions)
     nested = {child for node in nodes for child in node.args}
-    names = _names({symbol.name.split("_")[0] for symbol in symbols_in(*expressions)})
+    names = names or _names(expressions)
     definitions = []
     written: dict[sp.Basic, sp.Basic] = {}
     sizes: dict[sp.Basic, int] = {}
@@ -38,6 +42,23 @@ def abbreviate(expressions: Sequence[sp.Expr]) -> tuple[list[tuple[sp.Symbol, sp
     return definitions, [written[expression] for expression in expressions]
 
 
-def _names(taken: set[str]) -> Iterator[sp.Symbol]:
-    stem = next(stem for stem in [*"ABCDFGHJ", *(f"A{k}x" for k in range(len(taken)))] if stem not in taken)
+class Glossary:
+    """Names that last through a document, so that each part is defined once."""
+
+    def __init__(self, expressions: Sequence[sp.Expr]) -> None:
+        self._names = _names(expressions)
+        self.meanings: dict[sp.Symbol, sp.Expr] = {}
+
+    def __call__(self, expressions: Sequence[sp.Expr]) -> Abbreviated:
+        if max(map(tree_size, expressions), default=0) > SHORT:
+            expressions = substitute(expressions, {part: name for name, part in self.meanings.items()})
+        definitions, rewritten = abbreviate(expressions, self._names)
+        for name, value in definitions:
+            self.meanings[name] = substitute([value], self.meanings)[0]
+        return definitions, rewritten
+
+
+def _names(expressions: Sequence[sp.Expr]) -> Iterator[sp.Symbol]:
+    taken = {re.split("[_0-9]", symbol.name)[0] for symbol in symbols_in(*expressions)}
+    stem = next(stem for stem in [*"ABCDFGHJ", *("A" * (k + 2) for k in range(len(taken)))] if stem not in taken)
     return (sp.Symbol(f"{stem}_{k}") for k in count(1))

@@ -22,6 +22,7 @@ _PREAMBLE = r"""\documentclass[a4paper]{article}
 \sloppy
 """
 _LINE = 26  # leaves on one line
+_KEPT = 14  # rows; a longer table may break across pages
 _PAGE = 84  # characters across a table
 _NUMBER = re.compile(r"(-?(?:[0-9]+\.?[0-9]*|inf))(?:e\+?(-?)0*([0-9]+))?")
 
@@ -39,7 +40,7 @@ def render(document: Document) -> str:
         elif isinstance(block, Paragraph | Sentence):
             text += "\n\n" + _inline(block, tex.escape)
         elif isinstance(block, Table):
-            text += "".join(f"\n\n{_table(part)}" for part in _split(block))
+            text += "".join(f"\n\\nopagebreak\n{_table(part)}" for part in _split(block))
         else:  # a display continues its sentence
             text += "\n" + "\n".join(_equations(block, "\\begin{align*}\n", "\n\\end{align*}"))
     return text.lstrip("\n")
@@ -97,7 +98,7 @@ def _inline(part: Any, escape: Callable[[str], str]) -> str:
 
 def _cell(cell: Any, escape: Callable[[str], str]) -> str:
     if isinstance(cell, str) and (match := _NUMBER.fullmatch(cell)):
-        power = rf" \times 10^{{{match[2]}{match[3]}}}" if match[3] else ""
+        power = rf" \times 10^{{{match[2]}{match[3]}}}" if match[3] and match[3] != "0" else ""
         return "$" + match[1].replace("inf", r"\infty") + power + "$"
     return _inline(cell, escape)
 
@@ -138,11 +139,15 @@ def _table(table: Table) -> str:
         + r" \tabularnewline"
         for row in _all_rows(table)
     ]
+    long = len(lines) > _KEPT
     if table.header:
-        lines = [r"\hline", lines[0], r"\hline", r"\endhead", *lines[1:], r"\hline"]
-    body = "\n".join([f"\\begin{{longtable}}{{{columns}}}", *lines, r"\end{longtable}"])
+        lines = [r"\hline", lines[0], r"\hline", *[r"\endhead"] * long, *lines[1:], r"\hline"]
+    kind = "longtable" if long else "tabular"
+    body = "\n".join(
+        [rf"\renewcommand{{\arraystretch}}{{1.3}}\begin{{{kind}}}{{{columns}}}", *lines, rf"\end{{{kind}}}"]
+    )
     # An uncaptioned longtable would still use up one of the paper's table numbers.
-    return f"{{\\renewcommand{{\\arraystretch}}{{1.3}}\n{body}}}\\addtocounter{{table}}{{-1}}"
+    return f"{{{body}}}\\addtocounter{{table}}{{-1}}" if long else f"\\begin{{center}}{body}\\end{{center}}"
 
 
 def _label(label: Label) -> str:
@@ -188,7 +193,9 @@ def _equations(block: Equations, opening: str, closing: str) -> Iterator[str]:
             if used and used + size > _LINE:
                 text, used = text + " \\\\\n  &\\quad", 0
             text, used = f"{text} {piece}", used + size
-        return f"{_label(entry.label)} &={text.removeprefix(' +')}"
+        return (
+            f"{show(entry.label) if entry in layout.definitions else _label(entry.label)} &={text.removeprefix(' +')}"
+        )
 
     def display(entries: list[Line]) -> str:
         """Short equations stand side by side."""

@@ -55,6 +55,7 @@ class Equations:
     condition: sp.Basic = sp.true
     accent: str = "hat"  # on the symbols in `hats`
     n: sp.Symbol = N
+    where: Sequence[tuple[sp.Symbol, sp.Expr]] | None = None  # definitions, if the rows are already abbreviated
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
 """What the renderers share: a block of equations with its long parts named."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import sympy as sp
 
 from derive.algebra.dag import symbols_in
 from derive.algebra.symbols import N, SampleSize
-from derive.output.abbreviate import abbreviate
-from derive.output.document import Equations, Label
+from derive.output.abbreviate import Glossary, abbreviate
+from derive.output.document import Document, Equations, Label
 
 
 class Line(NamedTuple):
@@ -23,17 +24,36 @@ class Layout(NamedTuple):
     clash: bool  # the user has a symbol N besides the sample size
 
 
+def _flat(block: Equations) -> list[sp.Expr]:
+    terms = [term for _, value in block.rows for term in (value if isinstance(value, list | tuple) else [value])]
+    return [*map(sp.sympify, terms), *(clause for clause in sp.And.make_args(block.condition) if clause != sp.true)]
+
+
+def _refilled(block: Equations, flat: list[sp.Expr]) -> tuple[list[Line], list[sp.Basic]]:
+    terms, lines = iter(flat), []
+    for label, value in block.rows:
+        series = isinstance(value, list | tuple)
+        lines.append(Line(label, [next(terms) for _ in (value if series else [value])], series))
+    return lines, list(terms)
+
+
 def lay_out(block: Equations) -> Layout:
-    series = [isinstance(value, list | tuple) for _, value in block.rows]
-    groups = [list(value) if is_series else [value] for (_, value), is_series in zip(block.rows, series, strict=True)]
-    flat = [sp.sympify(term) for group in groups for term in group]
-    flat += [clause for clause in sp.And.make_args(block.condition) if clause != sp.true]
-    definitions, rewritten = abbreviate(flat)
-    terms = iter(rewritten)
-    lines = [
-        Line(row[0], [next(terms) for _ in group], s) for row, group, s in zip(block.rows, groups, series, strict=True)
-    ]
-    clash = any(
-        block.n == N and symbol.name == "N" and not isinstance(symbol, SampleSize) for symbol in symbols_in(*flat)
-    )
-    return Layout(lines, [Line(name, [value], False) for name, value in definitions], list(terms), clash)
+    flat = _flat(block)
+    definitions, rewritten = abbreviate(flat) if block.where is None else (list(block.where), flat)
+    lines, conditions = _refilled(block, rewritten)
+    clash = block.n == N and any(s.name == "N" and not isinstance(s, SampleSize) for s in symbols_in(*flat))
+    return Layout(lines, [Line(name, [value], False) for name, value in definitions], conditions, clash)
+
+
+def with_shared_names(document: Document) -> Document:
+    """Each long part is named where it first occurs. The name wears the accent of the parameters in it."""
+    glossary = Glossary([term for block in document if isinstance(block, Equations) for term in _flat(block)])
+
+    def shortened(block: Equations) -> Equations:
+        definitions, rewritten = glossary(_flat(block))
+        lines, conditions = _refilled(block, rewritten)
+        rows = [(line.label, line.terms if line.series else line.terms[0]) for line in lines]
+        marked = [name for name, part in glossary.meanings.items() if block.hats and symbols_in(part) & {*block.hats}]
+        return replace(block, rows=rows, condition=sp.And(*conditions), where=definitions, hats=(*block.hats, *marked))
+
+    return [shortened(block) if isinstance(block, Equations) else block for block in document]

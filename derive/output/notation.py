@@ -15,11 +15,11 @@ from derive.output import tex
 from derive.output.document import Own, Sentence
 
 _WORDS = {
-    "partial": "∂", "int": "∫", "sum": "Σ", "sqrt": "√", "mid": "|", "cdot": "·", "ge": "≥", "lambda": "λ", "in": " in ",
+    "partial": "∂", "int": "∫", "sum": "Σ", "sqrt": "√", "mid": "|", "cdot": "·", "ge": "≥", "lambda": "λ",
     "nabla": "∇", "mathrm": "", "mathsf": "",
 }  # fmt: skip
 _MARKS = {"hat": "\u0302", "tilde": "\u0303", "bar": "\u0304"}
-_PAPERS = "theta eta psi Psi Theta rho g T w".split()  # letters that a derivation itself uses
+_PAPERS = "theta eta psi Psi Theta rho g T w xbar".split()  # letters that a derivation itself uses
 _LONGEST = 24
 
 

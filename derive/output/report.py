@@ -8,6 +8,7 @@ from pathlib import Path
 from derive.errors import DeriveError, InvalidInput
 from derive.output import as_latex
 from derive.output.document import Displayed, Document, Heading
+from derive.output.layout import with_shared_names
 
 _SECONDS = 120
 
@@ -25,7 +26,7 @@ def require_writable(name: str, fragment: bool = False) -> str:
 
 class Report(Displayed):
     def __init__(self, title: str, blocks: Document) -> None:
-        self.title, self._blocks = title, blocks
+        self.title, self._blocks = title, with_shared_names(blocks)
 
     def document(self) -> Document:
         return list(self._blocks)
