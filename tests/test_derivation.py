@@ -193,8 +193,8 @@ def test_every_displayed_equality(name):
 
 
 def test_a_sum_is_defined_once_and_its_steps_hold():
-    family = Family(theta="t", x="x", statistic="x", carrier="1/factorial(x)**3", support="x >= 0, integer")
-    psi = sp.log(sum(sp.exp(k * family.theta[0]) / sp.factorial(k) ** 3 for k in range(12)))
+    family = Family(theta="t", x="x", statistic="x", carrier="exp(-x**4/9)", support="x >= 0, integer")
+    psi = sp.log(sum(sp.exp(k * family.theta[0] - sp.Rational(k**4, 9)) for k in range(12)))
     derivation = derive.bias_corrected(family).derivation()
     assert "kappa" in check(derivation, Reference(family, ["0.3"], psi=psi))
     assert derivation.latex().count(r"\sum") == 1
@@ -243,7 +243,10 @@ def test_the_numeric_table():
         (lambda: derive.projected_bayes(families.gamma()), ["does not exist", "fails for every N", "only formal"]),
         (lambda: derive.mdl(Family("m*exp(t)", "t", constants="m")), ["no numeric table, because m is symbolic"]),
         (lambda: derive.projected_bayes(Family("psi(t)", "t")), ["function is unspecified"]),
-        (lambda: derive.projected_bayes(families.dirichlet(3), "uniform-theta"), ["dimension too high"]),
+        (
+            lambda: derive.projected_bayes(families.normal_location(3), "exp(-mean_1**4 - mean_2**4 - mean_3**4)"),
+            ["dimension too high"],
+        ),
     ],
 )
 def test_it_says_why_there_is_no_number(estimator, words):

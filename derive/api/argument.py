@@ -29,7 +29,9 @@ _PRIORS = {
 
 
 def prior_step(prior: Weight, frame: Frame) -> Step:
-    words = f"The prior is {_PRIORS[prior.label]}. " if prior.label in _PRIORS else "The prior is given. "
+    words = (
+        f"The prior is {_PRIORS[prior.label]}. " if prior.label in _PRIORS else "The prior is chosen for the problem. "
+    )
     return Step(
         say(words + r"With respect to $d\theta$, and up to a constant factor, its density is"),
         [Equality("prior", (), own("w"), frame.express(prior.density))],

@@ -15,8 +15,9 @@ from derive.api.family import Family
 from derive.api.results import Assumptions, Estimate, Formula, Posterior, Series
 from derive.declaration.region import as_inequality
 from derive.declaration.text import parse, whole_number
-from derive.errors import DeriveError, InvalidInput, suggestion
+from derive.errors import DeriveError, InvalidInput, NoClosedForm, suggestion
 from derive.formulas.exact import ClosedForm, closed_form, estimating_equations
+from derive.formulas.posterior import conjugacy
 from derive.formulas.series import expand
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import COORDINATE_NAMES
@@ -146,6 +147,13 @@ class Estimator:
         geometry = self.rule.geometry
         target = geometry.coordinates(coords)
         frame = geometry.best_frame(target, "standard") if written_in is None else geometry.frame(written_in)
+        rule = self.rule
+        if (
+            geometry.model.unspecified
+            and isinstance(rule, ShortestDescription)
+            and not conjugacy(rule.prior.over_jeffreys)
+        ):
+            raise NoClosedForm("the estimating equation cannot be solved for an unspecified psi; equation() shows it")
         form = closed_form(self.rule, target, frame, self._solver.forms)
         if self._solver.needs_audit:
             audit(form, self.family.means, lambda sample: self._solver.solve(sample, None, "auto")[0])

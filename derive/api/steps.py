@@ -95,11 +95,12 @@ def inverse(frame: Frame) -> list[Equality]:
 
 def declaration(model: Model, citation: str) -> Iterator[Step]:
     one = len(model.theta) == 1
-    named = r"parameter $\theta$ is written @" if one else r"parameters $\theta^i$ are written @"
+    named = r" The natural parameter $\theta$ is written @." if one else r" The natural parameters $\theta^i$ are @."
+    named = "" if [symbol.name for symbol in model.theta] in (["theta"], ["θ"]) else named
     yield Step(
         say(
             r"An observation has the density $\mathsf{h}(x) \exp(\theta^i \mathsf{s}_i(x) - \psi(\theta))$, summed "
-            rf"over repeated indices{citation}. The natural {named}. On the domain $\Theta$"
+            rf"over repeated indices{citation}.{named} On the domain $\Theta$"
             + ("" if model.domain.positive else ", which is the whole " + ("line" if one else "space"))
             + ", the log-partition function is",
             listed(model.theta),
