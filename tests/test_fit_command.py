@@ -121,3 +121,35 @@ def test_a_large_file(fit, mark):
     assert (found["n"], found["missing"]) == (25_000, 1) and 10 <= mle["digits"] <= 15
     assert float(mle["standard"]["shape"]) == pytest.approx(stats.gamma.fit(data, floc=0)[0], rel=1e-9)
     assert "row 25002 (line 25004)" in fit(content + "c;-3\n", family="gamma", status=2)
+
+
+@pytest.mark.parametrize("words", [[], ["--separator", " "]])
+@pytest.mark.parametrize("before", [0, 30_000])
+def test_a_blank_cell_between_spaces_is_refused(fit, before, words):
+    content = "id   x    y\n" + "2    3    6\n" * before + "1         5\n2    3    6\n3    4    7\n"
+    assert f"line {before + 2}: only 2 of 3 fields" in fit(content, "--column", "x", *words, status=2)
+
+
+def test_marked_gaps_between_spaces_are_missing_values(fit):
+    found = fit('id x y\n1 NA NA\n\n2 3 ""\n3 4 7\n', "--column", "x", "--json", "--estimator", "mle")
+    assert (found["n"], float(found["estimates"][0]["standard"]["rate"])) == (2, pytest.approx(2 / 7))
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ('"a" "b"\n"1" 10 2.5\n"2" 20 1.5\n', ["--column", "b"]),
+        ('"a"\t"b"\n"Ann Lee"\t10\t2.5\n"Bo"\t20\t1.5\n', ["--column", "b"]),
+        ('"site" "b"\n"1" "u" 2.5\n"2" "v" 1.5\n', []),
+        ('"x"\n"1" 2.5\n"2" 1.5\n', []),
+        ('"Title"\n"site" "b"\n"u" 2.5\n"v" 1.5\n', []),
+    ],
+)
+def test_row_names_from_r(fit, content, words):
+    found = fit(content, *words, "--json", "--estimator", "mle")
+    assert (found["n"], found["estimates"][0]["standard"]) == (2, {"rate": 0.5})
+
+
+@pytest.mark.parametrize("words", [[], ["--column", "b"]])
+def test_unquoted_row_names_are_named_as_a_cause(fit, words):
+    assert "row names" in fit("a b\n1 10 2.5\n2 20 1.5\n", *words, status=2)

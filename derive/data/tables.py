@@ -56,6 +56,11 @@ class TableFile:
         if not any(map(any, rows)):
             raise InvalidInput(f"{path} holds no data")
         rows = [row if any(row) else [] for row in rows]
+        first = next(k for k, row in enumerate(rows) if row)
+        self._one_short = {len(row) for row in rows[first + 1 :] if row} == {len(rows[first]) + 1}
+        if self._one_short and _has_row_names(lines[first:], rows[first:]):
+            rows[first].insert(0, "")
+            self._one_short = False
         top = self._top(rows, wanted)
         cells = [cell for cell in rows[top] if cell not in MISSING]
         self.named = dialect.header or not all(map(_NUMBER.fullmatch, cells))
@@ -68,14 +73,20 @@ class TableFile:
         if not self.named and any(rows[:top]):
             raise InvalidInput(
                 f"{path}, line {self.start + 1}: there are more fields than in the line above. For decimal commas use "
-                f"--decimal , and for a title with no header use --skip {self.start}"
+                f"--decimal , and for a title with no header use --skip {self.start}{self._row_names_hint}"
             )
         numbers = [self.names[k] for k in self._numeric if _NUMBER.fullmatch(self.names[k])]
         if numbers and self.named and not dialect.header and not set(wanted) & set(self.names) - set(numbers):
             raise InvalidInput(
                 f"{path}, line {self.start}: cannot tell whether {numbers[0]} is a name or a value. If the line is "
                 f"a header use --header, if it is a title use --skip {self.start}, and if it is data add a header"
+                + self._row_names_hint
             )
+
+    @property
+    def _row_names_hint(self) -> str:
+        hint = ". The first line is one field short: if the rows start with row names, add a name for that column"
+        return hint if self._one_short else ""
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -135,9 +146,24 @@ class TableFile:
             raise InvalidInput(
                 f"{self.path}, line {self.start + beyond.argmax() + 1}: there are more fields than the "
                 f"{len(self.names)} of line {self.start + (not self.named)}. For decimal commas use --decimal , for "
-                "another separator --separator, and for a title above the header --skip"
+                "another separator --separator, and for a title above the header --skip" + self._row_names_hint
             )
+        last = frame.iloc[:, len(self.names) - 1]
+        if self.separator in (r"\s+", " ") and (last.isna() | (last == "")).any():
+            self._require_full_rows()
         return frame.iloc[:, : len(self.names)]
+
+    def _require_full_rows(self) -> None:
+        """Between spaces a blank cell leaves no trace, and the cells after it would move one column to the left."""
+        with self._reading(), self.path.open(encoding=self.dialect.encoding) as stream:
+            for number, line in enumerate(islice(stream, self.start, None), self.start + 1):
+                count = len(_split([line], r"\s+")[0] if '"' in line else line.split())
+                if 0 < count < len(self.names):
+                    raise InvalidInput(
+                        f"{self.path}, line {number}: only {count} of {len(self.names)} fields are there, and with "
+                        "spaces between fields there is no telling which is blank. Write NA for a missing value, and "
+                        "quote a name that holds a space"
+                    )
 
     @cached_property
     def _text(self) -> Any:
@@ -236,6 +262,16 @@ class TableFile:
             return read_cell(text.replace(",", ".").replace("−", "-"))
 
         return Column(len(rows), doubles, cache(lambda: self._text[index].to_numpy()[rows]), read)
+
+
+def _has_row_names(lines: list[str], rows: list[list[str]]) -> bool:
+    """R's write.table quotes the names of columns and rows, and leaves the column of row names out of the header."""
+    header, first = [row for row in rows if row][:2]
+    quoted = all(line.lstrip().startswith('"') for line, row in zip(lines, rows, strict=True) if row)
+    # A quoted title above a header looks much the same.
+    titled = len(header) == 1 and not first[0].isdecimal()
+    values = any(_NUMBER.fullmatch(cell) or cell == "NA" for cell in first)
+    return quoted and lines[0].count('"') >= 2 * len(header) and values and not titled
 
 
 def _split(lines: list[str], separator: str) -> list[list[str]]:
