@@ -141,3 +141,41 @@ def test_the_command_prints_json_and_plots(capsys, tmp_path):
     assert "KL risk" in plot.read_text()
     figure = derive.compare(derive.mle(families.bernoulli()), [0.25, 0.5], 8).plot()
     assert list(figure.axes[1].lines[0].get_ydata()) == pytest.approx([3 / 128, 1 / 32])
+
+
+@pytest.mark.parametrize(
+    ("coords", "scale"), [("standard", 1), ({"direction": "180*atan2(b, a)/pi", "k": "a^2 + b^2"}, 180 / math.pi)]
+)
+def test_an_angle_is_compared_the_short_way_round(coords, scale):
+    draws = np.random.default_rng(1).vonmises(0, 2, (40_000, 20))
+    expected = np.mean(np.angle(np.exp(1j * draws).sum(axis=1)) ** 2)
+    (risk,) = derive.compare(derive.mle(families.von_mises()), [3.1, 2], 20, samples=4000, coords=coords)
+    assert abs(risk.bias["direction"]) < 4 * risk.bias_error["direction"] < 0.02 * scale
+    assert risk.mse["direction"] == pytest.approx(expected * scale**2, rel=0.1)
+
+
+def test_an_angle_by_quadrature():
+    family = derive.Family("(a^2 + b^2)/2", theta="a, b")
+    coords = {"angle": "atan2(b, a)", "square": "a^2 + b^2"}
+    (risk,) = derive.compare(derive.mle(family), [-3, 0.01], 100, coords=coords)
+    assert risk.mse["angle"] == pytest.approx(1 / 900, rel=0.01)
+
+
+def test_another_branch_cut_is_refused():
+    with pytest.raises(derive.InvalidInput, match="branch cut"):
+        derive.compare(derive.mle(families.von_mises()), [1.5, 2], 20, coords={"u": "atan(b/a)", "k": "a^2 + b^2"})
+
+
+@pytest.mark.parametrize("estimator", [derive.mle, derive.projected_bayes, derive.mdl, derive.bias_corrected])
+def test_a_pole_inside_the_domain_makes_risks_infinite(estimator):
+    """The mean has a positive density at 0, where 1/x and 1/x² have no integral."""
+    (risk,) = derive.compare(estimator(families.normal_location()), [5], 10, coords={"u": "1/mean"})
+    assert math.isnan(risk.bias["u"]) and risk.mse["u"] == math.inf and risk.kl == pytest.approx(0.05)
+    coords = {"u": "sqrt(variance)/mean", "v": "variance"}
+    (risk,) = derive.compare(estimator(families.normal()), [5, 1], 10, coords=coords)
+    assert math.isnan(risk.bias["u"]) and risk.mse["u"] == math.inf and math.isfinite(risk.mse["v"])
+
+
+def test_a_pole_on_the_edge_of_the_natural_domain_is_harmless():
+    (risk,) = derive.compare(derive.mle(families.exponential()), 2, 10, coords={"u": "1/rate"})
+    assert risk.mse["u"] == pytest.approx(1 / 40)

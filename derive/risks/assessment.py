@@ -18,10 +18,12 @@ from derive.errors import DeriveError, DoesNotExist, InvalidInput, PrecisionNotR
 from derive.numerics.arrays import Array
 from derive.numerics.balls import log_size
 from derive.numerics.failures import Unresolved
+from derive.risks.angles import angles_in, require_known_cuts
 from derive.risks.law import QUADRATURE, SIMULATION, Law
+from derive.risks.poles import Pole, find_poles, means_around
 from derive.risks.setting import Setting
 from derive.risks.tails import Path, diverges, growth
-from derive.rules import MaximumLikelihood, Rule
+from derive.rules import MaximumLikelihood, ProjectedBayes, Rule
 from derive.values.posterior import Expectations
 from derive.values.sample import Sample
 
@@ -30,6 +32,7 @@ _NEGLIGIBLE = 1e-24  # the weight below which a point is not worth a numerical e
 _ESTIMATE_ERROR = 1e-12
 _SIMULATION_SPREAD = 1e-4  # far below any error bar
 _MAX_ENGINE_ROWS = 3000
+_BISECTIONS = 16
 
 Number = tuple[float, float]  # a value and its error
 
@@ -63,6 +66,7 @@ class _Extremes:
 class Assessor:
     def __init__(self, rule: Rule, of: Coordinates, samples: int | None, conditional: bool) -> None:
         self.rule, self.of, self.samples, self.conditional = rule, of, samples, conditional
+        require_known_cuts(rule.geometry, of)
         self.batch = Batch(rule, rule.geometry.native.coordinates)
 
     def __reduce__(self) -> tuple[type, tuple]:
@@ -131,8 +135,12 @@ class Assessor:
             setting.truth.of(geometry, frame.coordinates.values),
             dict(zip(frame.symbols, form.values, strict=True)),
         )
-        errors = substitute([frame.express(u) for u in self.of.values], estimate)
-        errors = [u - value for u, value in zip(errors, setting.truth.of(geometry, self.of.values), strict=True)]
+        if angles_in(self.of.values):
+            theta = substitute(frame.theta, estimate)
+            errors = substitute(setting.truth.errors(geometry, self.of), dict(zip(geometry.theta, theta, strict=True)))
+        else:
+            errors = substitute([frame.express(u) for u in self.of.values], estimate)
+            errors = [u - value for u, value in zip(errors, setting.truth.of(geometry, self.of.values), strict=True)]
         pair = dict(zip([*frame.symbols, *saddlepoint.second.values()], [*true, *form.values], strict=True))
         expressions = substitute(
             [*errors, *substitute([saddlepoint.divergence], pair), *form.margins], {N: sp.Integer(n)}
@@ -184,7 +192,55 @@ class Assessor:
                     extremes.record(index, 1, value, f"the mean is {Sample(setting.means, sp.S.One, mean)}")
         for path in setting.paths:
             self._follow(setting, path, n, losses, extremes)
+        if not setting.atoms:
+            self._meet_poles(n, extremes)
         return extremes
+
+    @cached_property
+    def _poles(self) -> list[list[Pole]]:
+        return [find_poles(self.rule.geometry, value) for value in self.of.values]
+
+    def _meet_poles(self, n: int, extremes: _Extremes) -> None:
+        """The MLE takes every value in Θ. Any other estimate must be seen to reach the pole."""
+        is_mle = isinstance(self.rule, MaximumLikelihood)
+        for index, (name, found) in enumerate(zip(self.of.scope, self._poles, strict=True)):
+            reached: set[sp.Expr | None] = set()
+            for pole in found:
+                if pole.on_edge and isinstance(self.rule, ProjectedBayes):
+                    continue  # a posterior mean nears the edge only far out along a path
+                moment = 1 if pole.on_edge else pole.moment  # an estimate sits on the edge with positive probability
+                if moment is None:
+                    continue
+                where = f"{name} has a pole" + (f", at {pole.wall} = 0" if pole.wall is not None else "")
+                if not is_mle and pole.wall not in reached and (pole.on_edge or not self._crosses(pole, n)):
+                    raise PrecisionNotReached(f"cannot tell whether the estimate reaches the place where {where}")
+                reached.add(pole.wall)
+                extremes.record(index, moment, pole.sign, where)
+
+    def _crosses(self, pole: Pole, n: int) -> bool:
+        """Whether the estimate passes through the pole's wall as the mean moves along a segment."""
+        if (wall := pole.wall) is None:
+            return False
+
+        def height(mean: Sequence[sp.Expr]) -> float:
+            found = self._exactly(n, mean, (wall,), 3)
+            return math.nan if isinstance(found, DoesNotExist) else found[0]
+
+        ends: dict[bool, tuple[Sequence[sp.Expr], float]] = {}
+        for mean in means_around(self.rule.geometry, pole):
+            if math.isfinite(value := height(mean)) and value:
+                ends[value > 0] = mean, abs(value)
+            if len(ends) == 2:
+                break
+        if len(ends) < 2 or isinstance(self.rule, ProjectedBayes):  # a posterior mean cannot jump
+            return len(ends) == 2
+        span = ends[True][1] + ends[False][1]
+        for _ in range(_BISECTIONS):
+            middle = [(2 * a + 3 * b) / 5 for a, b in zip(ends[True][0], ends[False][0], strict=True)]
+            if not math.isfinite(value := height(middle)):
+                return False
+            ends[value > 0] = middle, abs(value)
+        return ends[True][1] + ends[False][1] < span / 300
 
     def _follow(self, setting: Setting, path: Path, n: int, losses: tuple[sp.Expr, ...], extremes: _Extremes) -> None:
         """The estimator is asked only where the density, or the MLE's risk, is close to diverging."""

@@ -91,7 +91,7 @@ class Paths:
         """Along the axes and diagonals of the natural domain's logarithmic chart."""
         natural, size, found = self.geometry.model.natural, self.geometry.size, []
         with working_bits(_BITS):
-            for cell, direction in product(natural.cells, _directions(size)):
+            for cell, direction in product(natural.cells, directions(size)):
                 true = dict(zip(natural.theta, map(ball, self.truth.theta), strict=True))
                 origin = [
                     0.1 + 0.05 * k + self._place(cell, [true[a] for a in cell.axes[: k + 1]]) for k in range(size)
@@ -147,7 +147,7 @@ class Paths:
             return [across_holes(lambdify(self.geometry.theta, functions))(*point) for point in path.theta]
 
 
-def _directions(size: int) -> Iterator[tuple[int, ...]]:
+def directions(size: int) -> Iterator[tuple[int, ...]]:
     if size <= _ALL_DIRECTIONS:
         return filter(any, product((-1, 0, 1), repeat=size))
     units = [tuple(int(i == k) for i in range(size)) for k in range(size)]

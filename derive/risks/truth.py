@@ -7,6 +7,7 @@ from typing import Any
 
 import sympy as sp
 
+from derive.algebra.dag import substitute
 from derive.declaration.model import Coordinates
 from derive.declaration.text import parse_number, parse_numbers
 from derive.errors import InvalidInput
@@ -15,6 +16,7 @@ from derive.geometry.means import Means, magnitude
 from derive.numerics.balls import Vector, finite, to_rational
 from derive.numerics.lambdify import across_holes, ball, lambdify
 from derive.precision import working_bits
+from derive.risks.angles import angles_in, nearest_branch
 
 BITS = 320
 
@@ -36,8 +38,15 @@ class Truth:
         """In the estimate's θ: its error in each coordinate, then D(truth ‖ estimate)."""
         psi, *eta = self.of(geometry, [geometry.model.psi, *geometry.eta])
         tangent = sp.Add(*[(t - true) * e for t, true, e in zip(geometry.theta, self.theta, eta, strict=True)])
-        errors = [u - true for u, true in zip(of.values, self.of(geometry, of.values), strict=True)]
-        return *errors, geometry.model.psi - psi - tangent
+        return *self.errors(geometry, of), geometry.model.psi - psi - tangent
+
+    def errors(self, geometry: Geometry, of: Coordinates) -> list[sp.Expr]:
+        """With each angle on the branch that is nearest to its true value."""
+        values = list(of.values)
+        if angles := angles_in(values):
+            branches = map(nearest_branch, angles, self.of(geometry, angles))
+            values = substitute(values, dict(zip(angles, branches, strict=True)))
+        return [u - true for u, true in zip(values, self.of(geometry, of.values), strict=True)]
 
     def __str__(self) -> str:
         return ", ".join(f"{name} = {value:.10g}" for name, value in self.given.items())
