@@ -125,3 +125,10 @@ def test_the_command_names_repeated_parts_and_libraries(capsys):
     assert "GNU Scientific Library" in printed["c"]
     assert "Needs SpecialFunctions.jl" in printed["julia"]
     assert "Needs zeta_derivative()" in derive.bias_corrected(families.zeta()).code("c")
+
+
+@pytest.mark.parametrize("language", ["python", "c"])
+def test_a_sum_with_no_closed_form_has_no_code(language):
+    family = derive.Family("log(Sum(exp(a*k)/factorial(k)^3, (k, 0, oo)))", theta="a")
+    with pytest.raises(derive.NoClosedForm, match="no code"):
+        derive.bias_corrected(family).code(language, order=1)

@@ -13,9 +13,10 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 from sympy.utilities.lambdify import MPMATH_TRANSLATIONS
 
+from derive.algebra.cumulants import Cumulant
 from derive.algebra.dag import parts, symbols_in
 from derive.algebra.symbols import IsolatedRoot, N, zeta_derivative
-from derive.errors import InvalidInput, suggestion
+from derive.errors import InvalidInput, NoClosedForm, suggestion
 from derive.numerics.arrays import scaled_besseli, without_overflow
 from derive.output.guards import DIGITS, cancellation_margins, sign_of
 from derive.output.languages import LANGUAGES, PYTHON, Language
@@ -78,6 +79,11 @@ class _Writer:
     def __init__(self, routine: Routine, language: Language) -> None:
         self.routine, self.language, self.lines = routine, language, list[str]()
         self.used, self.lacking = list[str](), set[str]()
+        if any(isinstance(node, Cumulant | sp.Sum | sp.Integral) for node in parts(*routine.values, *routine.margins)):
+            raise NoClosedForm(
+                "the formula holds a sum or an integral with no closed form, so there is no code for it; "
+                "use compile() or evaluate() for numbers"
+            )
         margins = without_overflow(list(dict.fromkeys(map(sign_of, routine.margins))))
         self.values = without_overflow(routine.values)
         self.checks = cancellation_margins(self.values)
