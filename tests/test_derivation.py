@@ -11,6 +11,8 @@ import derive
 import families
 from derive import Family, InvalidInput, N
 from derive.api.derivation import Derivation
+from derive.api.summaries import GeometrySummary
+from derive.output.as_text import render
 from derive.output.document import Equations
 
 SIZE, DIGITS = 12, 40
@@ -198,6 +200,16 @@ def test_a_sum_is_defined_once_and_its_steps_hold():
     derivation = derive.bias_corrected(family).derivation()
     assert "kappa" in check(derivation, Reference(family, ["0.3"], psi=psi))
     assert derivation.latex().count(r"\sum") == 1
+    assert render(GeometrySummary(family, None).document()).count("Sum(") == 1
+
+
+def test_coordinates_of_the_users_own_are_defined():
+    family = families.poisson()
+    steps = derive.projected_bayes(family).derivation(coords={"root": "sqrt(rate)"}).steps
+    shown = {entry.quantity: entry.value for step in steps for entry in step.equalities}
+    assert close(float(shown["target"].subs(family.theta[0], sp.log(9))), 3)
+    values = {symbol: 10 if symbol == N else 3 for symbol in shown["exact"].free_symbols}
+    assert close(float(shown["exact"].subs(values)), (9 + 0.5 / 10) ** 0.5)
 
 
 def test_the_displayed_density_is_the_textbook_one():
@@ -278,6 +290,7 @@ def test_a_parameter_keeps_clear_of_the_papers_letters():
         ({"symbols": {"mean": "eta"}}, "already has a meaning"),
         ({"symbols": {"mean": "2"}}, "start with a letter"),
         ({"symbols": "mu"}, "must map"),
+        ({"coords": {"mean": "2*mean", "v": "variance"}}, "two things"),
         ({"order": 0}, "order"),
         ({"mean": [1, 0]}, "support"),
     ],

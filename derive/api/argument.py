@@ -105,7 +105,7 @@ class Argument:
                 r"In the coordinates $\mathsf{u}$ = (@), the maximum-likelihood estimate has the bias $\mathsf{b}/N$ "
                 r"to first order, where $\mathsf{b} = g_{kl}\, \partial^k \partial^l \mathsf{u}/2$ and "
                 r"$\partial^k = \partial/\partial\eta_k$ (Section VI). Here",
-                listed(rule.unbiased_in.symbols),
+                listed(rule.unbiased_in.symbols if natural else map(self.frame.express, rule.unbiased_in.values)),
             ),
             vector("bias", r"\mathsf{b}^{#}" if natural else r"\mathsf{b}_{#}", [-slope for slope in slopes]),
         )

@@ -14,6 +14,7 @@ from derive.output.notation import Notation, say
 from derive.output.report import Report
 from derive.priors import Weight
 
+_LETTERS = "theta eta psi Theta g w xbar q r f"  # those that this report itself uses
 _DIGITS = 20  # more would not fit the page
 
 
@@ -26,11 +27,11 @@ def book_report(record: Record, origin: tuple[Family, Weight] | None, symbols: A
         )
     ]
     if origin is None:
-        notation = Notation(map(real, record.names), symbols, {})
+        notation = Notation(map(real, record.names), symbols, {}, _LETTERS)
         items.append(say("The family is @, and the prior is @.", record.family, record.prior))
     else:
         family, prior = origin
-        notation = notation_for(family, (), symbols)
+        notation = notation_for(family, (), symbols, _LETTERS)
         items += [*opening(family, notation, ""), prior_step(prior, family.geometry.best_frame("standard"))]
     _, facts, verdict, table = book_document(replace(record, digits=min(record.digits, _DIGITS)))
     cells = (

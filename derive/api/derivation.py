@@ -11,12 +11,14 @@ from derive.api.argument import Argument
 from derive.api.boundary import public
 from derive.api.estimator import Estimator
 from derive.api.family import Family
-from derive.api.steps import Step, declaration, geometry_steps
+from derive.api.steps import Equality, Step, declaration, geometry_steps
 from derive.api.tables import Numbers, table_one, table_one_document
+from derive.declaration.model import Coordinates
 from derive.declaration.text import whole_number
 from derive.errors import InvalidInput
+from derive.geometry.geometry import COORDINATE_NAMES
 from derive.output.document import Document, Heading
-from derive.output.notation import Notation, say
+from derive.output.notation import LETTERS, Notation, say
 from derive.output.report import Report
 from derive.rules import ProjectedBayes, ShortestDescription
 
@@ -26,18 +28,26 @@ _SOURCE = (
 )
 
 
-def notation_for(family: Family, further: Iterable[sp.Symbol], choice: Any) -> Notation:
+def notation_for(family: Family, further: Iterable[sp.Symbol], choice: Any, letters: str = LETTERS) -> Notation:
     model, geometry = family.model, family.geometry
     symbols = [*further, *model.theta, *model.standard.symbols, *model.natural.constants]
     symbols += model.observation.x if model.observation else ()
     same = {"theta": model.theta[0], "eta": geometry.eta_coordinates.symbols[0]} if family.dimension == 1 else {}
-    return Notation(family.present(symbols), choice, same)
+    return Notation(family.present(symbols), choice, same, letters)
 
 
 def opening(family: Family, notation: Notation, citation: str = " (Definition 1)") -> list[Any]:
     """The section that declares the family."""
     moved = [say("The parameter declared as @ is written @, since its letter is taken.", *p) for p in notation.moved]
     return [Heading("The family"), *moved, *declaration(family.model, citation)]
+
+
+def aims(family: Family, target: Coordinates) -> list[Step]:
+    """The definition of coordinates that the user made up."""
+    if target in map(family.geometry.coordinates, COORDINATE_NAMES):
+        return []
+    pairs = enumerate(zip(target.symbols, target.values, strict=True))
+    return [Step(say("We estimate"), [Equality("target", (i,), s, value) for i, (s, value) in pairs if s != value])]
 
 
 def flattened(items: Iterable[Any]) -> Document:
@@ -67,12 +77,20 @@ class Derivation(Report):
         geometry = family.geometry
         target = geometry.coordinates(coords)
         frame = geometry.best_frame(target, "standard")
+        declared = family.model.scope
+        if reused := [name for name, value in target.scope.items() if declared.get(name, value) != value]:
+            raise InvalidInput(f"{reused[0]} would mean two things in one derivation; give the coordinate another name")
         priors = [e.rule.prior for e in estimators if isinstance(e.rule, ProjectedBayes | ShortestDescription)]
         notation = notation_for(family, [*target.symbols, *(c for prior in priors for c in prior.constants)], symbols)
         arguments = [Argument(estimator, target, frame, order) for estimator in estimators]
         numbers, table = Numbers(family, arguments, mean), table_one(family, frame)
 
-        items = [*opening(family, notation), Heading("Geometry"), *geometry_steps(geometry, frame)]
+        items = [
+            *opening(family, notation),
+            *aims(family, target),
+            Heading("Geometry"),
+            *geometry_steps(geometry, frame),
+        ]
         for argument in arguments:
             title = argument.rule.title
             items += [Heading(title[0].upper() + title[1:]), *argument.parts()]

@@ -151,7 +151,7 @@ class Numbers:
                 2 * max(abs(row.exact), abs(row.expansion)) / 10 ** (self.digits - 1),
             )
             if abs(gap) <= 10 * error:
-                return f"0 ± {number(20 * error * row.n**power, 1)}"
+                return f"0 ± {number(20 * error * row.n**power, 1)}".replace(".0e", "e")
             return number(gap * row.n**power, min(3, int(mpmath.log10(abs(gap) / error))))
 
     def document(self) -> Document:

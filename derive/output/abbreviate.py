@@ -51,7 +51,8 @@ class Glossary:
 
     def __call__(self, expressions: Sequence[sp.Expr]) -> Abbreviated:
         if max(map(tree_size, expressions), default=0) > SHORT:
-            expressions = substitute(expressions, {part: name for name, part in self.meanings.items()})
+            known = {-part: -name for name, part in self.meanings.items() if part.is_Add}
+            expressions = substitute(expressions, known | {part: name for name, part in self.meanings.items()})
         definitions, rewritten = abbreviate(expressions, self._names)
         for name, value in definitions:
             self.meanings[name] = substitute([value], self.meanings)[0]

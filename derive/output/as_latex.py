@@ -40,7 +40,7 @@ def render(document: Document) -> str:
         elif isinstance(block, Paragraph | Sentence):
             text += "\n\n" + _inline(block, tex.escape)
         elif isinstance(block, Table):
-            text += "".join(f"\n\\nopagebreak\n{_table(part)}" for part in _split(block))
+            text += "".join(f"\n{_table(part)}" for part in _split(block))
         else:  # a display continues its sentence
             text += "\n" + "\n".join(_equations(block, "\\begin{align*}\n", "\n\\end{align*}"))
     return text.lstrip("\n")
@@ -97,6 +97,8 @@ def _inline(part: Any, escape: Callable[[str], str]) -> str:
 
 
 def _cell(cell: Any, escape: Callable[[str], str]) -> str:
+    if isinstance(cell, str) and " ± " in cell:
+        return escape(" ± ").join(_cell(side, escape) for side in cell.split(" ± "))
     if isinstance(cell, str) and (match := _NUMBER.fullmatch(cell)):
         power = rf" \times 10^{{{match[2]}{match[3]}}}" if match[3] and match[3] != "0" else ""
         return "$" + match[1].replace("inf", r"\infty") + power + "$"
@@ -147,7 +149,7 @@ def _table(table: Table) -> str:
         [rf"\renewcommand{{\arraystretch}}{{1.3}}\begin{{{kind}}}{{{columns}}}", *lines, rf"\end{{{kind}}}"]
     )
     # An uncaptioned longtable would still use up one of the paper's table numbers.
-    return f"{{{body}}}\\addtocounter{{table}}{{-1}}" if long else f"\\begin{{center}}{body}\\end{{center}}"
+    return f"{{{body}}}\\addtocounter{{table}}{{-1}}" if long else f"\\[{body}\\]"
 
 
 def _label(label: Label) -> str:

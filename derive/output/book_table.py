@@ -35,7 +35,7 @@ def book_document(record: Record) -> Document:
     digits = record.digits if record.precise else max(_LEAST, min(record.digits, _SHOWN))
     most = record.digits if record.precise else 13
     errors = np.zeros(record.standard.shape) if record.resolution is None else record.resolution
-    header = list(map(sp.Symbol, ["q", *record.names]))
+    header = [Own("q", "q"), *map(sp.Symbol, record.names)]
     rows = [
         [_text(q, digits), *(_resolved(value, error, digits) for value, error in zip(row, doubts, strict=True))]
         for q, row, doubts in zip(record.q, record.standard, errors, strict=True)

@@ -19,7 +19,7 @@ _WORDS = {
     "nabla": "∇", "mathrm": "", "mathsf": "",
 }  # fmt: skip
 _MARKS = {"hat": "\u0302", "tilde": "\u0303", "bar": "\u0304"}
-_PAPERS = "theta eta psi Psi Theta rho g T w xbar".split()  # letters that a derivation itself uses
+LETTERS = "theta eta psi Psi Theta rho g T w xbar"  # letters that a derivation itself uses
 _LONGEST = 24
 
 
@@ -65,12 +65,14 @@ def worded(message: str, symbols: Iterable[sp.Symbol]) -> list[Any]:
 class Notation:
     """New names for symbols. The key "N" is the sample size, unless the user has an N; then that is "N_obs"."""
 
-    def __init__(self, symbols: Iterable[sp.Symbol], choice: Any, same: Mapping[str, sp.Symbol]) -> None:
+    def __init__(
+        self, symbols: Iterable[sp.Symbol], choice: Any, same: Mapping[str, sp.Symbol], letters: str = LETTERS
+    ) -> None:
         """`same` gives the symbol that may take one of the paper's letters, because it means the same."""
         known = {symbol.name: symbol for symbol in symbols}
         size = next(name for k in range(len(known) + 2) if (name := "N" + "_obs" * k) not in known)
         chosen = _read(choice, [*known, size])
-        taken = {tex.name(letter) for letter in _PAPERS}
+        taken = {tex.name(letter) for letter in letters.split()}
         shared = {(symbol.name, tex.name(letter)) for letter, symbol in same.items()}
         self.moved: list[tuple[str, sp.Symbol]] = []  # renamed to keep clear of the paper's letters
         names = {name: chosen.get(name, name) for name in [*known, size]}
