@@ -6,6 +6,7 @@ from functools import cached_property
 
 import sympy as sp
 
+from derive.algebra.dag import tree_size
 from derive.api.estimator import Estimator
 from derive.api.steps import Equality, Step, vector
 from derive.declaration.model import Coordinates
@@ -14,6 +15,7 @@ from derive.errors import DeriveError, DoesNotExist, NoClosedForm, PrecisionNotR
 from derive.formulas.exact import estimating_equations
 from derive.formulas.series import Terms, expand
 from derive.geometry.frame import Frame
+from derive.output.abbreviate import SHORT
 from derive.output.document import Marked, Sentence, Table
 from derive.output.notation import listed, own, say, worded
 from derive.priors import Weight
@@ -70,7 +72,9 @@ class Argument:
 
     def _assumptions(self) -> Iterator[Sentence | Table]:
         if isinstance(self.checks, DeriveError):
-            yield say("The assumptions were not checked: @.", self._worded(self.checks))
+            unspecified = self.geometry.model.unspecified
+            reason = "they depend on the log-partition function" if unspecified else self._worded(self.checks)
+            yield say("The assumptions were not checked: @.", reason)
             return
         yield say("The expansion rests on these conditions.")
         rows = [
@@ -191,9 +195,15 @@ class Argument:
         except (NoClosedForm, PrecisionNotReached):
             yield say("No closed form was found for finite $N$.")
         else:
+            # A correction's only condition is to stay in the natural domain, which can take pages to write out.
+            spoken = isinstance(self.rule, BiasCorrected) and sum(map(tree_size, form.margins)) > SHORT
             yield Step(
-                say("For finite $N$ the estimate is exactly"),
+                say(
+                    "For finite $N$"
+                    + ", provided that it lies in the natural domain," * spoken
+                    + " the estimate is exactly"
+                ),
                 self._rows("exact", list(form.values)),
                 hats=hats,
-                condition=sp.And(*map(as_inequality, form.margins)),
+                condition=sp.true if spoken else sp.And(*map(as_inequality, form.margins)),
             )

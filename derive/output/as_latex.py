@@ -149,7 +149,7 @@ def _table(table: Table) -> str:
         [rf"\renewcommand{{\arraystretch}}{{1.3}}\begin{{{kind}}}{{{columns}}}", *lines, rf"\end{{{kind}}}"]
     )
     # An uncaptioned longtable would still use up one of the paper's table numbers.
-    return f"{{{body}}}\\addtocounter{{table}}{{-1}}" if long else f"\\[{body}\\]"
+    return f"{{{body}}}\\addtocounter{{table}}{{-1}}" if long else f"\\[{body}\\vspace{{1ex}}\\]"
 
 
 def _label(label: Label) -> str:
