@@ -26,7 +26,8 @@ class Layout(NamedTuple):
 
 def _flat(block: Equations) -> list[sp.Expr]:
     terms = [term for _, value in block.rows for term in (value if isinstance(value, list | tuple) else [value])]
-    return [*map(sp.sympify, terms), *(clause for clause in sp.And.make_args(block.condition) if clause != sp.true)]
+    clauses = sorted(sp.And.make_args(block.condition) - {sp.true}, key=sp.default_sort_key)
+    return [*map(sp.sympify, terms), *clauses]
 
 
 def _refilled(block: Equations, flat: list[sp.Expr]) -> tuple[list[Line], list[sp.Basic]]:
