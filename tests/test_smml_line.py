@@ -83,6 +83,22 @@ def test_poisson_has_a_negative_binomial_marginal():
     assert 0 < book.tail_error < 1e-20
 
 
+def test_a_psi_whose_terms_overflow_a_float():
+    book = smml(families.zero_truncated_poisson(), Prior("rate*exp(-rate)", coords="standard"), n=2)
+
+    def log_pmf(s, rate):  # of the sum of two counts, neither of them zero
+        return np.log(2.0**s - 2) - special.gammaln(s + 1) + s * np.log(rate) - 2 * np.log(np.expm1(rate))
+
+    length = 0.0
+    for cell in book.cells:
+        totals = np.arange(cell.first, (cell.last or 150) + 1)
+        r = integrate.quad_vec(lambda u, s=totals: u * np.exp(log_pmf(s, u) - u), 0, 200, epsrel=1e-13)[0]
+        mean = r @ totals / r.sum() / 2
+        rate = mean + special.lambertw(-mean * np.exp(-mean)).real
+        length -= r @ (np.log(r.sum()) + log_pmf(totals, rate))
+    assert book.length == pytest.approx(length, abs=1e-10)
+
+
 def test_a_heavy_geometric_tail_is_summed_and_bounded():
     book = smml(families.geometric(), Prior("p^2", coords="standard"), regions=3)
     k = np.arange(3_000_000.0)

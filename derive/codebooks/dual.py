@@ -50,6 +50,8 @@ class Dual:
         self._cancels = (
             not np.allclose(self._jet(probes), self.exact_jet(probes), rtol=1e-6, atol=1e-12) and len(probes) == 2
         )
+        # A tower such as exp(exp(t)) leaves the range of a float long before ψ itself does.
+        self._overflows = any(call.exp.has(sp.exp) for call in geometry.model.psi.atoms(sp.exp))
 
     def exact_jet(self, theta: Array) -> Array:
         """ψ, η and g of one observation, correctly rounded."""
@@ -59,13 +61,15 @@ class Dual:
 
     def _values(self, theta: Array) -> Array:
         values = self._jet(theta)
-        if self._cancels:
-            rows = self.inside(theta) & ((np.abs(theta).max(axis=1) < 0.2) | ~np.isfinite(values).all(axis=1))
+        if self._cancels or self._overflows:
+            near_origin = self._cancels & (np.abs(theta).max(axis=1) < 0.2)
+            far_out = self._overflows & (values[:, 0] > 100)
+            rows = self.inside(theta) & (near_origin | far_out | ~np.isfinite(values).all(axis=1))
             values[rows] = self.exact_jet(theta[rows])
         return values
 
     def psi(self, theta: Array) -> Array:
-        return self.n * (self._values if self._cancels else self._psi)(theta)[:, 0]
+        return self.n * (self._values if self._cancels or self._overflows else self._psi)(theta)[:, 0]
 
     def jet(self, theta: Array) -> tuple[Array, Array, Array]:
         """nψ, and the mean and the covariance Q of the sum."""
