@@ -179,3 +179,9 @@ def test_a_pole_inside_the_domain_makes_risks_infinite(estimator):
 def test_a_pole_on_the_edge_of_the_natural_domain_is_harmless():
     (risk,) = derive.compare(derive.mle(families.exponential()), 2, 10, coords={"u": "1/rate"})
     assert risk.mse["u"] == pytest.approx(1 / 40)
+
+
+def test_a_pole_among_unlikely_counts_gives_no_finite_risk():
+    (risk,) = derive.compare(derive.mle(families.poisson()), truth=[50], n=10, coords={"u": "1/(rate - 1)"})
+    assert risk.method == "not computed"
+    assert math.isnan(risk.mse["u"])

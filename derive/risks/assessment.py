@@ -104,10 +104,12 @@ class Assessor:
         setting.require_spread(n)
         losses, law = setting.truth.losses(self.rule.geometry, self.of), setting.exact_law(n)
         trials = self._by_formula(setting, law, n) if law and law.method == QUADRATURE else None
+        complete = False
         if law is None or trials is None:
             if law is None or (law.method == QUADRATURE and len(law.means) > 1):
                 law = setting.simulated_law(n, self.samples or self._default_samples)
-            law = law.above(_NEGLIGIBLE)
+            size, law = len(law.weights), law.above(_NEGLIGIBLE)
+            complete = len(law.weights) == size and law.method != SIMULATION
             trials = self._by_batch(law, n, losses)
         absent = np.isnan(trials[0]).any(axis=0)
         found = Assessment(self._unknown, law.method, len(absent) if law.method == SIMULATION else None)
@@ -123,7 +125,16 @@ class Assessor:
         if absent.any():
             found.notes.append(f"given that the estimate exists, which fails with probability {found.undefined:.3g}")
         self._average(found, law.only(~absent), trials[..., ~absent], extremes, setting)
+        if setting.atoms and not complete:
+            self._require_poles_met(found)
         return found
+
+    def _require_poles_met(self, found: Assessment) -> None:
+        """One sample that lands on a pole makes the risk infinite, however unlikely it is."""
+        errors = found.numbers[len(self.of.values) : -1]
+        for name, poles, (error, _) in zip(self.of.scope, self._poles, errors, strict=True):
+            if poles and math.isfinite(error):
+                raise PrecisionNotReached(f"cannot tell whether a very unlikely sample lands on the pole of {name}")
 
     def _by_formula(self, setting: Setting, law: Law, n: int) -> Array | None:
         """The trials of the losses at each point, from the estimator's formula in the MLE."""
