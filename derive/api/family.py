@@ -285,13 +285,10 @@ class Family(Displayed):
         return self._derived(combine.multiply(self.model, other.model))
 
     def document(self) -> Document:
-        standard = [
-            (s, v) for s, v in zip(self.model.standard.symbols, self.model.standard.values, strict=True) if s != v
-        ]
-        return [
-            Paragraph(f"{self.name}, on {self.model.domain}"),
-            Equations([(("ψ", r"\psi"), self.model.psi), *standard]),
-        ]
+        from derive.api.steps import condition_of, potential, standard
+
+        rows = [(row.label, row.value) for row in [*potential(self.model), *standard(self.model)]]
+        return [Paragraph(self.name), Equations(rows, condition=condition_of(self.model.domain))]
 
 
 def _flatten(group: Any) -> list[Any]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from flint import arb
 
-from derive.numerics.balls import Ball, Vector, rising_bits, short
+from derive.numerics.balls import Ball, Vector, rising_bits
 from derive.numerics.cells import Cell
 from derive.precision import working_bits
 
@@ -44,8 +44,8 @@ class Ray:
     @cached_property
     def where(self) -> str:
         limits = [self.cell.towards(level, side) for level, side in enumerate(self.course.direction) if side]
-        held = [axis for axis, offset in zip(self.cell.axes, self.course.offset, strict=True) if offset]
-        return ", ".join(limits + [f"{axis} = {short(self.stations[2].point[axis])}" for axis in held])
+        held = [self.cell.towards(level, 1 if by > 0 else -1) for level, by in enumerate(self.course.offset) if by]
+        return ", ".join(limits + [f"with {limit.replace('→', 'near')}" for limit in held])
 
     @property
     def noise(self) -> float:
