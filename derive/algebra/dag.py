@@ -6,6 +6,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from derive.algebra.symbols import IsolatedRoot, zeta_derivative
+from derive.errors import InvalidInput
 
 _OPAQUE = (sp.Derivative, sp.Subs, IsolatedRoot)
 
@@ -65,7 +66,9 @@ def partial(call: sp.Expr, position: int) -> sp.Expr:
     if isinstance(call, sp.besseli) and position == 1:  # this recurrence has no pole at zero
         order, z = call.args
         return (sp.besseli(order - 1, z) + sp.besseli(order + 1, z)) / 2
-    return call.fdiff(position + 1)
+    if (slope := call.fdiff(position + 1)).has(sp.meijerg):
+        raise InvalidInput(f"{call} has no usable derivative in {call.args[position]}; write it as an Integral")
+    return slope
 
 
 class Differentiator:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import permutations
 
 import sympy as sp
 
@@ -15,6 +16,7 @@ _INVERSES = {
     sp.LambertW: lambda w: w * sp.exp(w),
 }  # fmt: skip
 _MAX_DEPTH = 8
+_MAX_RESULTANT = 80  # FLINT cannot be interrupted, so only small resultants are started
 
 
 class Unsolved(Exception):
@@ -81,6 +83,8 @@ class _Solver:
         for index in reversed(moving):
             if index in field.relations:  # eliminate a root, or sine in favour of cosine
                 power, value = field.relations[index]
+                if power * max(len(factor), factor.total_degree()) > _MAX_RESULTANT:
+                    raise Unsolved
                 relation = field.context.gen(index) ** power * value.bottom - value.top
                 return self.solve(field.expanded(field.lift(factor).resultant(relation, index)), depth + 1)
         for call in calls:
@@ -93,7 +97,22 @@ class _Solver:
             if not field.depends_on(slope, [self.unknown]):
                 exponent = field.expression(field.whole(factor) / slope)
                 return self.solve(sp.exp(exponent, evaluate=False) - 1, depth + 1)
+        for first, second in permutations(moving, 2) if len(moving) == 2 and self.turns is not None else ():
+            if values := self._lambert(factor, first, second):
+                return [root for value in values for root in self._undo(field.generators[first], value, depth + 1)]
         raise Unsolved
+
+    def _lambert(self, factor: Polynomial, first: int, second: int) -> list[sp.Expr]:
+        """The values of u on both real branches, for a·u + b + c·log(u) = 0 or (a·u + b)·exp(u) + c = 0."""
+        u, call = (self.field.generators[index] for index in (first, second))
+        grid = [coefficients(row, first) for row in coefficients(factor, second)]
+        shape = [len(row) for row in grid]
+        if call.args != (u,) or shape != {sp.log: [2, 1], sp.exp: [1, 2]}.get(call.func):
+            return []
+        (b, a), (c,) = ([self.field.expanded(entry) for entry in row] for row in sorted(grid, key=len, reverse=True))
+        if call.func is sp.log:
+            return [c / a * sp.LambertW(a / c * sp.exp(-b / c), *branch) for branch in ((), (-1,))]
+        return [sp.LambertW(-c / a * sp.exp(b / a), *branch) - b / a for branch in ((), (-1,))]
 
     def _polynomial(self, terms: list[Ratio]) -> list[sp.Expr]:
         write, degree = self.field.expression, len(terms) - 1

@@ -15,7 +15,7 @@ from derive.algebra.symbols import N
 from derive.api.boundary import public
 from derive.data.frozen import freeze, scipy_arguments
 from derive.declaration.text import parse, parse_numbers
-from derive.errors import DeriveError, DoesNotExist
+from derive.errors import DeriveError, DoesNotExist, PrecisionNotReached
 from derive.geometry.means import Means
 from derive.output.document import Displayed, Document, Equations, Marked, Paragraph, Table, number
 from derive.priors import Weight
@@ -130,7 +130,11 @@ class Estimate(Displayed):
     def _certify(self, functions: Sequence[sp.Expr], compute: Any = None) -> tuple[mpmath.mpf, ...]:
         solution = self._solution
         compute = compute or (lambda digits: solution.values(functions, digits))
-        return certify(compute, self.digits, lambda: solution.errors(functions), solution.cheap)
+        try:
+            return certify(compute, self.digits, lambda: solution.errors(functions), solution.cheap)
+        except PrecisionNotReached:
+            solution.require_real(functions)
+            raise
 
     @public
     def _at(self, functions: Sequence[sp.Expr]) -> tuple[mpmath.mpf, ...]:

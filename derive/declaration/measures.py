@@ -66,6 +66,13 @@ def log_partition(measure: Measure, theta: Sequence[sp.Expr]) -> Cumulant:
         measure.log_carrier, *measure.statistic, *gaps_of(measure.x, (measure.low, measure.high))
     ) - {measure.x}:
         raise InvalidInput(f"{extra.pop()} is symbolic; a sum or integral without a closed form needs a value for it")
+    if measure.discrete and measure.low is not None:
+        with working_bits(256):
+            for k in (measure.low + j for j in range(4) if measure.high is None or measure.low + j <= measure.high):
+                if not finite(lambdify([measure.x], [measure.log_carrier, *measure.statistic])(ball(k))):
+                    raise InvalidInput(
+                        f"every term of the sum must be positive and finite, but that for {measure.x} = {k} is not"
+                    )
     margins = tuple(margin for side in (-1, 1) if (margin := _margin(measure, side)))
     return Cumulant(Order(replace(measure, margins=margins), ()), *theta)
 

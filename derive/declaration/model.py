@@ -116,8 +116,11 @@ def declare(
 
 
 def restrict(model: Model, conditions: Any) -> Model:
-    domain = _narrowed(model.domain, read_margins(conditions, model.scope, "the restriction"))
-    return replace(model, domain=domain)
+    return within(model, read_margins(conditions, model.scope, "the restriction"))
+
+
+def within(model: Model, margins: Sequence[sp.Expr]) -> Model:
+    return replace(model, domain=_narrowed(model.domain, margins))
 
 
 def with_constants(model: Model, values: Mapping[sp.Symbol, sp.Expr]) -> Model:

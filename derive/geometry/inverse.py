@@ -118,7 +118,11 @@ def _reduce_pair(field: Field, equations: list[sp.Expr], unknowns: list[sp.Symbo
     for first, second in combinations(equations, 2):
         a, b = field(first), field(second)
         for index in sorted(set(a.generators()) & set(b.generators()), reverse=True):
-            if field.symbols_of(index) & set(unknowns) and len(a) * len(b) < 2_000:
+            if (
+                field.symbols_of(index) & set(unknowns)
+                and len(a) * len(b) < 2_000
+                and a.top.total_degree() * b.top.total_degree() < 100
+            ):
                 reduced = _true_factor(field, field.expanded(a.top.resultant(b.top, index)), unknowns, witness)
                 worse = max(first, second, key=lambda equation: field(equation).top.total_degree())
                 if field(reduced).top.total_degree() < field(worse).top.total_degree():

@@ -21,6 +21,7 @@ from derive.declaration.region import SAMPLE_BITS, Region, read_margins, trial_v
 from derive.declaration.text import parse, parse_names
 from derive.errors import InvalidInput, NoClosedForm, PrecisionNotReached
 from derive.geometry.inverse import Witness, solve_system
+from derive.models.image import on_image
 from derive.models.partition import measure_of, with_values
 from derive.numerics.balls import short
 from derive.numerics.lambdify import ball, lambdify
@@ -67,17 +68,16 @@ def from_density(
         [*substitute(region.positive, dict(zip(axes, standard, strict=True))), *_signs(splitter.field, split, theta)]
     )
     psi = field.tidy(substitute([-split.in_parameters], dict(zip(axes, standard, strict=True)))[0])
-    stated = [margin > 0 for margin in region.positive]
     model = declare(
         psi,
         theta,
-        stated,
+        [margin > 0 for margin in region.positive],
         standard=dict(zip(symbols, standard, strict=True)),
         constants=constants,
         name=name,
         seed=seed,
     )
-    return replace(model, observation=observation)
+    return replace(on_image(model, region, split.coefficients), observation=observation)
 
 
 def _implied(density: sp.Expr, x: sp.Symbol, stated: list[sp.Expr]) -> list[sp.Expr]:
@@ -192,11 +192,25 @@ def _log_total(split: Separated, observation: Observation, region: Region) -> tu
     ), trial
 
 
+def _far_points(split: Separated, region: Region) -> list[list[Any]]:
+    """Along each axis, since a truncation of the support shows only where the mass reaches it."""
+    size, natural = len(region.theta), region.function(split.coefficients)
+    with working_bits(SAMPLE_BITS):
+        points = [
+            region.place(cell, [y if k == axis else 0.1 for k in range(size)])
+            for y in (-5.1, 5.1, -14.1, 14.1)
+            for cell in region.cells
+            for axis in range(size)
+        ]
+        return [point for point in points if all(abs(t) < 1e13 and abs(t) > 1e-13 for t in natural(*point))]
+
+
 def _require_normalised(split: Separated, observation: Observation, region: Region) -> None:
     total, trial = _log_total(split, observation, region)
     function = lambdify(region.theta, [total + split.in_parameters.xreplace(trial)])
     inside, checked = lambdify(region.theta, total.margins()), 0
-    for point in region.samples(8, 2):
+    far = [] if split.in_parameters.has(sp.Sum, sp.Integral, Cumulant) else _far_points(split, region)
+    for point in [*region.samples(8, 2), *far]:
         with working_bits(96):
             (excess,), where = function(*point), region.describe(point)
             kind = "sums" if observation.integer else "integrates"
@@ -207,7 +221,7 @@ def _require_normalised(split: Separated, observation: Observation, region: Regi
             if abs(excess) > 1e-15:
                 raise InvalidInput(
                     f"the density {kind} to {short(excess.exp(), 10)}, not 1, at {where}; "
-                    "check its constant and its support"
+                    "check its constant, its support and the parameters' domain"
                 )
             checked += bool(abs(excess) < 1e-15)
     if checked < 3:

@@ -6,7 +6,7 @@ from typing import Any
 import sympy as sp
 
 from derive.algebra.cumulants import Cumulant, Measure
-from derive.algebra.dag import substitute, symbols_in
+from derive.algebra.dag import Differentiator, parts, substitute, symbols_in
 from derive.algebra.field import Field
 from derive.algebra.patience import within_patience
 from derive.algebra.separation import logarithm
@@ -23,7 +23,8 @@ from derive.numerics.cells import decompose
 from derive.numerics.lambdify import across_holes
 from derive.precision import working_bits
 
-_UNUSABLE = (sp.Sum, sp.Integral, sp.meijerg, sp.Piecewise, sp.I, sp.exp_polar, sp.nan, sp.zoo, sp.oo)
+_UNUSABLE = (sp.Sum, sp.Integral, sp.meijerg, sp.hyper, sp.Piecewise, sp.I, sp.exp_polar, sp.nan, sp.zoo, sp.oo)
+_MOST_TERMS = 13  # a finite sum written out at greater length is no closed form
 
 
 def measure_of(observation: Observation, trial: dict[sp.Symbol, sp.Expr]) -> Measure:
@@ -78,6 +79,8 @@ def _find_psi(
 def _agrees(candidate: sp.Expr, numeric: Cumulant, region: Region) -> bool:
     """Across the domain, since sympy's integrals can silently assume a sign."""
     try:
+        for axis in region.theta:
+            Differentiator()(candidate, axis)
         closed, summed = across_holes(region.function([candidate])), region.function([numeric])
     except InvalidInput:
         return False
@@ -109,7 +112,7 @@ def _candidates(measure: Measure, carrier: sp.Expr, theta: Sequence[sp.Symbol], 
     for branch in (
         [] if total is None else [value for value, _ in total.args] if isinstance(total, sp.Piecewise) else [total]
     ):
-        if not branch.has(*_UNUSABLE):
+        if not branch.has(*_UNUSABLE) and all(len(part.args) <= _MOST_TERMS for part in parts(branch)):
             if branch.has(sp.sinh) and branch.has(sp.cosh):  # cosh - sinh would cancel
                 branch = branch.rewrite([sp.sinh, sp.cosh], sp.exp)
             yield field.tidy(sp.log(branch.xreplace(back), evaluate=False))

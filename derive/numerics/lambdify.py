@@ -174,6 +174,8 @@ class Writer:
             )
             table = self.emit(f"{self.bind(summed(order.measure))}.cumulants({highest}{slots})", *map(self.name, theta))
             return self.emit(f"{{0}}[{order.index}]", table)
+        if isinstance(node, sp.LambertW) and node.args[1:]:
+            return self.emit("{0}.lambertw(-1)" if node.args[1] == -1 else "NAN", self.name(node.args[0]))
         if isinstance(node, IsolatedRoot):
             return self.emit(f"{self.bind(partial(_root, node))}()")
         if isinstance(node, sp.loggamma | sp.polygamma) and node.args[-1] in self.orders:

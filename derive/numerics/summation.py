@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from functools import cache, cached_property, lru_cache
-from itertools import combinations_with_replacement, product
+from itertools import combinations_with_replacement, pairwise, product
 from math import comb, prod
 
 import sympy as sp
 from flint import arb
 
 from derive.algebra.cumulants import Measure
+from derive.algebra.dag import parts
 from derive.algebra.symbols import erfc
 from derive.algebra.walls import kinks
+from derive.errors import PrecisionNotReached
 from derive.numerics.balls import NAN, ONE, ZERO, Ball, Vector, dot, finite, log_size, widen
 from derive.numerics.cells import decompose
 from derive.numerics.failures import Diverges, Unresolved
@@ -21,6 +23,7 @@ from derive.precision import current_bits
 
 Index = tuple[int, ...]
 _TERMS = 400  # and two for each bit; a longer sum is smooth enough to finish as an integral
+_TWO_PEAKS = "the terms of the sum fall, then rise to a second peak too far away to add up; write one Sum for each peak"
 _MAX_BITS = 4_000
 
 
@@ -48,6 +51,8 @@ class Summed:
         self._at = lambdify([measure.x], [measure.log_carrier, *measure.statistic])
         self._table: dict[tuple[int, int], Vector] = {}
         self._margins = [lambdify([], row) for row in measure.margins]
+        # Terms that are themselves sums can rise again, however far they have fallen.
+        self._mixture = any(part.is_Add and part.has(measure.x) for part in parts(*measure.log_carrier.atoms(sp.log)))
         self._hopeless: set[tuple[Ball, ...]] = set()
         self._integrands: dict[int, list[Integrand]] = {}
 
@@ -113,7 +118,7 @@ class Summed:
         rows, budget = [self._terms(theta, order, centre, mode)], _TERMS + 2 * current_bits()
         grain, bounds = arb(2) ** -current_bits(), []
         whole = self.low is not None and self.high is not None and self.high - self.low <= budget
-        sizes = [abs(term) for term in rows[0]]
+        sizes, valley = [abs(term) for term in rows[0]], False
         for side in (1, -1):
             k = mode + side
             while self._within(k):
@@ -125,14 +130,19 @@ class Summed:
                     if tail is not None:
                         bounds.append(tail)
                         break
+                    valley = valley or (self._mixture and self._rises_again(theta, k, side))
                 rows.append(terms)
                 if len(rows) > budget + 1:
-                    raise _TooLong
+                    raise PrecisionNotReached(_TWO_PEAKS, 0) if valley else _TooLong
                 if abs(k - mode) <= 4 or len(rows) % 8 == 0:
                     sizes = [size.max(abs(term)) for size, term in zip(sizes, terms, strict=True)]
                 k += side
         totals = [sum(column, ZERO) for column in zip(*rows, strict=True)]
         return [widen(total, sum((tail[i] for tail in bounds), ZERO)) for i, total in enumerate(totals)]
+
+    def _rises_again(self, theta: Vector, start: int, side: int) -> bool:
+        places = filter(self._within, (start + side * (2**power - 1) for power in range(64)))
+        return any(second > first for first, second in pairwise(self._log_term(theta, k) for k in places))
 
     def _tail(self, theta: Vector, order: int, centre: Vector, start: int, side: int, small: Vector) -> Vector | None:
         """Cauchy's condensation: 2**j falling terms sum to at most 2**j times the first. None if not small."""
@@ -147,7 +157,7 @@ class Summed:
             ):
                 return None
             totals, previous = [total + b for total, b in zip(totals, block, strict=True)], height
-            if power > 5 and block[0] < small[0] * 2.0**-1000:
+            if power > 5 and not self._mixture and block[0] < small[0] * 2.0**-1000:
                 return [2 * total for total in totals]
         return [2 * total for total in totals] if block[0] < small[0] * 2.0**-64 else None
 

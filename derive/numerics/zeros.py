@@ -28,7 +28,11 @@ def isolated_zeros(expression: sp.Expr, variable: sp.Symbol, within: Interval) -
         if len(brackets) > MAX_ZEROS:
             raise Unsolved
         function = sp.Lambda(variable, expression).as_dummy()
-        return [IsolatedRoot(function, to_rational(low), to_rational(high)) for low, high in brackets]
+        at_origin = expression.xreplace({variable: sp.S.Zero}) == 0  # a zero there has no leading digit to find
+        return [
+            sp.S.Zero if at_origin and low <= 0 <= high else IsolatedRoot(function, to_rational(low), to_rational(high))
+            for low, high in brackets
+        ]
 
 
 def _scan(expression: sp.Expr, variable: sp.Symbol, within: Interval) -> list[tuple[Ball, Ball]]:

@@ -8,6 +8,7 @@ import sympy as sp
 from flint import arb
 
 from derive.algebra.dag import Differentiator
+from derive.algebra.walls import must_be_positive
 from derive.errors import DoesNotExist
 from derive.geometry.means import Located, Means, Place, magnitude
 from derive.numerics.balls import INFINITY, NAN, ZERO, Vector, accurate, dot, finite, sharpen, solve, square
@@ -48,6 +49,13 @@ class Solution:
             if finite(theta) and not all(value.rel_accuracy_bits() > bits_for(digits) / 2 for value in values):
                 values = _around(across_holes(function), theta, values)
             return values
+
+    def require_real(self, functions: Sequence[sp.Expr]) -> None:
+        for function in functions if self.sample.interior and functions != self.geometry.eta else ():
+            needs = list(must_be_positive(function))
+            if needs and any(value < 0 for value in self.values(needs, 10)):
+                where = self.geometry.model.natural.describe(self.rough_theta)
+                raise DoesNotExist(f"the estimate lies at {where}, where {function} is not real")
 
     def errors(self, functions: Sequence[sp.Expr]) -> Vector:
         """Standard errors by the delta method, √(∂u·g⁻¹·∂u/N), at the estimate."""
