@@ -23,7 +23,8 @@ _SCIPY = "gamma erf erfc erfi erfinv erfcinv".split()
 _CALLS = {name: f"np.{name}({{0}})" for name in _NUMPY} | {name: f"sc.{name}({{0}})" for name in _SCIPY} | {
     "asin": "np.arcsin({0})", "acos": "np.arccos({0})", "atan": "np.arctan({0})", "asinh": "np.arcsinh({0})",
     "acosh": "np.arccosh({0})", "atanh": "np.arctanh({0})", "atan2": "np.arctan2({0}, {1})", "Abs": "np.abs({0})",
-    "loggamma": "sc.gammaln({0})", "besseli": "sc.iv({0}, {1})", "besselk": "sc.kv({0}, {1})",
+    "loggamma": "np.where({0} > 0, sc.gammaln({0}), np.nan)",  # gammaln is ln|Γ|, real on sympy's cut
+    "besseli": "sc.iv({0}, {1})", "besselk": "sc.kv({0}, {1})",
     "besselj": "sc.jv({0}, {1})", "beta": "sc.beta({0}, {1})", "Heaviside": "np.heaviside({0}, {1})",
     "Max": "np.maximum({0}, {1})", "Min": "np.minimum({0}, {1})",
     "scaled_besseli": "sc.ive({0}, {1})", "scaled_besselk": "sc.kve({0}, {1})",

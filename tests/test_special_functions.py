@@ -1,0 +1,60 @@
+"""Every function that a user may type, in Arb and in SciPy, against sympy's value on either side of its cuts."""
+
+import math
+
+import numpy as np
+import pytest
+import sympy as sp
+
+from derive.algebra.dag import Differentiator
+from derive.declaration.text import parse
+from derive.numerics.arrays import on_arrays
+from derive.numerics.failures import Unresolved
+from derive.numerics.lambdify import ball, lambdify
+from derive.precision import working_bits
+
+X = sp.Symbol("x", real=True)
+POINTS = [sp.Rational(k, 16) for k in (-117, -41, -23, -5, 3, 11, 27, 149)]
+UNARY = """
+    exp log sqrt cbrt Abs sign Heaviside sin cos tan cot sec csc sinc asin acos atan acot sinh cosh tanh coth sech
+    csch asinh acosh atanh acoth gamma loggamma digamma trigamma factorial erf erfc erfi erfinv erfcinv airyai
+    airybi zeta Ei li Si Ci Shi Chi LambertW elliptic_k elliptic_e fresnels fresnelc
+""".split()
+BINARY = """
+    root(x,3) x^(2/3) Min(x,1) Max(x,1) atan2(x,-2) atan2(-2,x) polygamma(2,x) beta(x,5/2) binomial(x,5/2)
+    binomial(7,x) binomial(x,3) lowergamma(4/3,x) uppergamma(4/3,x) besseli(0,x) besseli(1,x) besseli(3,x)
+    besseli(1/3,x) besselk(1,x) besselk(1/3,x) besselj(2,x) besselj(1/3,x) bessely(1,x) zeta(5/2,x) zeta(x,3/2)
+    polylog(2,x) polylog(5/2,x) expint(4/3,x) expint(2,x) LambertW(x,-1) log(x,2) log(besseli(1,x))
+""".split()
+
+
+def by_sympy(expression, point):
+    """NaN where the value is not real."""
+    if isinstance(expression, sp.erfinv | sp.erfcinv):
+        inside = point if isinstance(expression, sp.erfinv) else 1 - point
+        return float(sp.erfinv(inside).evalf(30)) if abs(inside) < 1 else math.nan
+    value = complex(expression.subs(X, point).evalf(30))
+    return value.real if abs(value.imag) <= 1e-25 * abs(value) else math.nan
+
+
+@pytest.mark.parametrize("text", [f"{name}(x)" for name in UNARY] + BINARY)
+def test_a_value_is_right_or_missing(text):
+    expression = parse(text, {"x": X}, "psi")
+    on_balls, compared = lambdify([X], [expression]), 0
+    slope = lambdify([X], [Differentiator()(expression, X)])
+    try:
+        (doubles,) = on_arrays([X], [expression])(np.array(POINTS, dtype=float))
+    except Unresolved:
+        doubles = np.full(len(POINTS), np.nan)
+    for point, double in zip(POINTS, doubles, strict=True):
+        expected, step = by_sympy(expression, point), sp.Rational(1, 10**12)
+        assert math.isnan(double) or double == pytest.approx(expected, rel=1e-11), point
+        with working_bits(200):
+            if (value := on_balls(ball(point))[0]).is_finite():
+                assert float(value) == pytest.approx(expected, rel=1e-14), point
+                above, below = (on_balls(ball(point + side * step))[0] for side in (1, -1))
+                difference = float((above - below) / ball(2 * step))
+                if (derivative := slope(ball(point))[0]).is_finite():
+                    assert float(derivative) == pytest.approx(difference, rel=1e-12, abs=1e-30), point
+                    compared += 1
+    assert compared
