@@ -6,6 +6,7 @@ import itertools
 import mpmath
 import pytest
 import sympy as sp
+from test_catalogue import REGISTRY
 
 import derive
 import families
@@ -192,6 +193,13 @@ def test_every_displayed_equality(name):
     derivation = Derivation(four(family, options.get("prior"), options.get("unbiased_in", "theta")), order=order)
     seen = check(derivation, Reference(family, point, **options), order)
     assert seen >= {"psi", "eta", "g", "g_inv", "T", "contraction", "bias", "score", "estimating_equation", "exact"}
+
+
+@pytest.mark.parametrize("name", [name for name, entry in REGISTRY.items() if name not in CASES and len(entry[1]) <= 2])
+def test_the_equalities_across_the_catalogue(name):
+    arguments, point, _ = REGISTRY[name]
+    family = getattr(families, name)(*arguments)
+    assert check(Derivation(four(family)), Reference(family, list(map(str, point)))) >= {"psi", "eta", "g", "series"}
 
 
 def test_a_sum_is_defined_once_and_its_steps_hold():
