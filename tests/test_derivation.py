@@ -199,7 +199,8 @@ def test_every_displayed_equality(name):
 def test_the_equalities_across_the_catalogue(name):
     arguments, point, _ = REGISTRY[name]
     family = getattr(families, name)(*arguments)
-    assert check(Derivation(four(family)), Reference(family, list(map(str, point)))) >= {"psi", "eta", "g", "series"}
+    seen = check(Derivation(four(family)), Reference(family, list(map(str, point))))
+    assert seen >= {"psi", "eta", "g", "eta_series"}
 
 
 def test_a_sum_is_defined_once_and_its_steps_hold():
