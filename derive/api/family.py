@@ -87,7 +87,8 @@ class Family(Displayed):
         >>> family.psi, family.standard
         (exp(theta), {'rate': exp(theta)})
         """
-        from derive.models.density import from_density, from_random_variable
+        from derive.models.density import from_density
+        from derive.models.random_variable import from_random_variable
 
         given = {"pdf": pdf, "x": x, "parameters": parameters, "support": support}
         if isinstance(pdf, sp.Basic) and any(hasattr(part, "pspace") for part in parts(pdf)):

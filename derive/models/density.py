@@ -1,30 +1,27 @@
 """A family from a pdf or pmf as a textbook prints it."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import sympy as sp
 
-from derive.algebra.cumulants import Cumulant
 from derive.algebra.dag import parts, substitute, symbols_in
 from derive.algebra.field import Field
 from derive.algebra.roots import Unsolved, roots
 from derive.algebra.separation import Entangled, Separated, logarithm, separate
 from derive.algebra.symbols import real
 from derive.algebra.walls import factors, must_be_positive
-from derive.declaration.measures import ends_of, few_points, gaps_of, log_partition
+from derive.declaration.measures import ends_of, few_points, gaps_of
 from derive.declaration.model import Model, assumed_signs, declare, read_constants
 from derive.declaration.observation import Observation, read_observation
 from derive.declaration.region import SAMPLE_BITS, Region, read_margins, trial_values
 from derive.declaration.text import parse, parse_names
-from derive.errors import InvalidInput, NoClosedForm, PrecisionNotReached
+from derive.errors import InvalidInput, NoClosedForm
 from derive.geometry.inverse import Witness, solve_system
 from derive.models.image import on_image
-from derive.models.partition import measure_of, with_values
-from derive.numerics.balls import short
-from derive.numerics.lambdify import ball, lambdify
+from derive.models.normalisation import log_total, require_normalised
+from derive.numerics.lambdify import ball
 from derive.precision import working_bits
 
 
@@ -59,9 +56,9 @@ def from_density(
         observation, statistic=tuple(split.statistic), carrier=splitter.field.tidy(sp.exp(split.in_x))
     )
     if domain is None and not symbolic:
-        converging = region.narrowed(_log_total(split, observation, region)[0].margins())
+        converging = region.narrowed(log_total(split, observation, region)[0].margins())
         region = converging if converging.cells else region
-    _require_normalised(split, observation, region)
+    require_normalised(split, observation, region)
     theta = _theta_for(split, axes, {*scope, variable.name})
     standard, seed = _inverted(split, theta, region)
     field = Field(
@@ -181,79 +178,3 @@ def _inverted(split: Separated, theta: list[sp.Symbol], region: Region) -> tuple
         )
     seed = [value.mid() for value in points[0][len(theta) : 2 * len(theta)]]
     return substitute(solution, dict(zip(targets, theta, strict=True))), seed
-
-
-def _log_total(split: Separated, observation: Observation, region: Region) -> tuple[Cumulant, dict]:
-    """The logarithm of the density's integral, but for its constant, at trial values of any symbolic constants."""
-    trial = trial_values(region.constants)
-    trial = {symbol: sp.ceiling(value) for symbol, value in trial.items()} if observation.integer else trial
-    return log_partition(
-        with_values(measure_of(observation, trial), trial), substitute(split.coefficients, trial)
-    ), trial
-
-
-def _far_points(split: Separated, region: Region) -> list[list[Any]]:
-    """Along each axis, since a truncation of the support shows only where the mass reaches it."""
-    size, natural = len(region.theta), region.function(split.coefficients)
-    with working_bits(SAMPLE_BITS):
-        points = [
-            region.place(cell, [y if k == axis else 0.1 for k in range(size)])
-            for y in (-5.1, 5.1, -14.1, 14.1)
-            for cell in region.cells
-            for axis in range(size)
-        ]
-        return [point for point in points if all(abs(t) < 1e13 and abs(t) > 1e-13 for t in natural(*point))]
-
-
-def _require_normalised(split: Separated, observation: Observation, region: Region) -> None:
-    total, trial = _log_total(split, observation, region)
-    function = lambdify(region.theta, [total + split.in_parameters.xreplace(trial)])
-    inside, checked = lambdify(region.theta, total.margins()), 0
-    far = [] if split.in_parameters.has(sp.Sum, sp.Integral, Cumulant) else _far_points(split, region)
-    for point in [*region.samples(8, 2), *far]:
-        with working_bits(96):
-            (excess,), where = function(*point), region.describe(point)
-            kind = "sums" if observation.integer else "integrates"
-            if any(margin < 0 for margin in inside(*point)):
-                raise InvalidInput(
-                    f"the density {kind} to infinity at {where}; check its support, and the parameters' domain"
-                )
-            if abs(excess) > 1e-15:
-                raise InvalidInput(
-                    f"the density {kind} to {short(excess.exp(), 10)}, not 1, at {where}; "
-                    "check its constant, its support and the parameters' domain"
-                )
-            checked += bool(abs(excess) < 1e-15)
-    if checked < 3:
-        raise PrecisionNotReached(
-            "cannot check that the density integrates to 1; is it positive on all of the support?"
-        )
-
-
-def from_random_variable(variable: Any, constants: Any) -> dict[str, Any]:
-    """The arguments of `from_density` that describe a `sympy.stats` variable."""
-    distribution = getattr(getattr(variable, "pspace", None), "distribution", None)
-    if not isinstance(variable, sp.Symbol | sp.Expr) or distribution is None or not hasattr(distribution, "set"):
-        raise InvalidInput("pass the random variable itself, as made by sympy.stats, not an expression in it")
-    fixed = parse_names(list(constants) if isinstance(constants, Mapping) else constants or [], "constants")
-    free = sorted(
-        symbols_in(*distribution.args), key=lambda s: [s in a.free_symbols for a in distribution.args].index(True)
-    )
-    x = sp.Symbol(next(n for n in ("x", "y", "observation") if n not in {s.name for s in free}), real=True)
-    values = distribution.set
-    if variable.pspace.is_Finite:
-        low, high = (
-            (min(values), max(values)) if isinstance(values, set | frozenset) else (distribution.low, distribution.high)
-        )
-        density, support = _without_zero_cases(distribution.pmf(x)), [x >= low, x <= high, "integer"]
-    else:
-        density, support = _without_zero_cases(distribution.pdf(x)), values
-    return {"pdf": density, "x": x.name, "parameters": [s for s in free if s.name not in fixed], "support": support}
-
-
-def _without_zero_cases(density: sp.Expr) -> sp.Expr:
-    """sympy.stats repeats the support as a last case of zero."""
-    if not isinstance(density, sp.Piecewise) or density.args[-1][0] != 0:
-        return density
-    *cases, (last, _) = density.args[:-1]
-    return sp.Piecewise(*cases, (last, True))
