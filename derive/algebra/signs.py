@@ -92,6 +92,8 @@ class Signs:
 
     def _of_generator(self, call: sp.Expr) -> int:
         sign = self.field.sign
+        if call.is_Pow and call.exp.is_odd:  # too high a power to expand
+            return sign(call.base)
         if call.is_Pow or isinstance(call, sp.Abs | sp.erfc):
             return 1
         if isinstance(call, Cumulant):  # a variance
