@@ -46,7 +46,7 @@ class Routine:
 
 
 def source(routines: Sequence[Routine], language: str) -> str:
-    if language not in LANGUAGES:
+    if not isinstance(language, str) or language not in LANGUAGES:
         raise InvalidInput(f"language must be one of {', '.join(LANGUAGES)}{suggestion(str(language), [*LANGUAGES])}")
     spelling = LANGUAGES[language]
     writers = [_Writer(routine, spelling) for routine in routines]
@@ -129,6 +129,7 @@ class _Writer:
         head = language.head.format(
             name=routine.name, arguments=", ".join(map(language.argument.format, arguments)), size=size,
             floats=f"{', '.join(arguments)} = {', '.join(f'float({name})' for name in arguments)}",
+            doubles="; ".join(f"{name} <- as.double({name})" for name in arguments),
         )  # fmt: skip
         notes = [_comment(note, language) for note in (*routine.notes, f"Returns {', '.join(labels)}.")]
         return "\n".join([*notes, head, *self.lines, language.tail.format(results="\n".join(results))])

@@ -84,7 +84,12 @@ R = Language(
     ),
     {"gsl::": ("", "the R package gsl")},
     frozenset("if else repeat while function for in next break TRUE FALSE NULL Inf NaN NA NA_real_".split()),
-    "{name} <- function({arguments}) {{", "{0}", "  {0} <- {1}", "  if (!isTRUE({0} > 0)) return(rep(NaN, {size}))",
+    # R's integers overflow to NA, and a guard on a vector would return NaN without a word.
+    "{name} <- function({arguments}) {{\n"
+    "  if (any(lengths(list({arguments})) != 1) || !all(vapply(list({arguments}), is.numeric, TRUE)))\n"
+    '    stop("each argument must be one number; use mapply() for vectors")\n'
+    "  {doubles}",
+    "{0}", "  {0} <- {1}", "  if (!isTRUE({0} > 0)) return(rep(NaN, {size}))",
     "  c(\n{results}\n  )\n}}", "    {label} = {value}{comma}",
 )  # fmt: skip
 
