@@ -51,6 +51,8 @@ class Prior:
     @staticmethod
     def unspecified(name: str = "w") -> Prior:
         """An arbitrary smooth density w(θ), for expansions."""
+        if not isinstance(name, str) or not name.isidentifier():
+            raise InvalidInput("the name of an unspecified prior must be letters, digits and underscores, such as 'w'")
         return Prior(sp.Function(name, positive=True))
 
 

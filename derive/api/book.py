@@ -8,7 +8,6 @@ from bisect import bisect_right
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ import sympy as sp
 
 from derive.api.boundary import public
 from derive.api.family import Family
+from derive.api.files import read_path, write_whole
 from derive.codebooks import record as storage
 from derive.codebooks.cells import Interval, Polytope, Run, cells_of, support_of
 from derive.codebooks.continuous import solve_continuous
@@ -178,15 +178,12 @@ class CodeBook(Displayed):
         return CodeBook(record)
 
     def save(self, path: str | PathLike[str]) -> None:
-        try:
-            Path(path).write_text(self.to_json(), encoding="utf-8")
-        except OSError as error:
-            raise InvalidInput(f"cannot write {path}: {error.strerror}") from None
+        write_whole(path, self.to_json().encode())
 
     @staticmethod
     def load(path: str | PathLike[str]) -> CodeBook:
         try:
-            return CodeBook.from_json(Path(path).read_text(encoding="utf-8-sig", errors="replace"))
+            return CodeBook.from_json(read_path(path).read_text(encoding="utf-8-sig", errors="replace"))
         except OSError as error:
             raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
 
@@ -200,6 +197,8 @@ class CodeBook(Displayed):
         """Draw a book of one or two dimensions, and return the matplotlib Figure."""
         from derive.output.book_plot import plot_book
 
+        if axes is not None and not hasattr(axes, "fill_between"):
+            raise InvalidInput(f"axes must be matplotlib Axes, not {type(axes).__name__}; save the returned Figure")
         return plot_book(self.record, axes)
 
     @public

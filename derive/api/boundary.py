@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from derive.algebra.ratios import TooLarge
 from derive.errors import InvalidInput, NoClosedForm, PrecisionNotReached
+from derive.limits import python_limits
 from derive.numerics.failures import Unresolved
 from derive.precision import working_bits
 
@@ -19,7 +20,7 @@ def public(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     @wraps(function)
     def guarded(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         try:
-            with working_bits(64):
+            with python_limits(), working_bits(64):
                 return function(*arguments, **keywords)
         except Unresolved as error:
             reachable = "" if error.digits is None else f"; about {error.digits} digits are reachable"
@@ -30,3 +31,8 @@ def public(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
             raise NoClosedForm("the exact expression is too large to work out") from None
 
     return guarded
+
+
+def require_executor(executor: Any) -> None:
+    if executor is not None and not hasattr(executor, "map"):
+        raise InvalidInput(f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}")

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from derive import limits
 from derive.algebra.dag import substitute
 from derive.algebra.symbols import N
 from derive.api.boundary import public
 from derive.api.estimator import Estimator
 from derive.api.results import truncated
 from derive.declaration.region import as_inequality
+from derive.declaration.text import whole_number
 from derive.errors import DoesNotExist, NoClosedForm, PrecisionNotReached
 from derive.output.code import Routine
 from derive.rules import MaximumLikelihood
@@ -17,6 +19,7 @@ from derive.rules import MaximumLikelihood
 def routines(estimator: Estimator, coords: Any, order: int | None) -> list[Routine]:
     """The exact formula if there is one, and the series if there is none or an order is asked for."""
     rule, geometry = estimator.rule, estimator.rule.geometry
+    order = None if order is None else whole_number(order, "order", 0, limits.ORDER)
     if isinstance(rule, MaximumLikelihood):
         return [_maximum_likelihood(estimator, coords)]
     frame, title = geometry.best_frame(coords, "standard"), f"{estimator.family.name}: {estimator.title}."

@@ -7,19 +7,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from derive.api.boundary import public
+from derive import limits
+from derive.api.boundary import public, require_executor
 from derive.api.estimator import Estimator
+from derive.api.files import read_path, replacing
 from derive.batch.compiled import spread
 from derive.declaration.text import parse_numbers, whole_number
 from derive.errors import InvalidInput
 from derive.output.document import Displayed, Document, Heading, Paragraph, Table
-from derive.output.risk_plot import Point, draw, save, with_error
+from derive.output.risk_plot import Point, draw, require_plotting, save, with_error
 from derive.risks.assessment import Assessor
 from derive.risks.law import SIMULATION
 from derive.risks.setting import Setting
 from derive.risks.truth import Truth, read_truths
 
-MAX_N, MAX_SAMPLES, MAX_CASES = 10**7, 10**7, 10_000
+MAX_N, MAX_SAMPLES = 10**7, 10**7
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,9 @@ class Rows(Sequence, Displayed):
         """A matplotlib figure with a panel for each column, saved if a path is given."""
         figure = draw([Point(row.estimator, row.truth, row.n, row.numbers()) for row in self.rows])
         if path is not None:
-            save(figure, Path(path))
+            require_plotting(read_path(path))
+            with replacing(path) as draft:
+                save(figure, draft)
         return figure
 
 
@@ -104,8 +108,8 @@ def read_cases(estimator: Estimator, truth: Any, n: Any, samples: Any, seed: Any
     whole_number(2 if samples is None else samples, "samples", 2, MAX_SAMPLES)
     whole_number(seed, "seed", 0, 2**63)
     truths = read_truths(estimator.family.means, truth)
-    if not 0 < len(truths) * len(sizes) <= MAX_CASES:
-        raise InvalidInput(f"there must be from 1 to {MAX_CASES} pairs of a truth and an n")
+    if not 0 < len(truths) * len(sizes) <= limits.CASES:
+        raise InvalidInput(f"there must be from 1 to {limits.CASES} pairs of a truth and an n")
     return truths, list(dict.fromkeys(sizes))
 
 
@@ -148,6 +152,7 @@ def compare(
     chosen = list(estimators) if isinstance(estimators, Iterable) else [estimators]
     if not chosen or not all(isinstance(estimator, Estimator) for estimator in chosen):
         raise InvalidInput("compare needs one or more estimators, such as [mle(family), projected_bayes(family)]")
+    require_executor(executor)
     first = chosen[0].family.model
     if any(replace(e.family.model, domain=first.domain, name=first.name) != first for e in chosen):
         raise InvalidInput("the estimators must be of one family, although their domains may be restricted differently")

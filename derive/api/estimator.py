@@ -7,10 +7,11 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import mpmath
+import numpy as np
 import sympy as sp
 
 from derive import limits
-from derive.api.boundary import public
+from derive.api.boundary import public, require_executor
 from derive.api.family import Family
 from derive.api.results import Assumptions, Estimate, Formula, Posterior, Series
 from derive.declaration.region import as_inequality
@@ -72,7 +73,7 @@ class Estimator:
         >>> mpmath.nstr(estimate.standard["p"], 25)
         '0.361233147641579175872958'
         """
-        if method not in METHODS:
+        if not isinstance(method, str) or method not in METHODS:
             raise InvalidInput(f"method must be one of {', '.join(METHODS)}{suggestion(str(method), METHODS)}")
         return Estimate(*self._solver.solve(read_sample(self.family.means, n, mean), read_digits(digits), method))
 
@@ -122,8 +123,13 @@ class Estimator:
         """`evaluate` for each mean, with one n or one for each. Where it would raise, the list holds the error."""
         from derive.batch.compiled import spread
 
+        require_executor(executor)
+        if not np.iterable(means) or isinstance(means, str | bytes | Mapping):
+            raise InvalidInput(
+                f"means must be a list or an array with one mean in each row, not {type(means).__name__}"
+            )
         rows = list(means.to_numpy() if hasattr(means, "to_numpy") else means)
-        sizes = list(n) if isinstance(n, Iterable) and not isinstance(n, str) else [n] * len(rows)
+        sizes = list(n) if np.iterable(n) and not isinstance(n, str) else [n] * len(rows)
         if len(sizes) != len(rows):
             raise InvalidInput(f"n must be one number or one for each of the {len(rows)} means, not {len(sizes)}")
         return spread(partial(_attempt, self, read_digits(digits)), list(zip(sizes, rows, strict=True)), executor)
@@ -159,6 +165,7 @@ class Estimator:
             audit(form, self.family.means, lambda sample: self._solver.solve(sample, None, "auto")[0])
         return form
 
+    @public
     def code(self, language: str = "python", coords: Any = "standard", order: int | None = None) -> str:
         """Source in "python", "c", "r" or "julia": the exact formula, or failing that or for an `order` the series."""
         from derive.api.code import routines
@@ -288,7 +295,7 @@ def _attempt(estimator: Estimator, digits: int | None, row: tuple[Any, Any]) -> 
         return error
 
 
-def _checked(family: Family) -> Family:
+def require_family(family: Family) -> Family:
     if not isinstance(family, Family):
         hint = f"; call it, as in {family.__name__}()" if callable(family) and hasattr(family, "__name__") else ""
         raise InvalidInput(f"an estimator needs a Family, not {type(family).__name__}{hint}")
@@ -298,13 +305,13 @@ def _checked(family: Family) -> Family:
 @public
 def mle(family: Family) -> Estimator:
     """The maximum-likelihood estimator: η = x̄."""
-    return Estimator(family, MaximumLikelihood(_checked(family).geometry))
+    return Estimator(family, MaximumLikelihood(require_family(family).geometry))
 
 
 @public
 def bias_corrected(family: Family, unbiased_in: Any = "theta") -> Estimator:
     """The MLE with its 1/N bias removed in some coordinates, by equation (13)."""
-    geometry = _checked(family).geometry
+    geometry = require_family(family).geometry
     return Estimator(family, BiasCorrected(geometry, geometry.coordinates(unbiased_in)))
 
 
@@ -314,12 +321,12 @@ def mdl(family: Family, prior: Any = "uniform-eta", local: bool = False) -> Esti
 
     With `local`, the stationary point next to the MLE; under "uniform-eta" that is Firth's estimator.
     """
-    geometry = _checked(family).geometry
+    geometry = require_family(family).geometry
     return Estimator(family, ShortestDescription(geometry, weigh(geometry, prior), bool(local)))
 
 
 @public
 def projected_bayes(family: Family, prior: Any = "jeffreys") -> Estimator:
     """The member closest to the Bayes mixture: its η is the posterior mean of η (Proposition 1)."""
-    geometry = _checked(family).geometry
+    geometry = require_family(family).geometry
     return Estimator(family, ProjectedBayes(geometry, weigh(geometry, prior)))

@@ -9,7 +9,7 @@ import sympy as sp
 
 from derive.algebra.dag import substitute
 from derive.api.boundary import public
-from derive.api.estimator import Estimator, projected_bayes
+from derive.api.estimator import Estimator, projected_bayes, require_family
 from derive.api.family import Family
 from derive.api.results import Series
 from derive.declaration.text import parse
@@ -35,7 +35,8 @@ class UnbiasingEquation(Displayed):
     def __init__(self, family: Family, of: Any, estimator: str = "projected_bayes") -> None:
         if (kind := str(estimator).replace("-", "_")) not in _TITLES:
             raise InvalidInput(f"estimator must be 'projected_bayes' or 'mdl', not {estimator!r}")
-        geometry, self.family, self.title = family.geometry, family, f"the {_TITLES[kind]} estimate of {of}"
+        geometry = require_family(family).geometry
+        self.family, self.title = family, f"the {_TITLES[kind]} estimate of {of}"
         self._problem = Unbiasing(
             geometry, geometry.best_frame("standard"), parse(of, geometry.scope, "of"), kind == "mdl"
         )

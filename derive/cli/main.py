@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from derive.cli import commands, options
 from derive.errors import DeriveError, InvalidInput, suggestion
+from derive.limits import python_limits
 
 # Each is a module of derive.cli.commands, with a docstring, EXAMPLE, configure(parser) and run(arguments).
 COMMANDS = [module.name for module in iter_modules(commands.__path__)]
@@ -49,7 +50,8 @@ def main(words: Sequence[str] | None = None) -> int:
         if arguments.command is None:
             parser.print_help()
             return 0
-        return _emit(arguments.run(arguments), getattr(arguments, "json", False))
+        with python_limits():
+            return _emit(arguments.run(arguments), getattr(arguments, "json", False))
     except DeriveError as error:
         print(f"derive: {' '.join(str(error).split())}", file=sys.stderr)
         return 2 if isinstance(error, InvalidInput) else 1

@@ -98,7 +98,7 @@ def _entry(text: str) -> derive.Family:
 
 def prior(arguments: Namespace, default: Any = None) -> Any:
     if arguments.prior_coords is None:
-        return arguments.prior or default
+        return default if arguments.prior is None else arguments.prior
     if arguments.prior is None:
         raise InvalidInput("--prior-coords needs a density in --prior")
     return derive.Prior(arguments.prior, coords=coordinates(arguments.prior_coords))

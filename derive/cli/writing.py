@@ -1,11 +1,9 @@
-"""From results to the screen, JSON and files."""
+"""From results to the screen and JSON."""
 
 import math
-import os
-from pathlib import Path
 from typing import Any
 
-from derive.errors import DeriveError, InvalidInput
+from derive.errors import DeriveError
 
 
 def rendered(document: Any, form: str) -> str:
@@ -25,15 +23,3 @@ def json_number(value: Any, digits: int) -> float | str:
 
 def json_error(error: DeriveError) -> dict[str, str]:
     return {"error": type(error).__name__, "reason": str(error)}
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """An existing file is replaced in one step, or not at all."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    except OSError as error:
-        raise InvalidInput(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        draft.unlink(missing_ok=True)

@@ -157,6 +157,8 @@ def read_constants(source: Any) -> dict[str, sp.Expr]:
     names = parse_names(source, "constants")
     known = {}
     for name, value in zip(names, given or [None] * len(names), strict=True):
+        if isinstance(value, str) and value.lower() in ("nan", "inf", "infinity", "oo"):
+            raise InvalidInput(f"{name} must be finite, not {value}")
         if value is None or (isinstance(value, str) and value.isidentifier() and value != "pi"):
             value = sp.Symbol(value or name)
         known[name] = (

@@ -197,13 +197,13 @@ class _Parser:
     def either(self) -> sp.Basic:
         value = self.both()
         while self.take("|", "or"):
-            value = sp.Or(value, self.both())
+            value = sp.Or(self.condition(value), self.condition(self.both()))
         return value
 
     def both(self) -> sp.Basic:
         value = self.comparison()
         while self.take("&", "and"):
-            value = sp.And(value, self.comparison())
+            value = sp.And(self.condition(value), self.condition(self.comparison()))
         return value
 
     def comparison(self) -> sp.Basic:
@@ -232,6 +232,24 @@ class _Parser:
             raise self.error(f"{value} is not a number; for a condition use Piecewise or Heaviside")
         return value
 
+    def condition(self, value: sp.Basic) -> sp.Basic:
+        if isinstance(value, sp.Expr | sp.Tuple):  # sympy would take a symbol for a truth value
+            raise self.error(f"{value} is not a condition, such as t > 0")
+        return value
+
+    def exponent(self, value: sp.Expr) -> sp.Expr:
+        """sympy works out constant powers exactly, and also takes c*log(b) out of an exponent as b^c."""
+        terms = [value] if value.is_number else [t for t in sp.Add.make_args(value) if t.is_number and t.has(sp.log)]
+        if self.what != "carrier":
+            for size in (abs(term if term.is_Rational else term.evalf(15)) for term in terms):
+                if size.is_Number and size.is_finite and size > limits.EXPONENT:
+                    raise self.error(f"an exponent is past the limit of {limits.EXPONENT}")
+        return value
+
+    def power(self, base: sp.Basic, exponent: sp.Basic) -> sp.Expr:
+        exponent = self.exponent(self.arithmetic(exponent))
+        return self.bounded(self.arithmetic(base), abs(exponent) if exponent.is_Rational else 1) ** exponent
+
     def bounded(self, base: sp.Expr, power: Any) -> sp.Expr:
         number = base.as_coeff_Mul()[0] if not base.is_Pow else base.base
         if number.is_Rational and (max(abs(number.p), number.q).bit_length() - 1) * power > 3.33 * limits.NUMBER_DIGITS:
@@ -247,11 +265,7 @@ class _Parser:
         else:
             value = self.atom()
             if self.take("^", "**"):
-                exponent = self.arithmetic(self.signed())
-                size = abs(exponent) if exponent.is_Rational else 1
-                if size > limits.EXPONENT and self.what != "carrier":
-                    raise self.error(f"an exponent is past the limit of {limits.EXPONENT}")
-                value = self.bounded(self.arithmetic(value), size) ** exponent
+                value = self.power(value, self.signed())
         self.depth -= 1
         return value
 
@@ -287,6 +301,31 @@ class _Parser:
                 return getattr(sp, name)(*arguments)
         raise self.error(f"write {name}(term, (variable, low, high))")
 
+    def check_arguments(self, name: str, arguments: list[sp.Basic]) -> None:
+        """sympy accepts a pair or a condition where a number belongs, and fails only when the result is used."""
+        if not arguments:
+            raise self.error(f"{name} needs an argument")
+        if name == "Piecewise":
+            for pair in arguments:
+                if not isinstance(pair, sp.Tuple) or len(pair) != 2:
+                    raise self.error("write Piecewise((value, condition), ...)")
+                self.arithmetic(pair[0])
+                self.condition(pair[1])
+        elif name == "hyper":
+            if [isinstance(argument, sp.Tuple) for argument in arguments] != [True, True, False]:
+                raise self.error("write hyper([a, ...], [b, ...], z)")
+            for argument in (*arguments[0], *arguments[1], arguments[2]):
+                self.arithmetic(argument)
+        else:
+            for argument in arguments:
+                (self.condition if name in ("And", "Or") else self.arithmetic)(argument)
+        if name in ("exp", "sinh", "cosh"):
+            self.exponent(arguments[0])
+        elif name == "root" and arguments[1:]:
+            self.power(arguments[0], 1 / arguments[1])
+        elif name == "polygamma" and arguments[0].is_Rational and abs(arguments[0]) > limits.POLYGAMMA_ORDER:
+            raise self.error(f"the order of polygamma is past the limit of {limits.POLYGAMMA_ORDER}")
+
     def call(self, name: str) -> sp.Basic:
         # A name may be a parameter and a function at once, as in gamma*gamma(a): the bracket tells them apart.
         if name in ("Sum", "Integral") and self.what == "psi":
@@ -298,6 +337,7 @@ class _Parser:
                 raise self.error(f"{name} is not a function; write {name}*(...) for a product")
             raise self.error(f"unknown function {name}{suggestion(name, list(_FUNCTIONS))}")
         arguments = self.items(")")
+        self.check_arguments(name, arguments)
         # sympy evaluates these exactly at whole numbers.
         special = "gamma" in name or name in ("factorial", "binomial", "beta", "zeta", "polylog", "expint")
         if special and all(a.is_number for a in arguments) and max(map(abs, arguments)) > limits.EXPONENT:

@@ -1,5 +1,7 @@
 """The true parameter, and the losses of an estimate against it."""
 
+import math
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -7,6 +9,7 @@ from typing import Any
 
 import sympy as sp
 
+from derive import limits
 from derive.algebra.dag import substitute
 from derive.declaration.model import Coordinates
 from derive.declaration.text import parse_number, parse_numbers
@@ -61,6 +64,11 @@ def _is_list(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str)
 
 
+def _require_few(count: int) -> None:
+    if count > limits.CASES:
+        raise InvalidInput(f"there are {count} truths, past the limit of {limits.CASES}")
+
+
 def read_truths(means: Means, source: Any) -> list[Truth]:
     """Standard parameters in order, or a mapping by name, whose values may be lists; or a list of either."""
     geometry = means.geometry
@@ -69,8 +77,10 @@ def read_truths(means: Means, source: Any) -> list[Truth]:
         given = {str(name): parse_numbers(values, str(name)) for name, values in source.items()}
         if (coordinates := next((c for c in choices if c.scope.keys() == given.keys()), None)) is None:
             raise InvalidInput(f"truth must give {', '.join(choices[0].scope)}, not {', '.join(given) or 'nothing'}")
+        _require_few(math.prod(map(len, given.values())))
         return [_truth(means, coordinates, values) for values in product(*(given[name] for name in coordinates.scope))]
     entries = list(source) if _is_list(source) else [source]
+    _require_few(len(entries))
     if any(map(_is_list, entries)):
         return [truth for entry in entries for truth in read_truths(means, entry)]
     values, standard = parse_numbers(entries if _is_list(source) else source, "truth"), geometry.model.standard
@@ -82,6 +92,9 @@ def read_truths(means: Means, source: Any) -> list[Truth]:
 def _truth(means: Means, coordinates: Coordinates, values: Sequence[sp.Expr]) -> Truth:
     geometry = means.geometry
     given = {name: float(parse_number(value, name)) for name, value in zip(coordinates.scope, values, strict=True)}
+    for (name, rounded), value in zip(given.items(), values, strict=True):
+        if value != 0 and not sys.float_info.min <= abs(rounded) < math.inf:
+            raise InvalidInput(f"the true {name} is beyond the range of double precision")
     outside = InvalidInput(f"the truth {Truth(given, ())} is not inside the family's natural domain")
     with working_bits(BITS):
         if coordinates.values == geometry.eta:
@@ -93,8 +106,13 @@ def _truth(means: Means, coordinates: Coordinates, values: Sequence[sp.Expr]) ->
         if not finite(theta) or geometry.model.natural.side(theta) <= 0:
             raise outside
     truth = Truth(given, tuple(_fractions(theta)))
-    for name, value, back in zip(given, values, truth.of(geometry, coordinates.values), strict=True):
-        if abs(back - value) > 1e-20 * abs(value) + 1e-30:
+    with working_bits(BITS):  # as fractions, since sympy cannot tell how near a fraction is to π
+        wanted = _fractions([ball(value) for value in values])
+    returned = truth.of(geometry, coordinates.values)
+    for name, formula, value, back in zip(given, coordinates.values, wanted, returned, strict=True):
+        # -π and π are one angle.
+        gaps = [back - value, *[back + value] * (isinstance(formula, sp.atan2) and abs(float(value)) == math.pi)]
+        if min(map(abs, gaps)) > 1e-20 * abs(value) + 1e-30:
             raise InvalidInput(f"the truth {truth} is outside the parameters' range, where {name} is {float(back):.6g}")
     return truth
 

@@ -8,8 +8,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from derive.api.files import writable
 from derive.cli import options
-from derive.errors import InvalidInput
 
 if TYPE_CHECKING:
     from derive import Family
@@ -59,8 +59,7 @@ def run(arguments: Namespace) -> options.Result:
 
     if arguments.plot:
         risk_plot.require_plotting(arguments.plot)
-        if not arguments.plot.parent.is_dir():
-            raise InvalidInput(f"cannot write {arguments.plot}: its folder does not exist")
+        writable(arguments.plot)
     family = reading.family(arguments)
     truths, drawing = _truths(family, arguments.truth), {"samples": arguments.samples, "seed": arguments.seed}
     table: Rows
@@ -73,7 +72,7 @@ def run(arguments: Namespace) -> options.Result:
             estimators, truths, arguments.n, coords=coords, conditional=arguments.conditional, **drawing
         )
     if arguments.plot:
-        writing.write_whole(arguments.plot, risk_plot.rendered(table.plot(), arguments.plot))
+        table.plot(arguments.plot)
     return options.Result(
         lambda: writing.rendered(table.document(), arguments.format),
         lambda: [_plain(asdict(row)) for row in table],

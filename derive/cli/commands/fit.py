@@ -70,8 +70,8 @@ def _read(family: Family, arguments: Namespace) -> tuple[list[str], dict[str | N
     separator = {"tab": "\t", "\\t": "\t", "space": r"\s+", " ": r"\s+"}.get(arguments.separator, arguments.separator)
     if separator not in (None, r"\s+") and (len(separator) != 1 or not separator.isascii() or separator in '"\n\r'):
         raise InvalidInput(f"--separator must be one character, or tab or space, not {separator!r}")
-    if (arguments.skip or 0) < 0:
-        raise InvalidInput("--skip must be 0 or more")
+    if not 0 <= (arguments.skip or 0) < 2**31:
+        raise InvalidInput(f"--skip must be 0 or more, and below {2**31}")
     width = len(Reading(family.model, arguments.unit).x)
     dialect = Dialect(separator, arguments.decimal, arguments.skip, arguments.header, arguments.encoding)
     wanted = [*(piece.strip() for name in arguments.column for piece in name.split(",")), *arguments.column]

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from derive.api.files import writable, write_whole
 from derive.cli import options
-from derive.errors import InvalidInput
 
 EXAMPLE = "derive report gamma -o gamma.tex --symbols shape=alpha,rate=beta"
 
@@ -31,14 +31,13 @@ def read_style(path: Path, arguments: Namespace) -> dict[str, str] | None:
     from derive.output.report import require_writable
 
     require_writable(path.name, arguments.fragment)
-    if not path.parent.is_dir():
-        raise InvalidInput(f"cannot write {path}: there is no such directory")
+    writable(path)
     return None if arguments.symbols is None else reading.pairs(arguments.symbols, "--symbols")
 
 
 def run(arguments: Namespace) -> options.Result:
     from derive.api.derivation import Derivation
-    from derive.cli import reading, writing
+    from derive.cli import reading
 
     path = arguments.output
     symbols = read_style(path, arguments)
@@ -46,5 +45,5 @@ def run(arguments: Namespace) -> options.Result:
     estimators = reading.estimators(reading.family(arguments), arguments)
     coords = reading.coordinates(arguments.coords, "standard")
     derivation = Derivation(estimators, coords, arguments.order, symbols, arguments.mean)
-    writing.write_whole(path, derivation.content(path.name, arguments.fragment))
+    write_whole(path, derivation.content(path.name, arguments.fragment))
     return options.Result(lambda: f"wrote {path}", lambda: {"output": str(path)})

@@ -5,6 +5,7 @@ import warnings
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from derive.api.files import writable, write_whole
 from derive.cli import options
 from derive.cli.commands import report
 from derive.errors import InvalidInput
@@ -43,8 +44,7 @@ def run(arguments: Namespace) -> options.Result:
         raise InvalidInput("--fragment and --symbols go with --report")
     symbols = arguments.report and report.read_style(arguments.report, arguments)
     for path in filter(None, (arguments.plot, arguments.save)):
-        if not path.parent.is_dir():
-            raise InvalidInput(f"cannot write {path}: there is no such directory")
+        writable(path)
     if arguments.plot:
         if (kind := arguments.plot.suffix[1:].lower()) not in _PICTURES:
             raise InvalidInput(f"--plot needs a file that ends in {', '.join(_PICTURES)}, not {arguments.plot}")
@@ -56,12 +56,12 @@ def run(arguments: Namespace) -> options.Result:
         warnings.filterwarnings("ignore", "Only .* regions asked for")  # the output itself says so
         book = derive.smml(family, prior, **keywords)
     if arguments.report:
-        writing.write_whole(arguments.report, book.report(symbols).content(arguments.report.name, arguments.fragment))
+        write_whole(arguments.report, book.report(symbols).content(arguments.report.name, arguments.fragment))
     if arguments.plot:
         figure, picture = book.plot(), io.BytesIO()
         figure.savefig(picture, format=kind)
         pyplot.close(figure)
-        writing.write_whole(arguments.plot, picture.getvalue())
+        write_whole(arguments.plot, picture.getvalue())
     if arguments.save:
-        writing.write_whole(arguments.save, book.to_json().encode())
+        book.save(arguments.save)
     return options.Result(lambda: writing.rendered(book.document(), arguments.format), lambda: to_data(book.record))
