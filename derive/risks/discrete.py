@@ -19,6 +19,7 @@ from derive.risks.truth import Truth
 _LEAST = 1e-45  # probabilities below this are left out, and the corners of the support are looked at separately
 _MIN_POINTS, _MAX_POINTS = 3000, 40_000
 _MAX_CELLS = 400_000
+_BLOCK = 2048  # np.convolve takes one dot product for each entry, and BLAS would wake its threads for each long one
 
 _Entry = tuple[float, tuple[int, ...], list[float]]  # −ln p, the observation and its statistic
 
@@ -100,9 +101,12 @@ def convolved(atoms: Atoms, n: int) -> Law | None:
 
 def _convolve(first: Array, second: Array) -> Array:
     """Directly: a Fourier transform would drown the small probabilities."""
-    if first.ndim == 1:
-        return np.convolve(first, second)
     total = np.zeros(np.add(first.shape, second.shape) - 1)
+    if first.ndim == 1:
+        for start in range(0, len(second), _BLOCK):
+            part = np.convolve(first, second[start : start + _BLOCK])
+            total[start : start + len(part)] += part
+        return total
     for index in zip(*np.nonzero(second), strict=True):
         total[tuple(slice(k, k + size) for k, size in zip(index, first.shape, strict=True))] += second[index] * first
     return total
