@@ -102,8 +102,9 @@ def minimise(landscape: Landscape, values: Sequence[sp.Expr | Ball], start: Vect
         guided = walker.descend(point, weight, patience=int(4 * reach))
         if guided.end is not End.MINIMUM:
             return guided
-        point, weight = guided.point, weight / 1024
+        point, weight, bits = guided.point, weight / 1024, walker.bits
         descent = walker.descend(point, ZERO, patience=1)
+        walker.bits = bits  # a step that jams doubles the precision, which would compound from round to round
     return descent
 
 
