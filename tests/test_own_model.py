@@ -221,6 +221,16 @@ def test_conway_maxwell_poisson():
             assert abs(mean - mp.fsum(map(statistic, data)) / 20) < 1e-19
 
 
+def test_counts_more_dispersed_than_any_member():
+    with pytest.raises(derive.DoesNotExist, match="not steep"):
+        mle(CONWAY).fit([0, 0, 0, 0, 1, 0, 25, 0, 3])
+
+
+def test_assumptions_where_the_mean_cancels_far_out():
+    catalan = Family("log(1 - sqrt(1 - 4*exp(t)))", "t")
+    assert list(projected_bayes(catalan).assumptions())
+
+
 def test_an_integral_with_two_wells():
     quartic = Family("log(Integral(exp(a*x + b*x^2 - x^4), (x, -oo, oo)))", "a b")
 

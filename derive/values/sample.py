@@ -9,9 +9,9 @@ from typing import Any
 import sympy as sp
 
 from derive.declaration.text import parse_number, parse_numbers
-from derive.errors import InvalidInput
+from derive.errors import InvalidInput, PrecisionNotReached
 from derive.geometry.means import Located, Means, Place, magnitude
-from derive.numerics.balls import log_size, pivots, sharpen, square, to_rational
+from derive.numerics.balls import finite, log_size, pivots, rising_bits, sharpen, square, to_rational
 from derive.precision import working_bits
 
 
@@ -63,8 +63,16 @@ def _brief(number: sp.Expr) -> str:
 def sample_at(means: Means, y: Sequence[float]) -> Sample:
     """One observation whose mean is that of the member at these coordinates of Θ's chart."""
     domain = means.geometry.model.domain
-    with working_bits(256):
-        eta = domain.function(means.geometry.eta)(*domain.place(domain.cells[0], y))
+    function = domain.function(means.geometry.eta)
+    for bits in rising_bits(256, 1 << 15):  # far out, η can lose thousands of bits to cancellation
+        with working_bits(bits):
+            eta = function(*domain.place(domain.cells[0], y))
+        if finite(eta) and all(value.contains(0) or value.rel_accuracy_bits() > 64 for value in eta):
+            break
+        if finite(eta) and means.geometry.model.summed:  # a sum's error is not cancellation, and more bits are dear
+            break
+    if not finite(eta):
+        raise PrecisionNotReached("the mean of the statistic cannot be evaluated at a point inside the domain", 0)
     with working_bits(64):
         return Sample(means, sp.S.One, tuple(to_rational(+value.mid()) for value in eta))
 
