@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from derive.errors import DeriveError, InvalidInput, PrecisionNotReached
 
 TEXT_LENGTH = 20_000
+ENTRIES = 100_000
 NESTING = 60
 NUMBER_DIGITS = 4_000
 EXPONENT = 10_000

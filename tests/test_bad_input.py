@@ -1,5 +1,6 @@
 """Bad input gets a one-line error that names the cause, and never damages a file."""
 
+import itertools
 import math
 import shlex
 import shutil
@@ -55,6 +56,8 @@ def test_bad_text(text, cause):
         (lambda: derive.smml(families.bernoulli(), "jeffreys").plot("book.png"), "axes must be"),
         (lambda: BAYES.evaluate(3, 2, 10**5000), "4000 digits"),
         (lambda: BAYES.evaluate(3, 2, method=np.ones(2)), "method"),
+        (lambda: BAYES.evaluate(3, itertools.count()), "more than 100000 entries"),
+        (lambda: derive.Family("exp(t)", "t", standard={"a": 1}), "does not depend"),
         (lambda: BAYES.sweep(3, 2), "one mean in each row"),
         (lambda: BAYES.sweep(3, "12"), "one mean in each row"),
         (lambda: BAYES.sweep(3, [2], executor=4), "executor"),
@@ -100,6 +103,17 @@ def test_bad_commands(words, content, cause, tmp_path, monkeypatch, capsys):
 def test_a_compiled_formula_has_no_value_at_an_impossible_mean(source):
     with pytest.warns(RuntimeWarning, match="2 of 3 rows"):
         assert np.isnan(source.compile()(3, [-1, -0.01, 2])).ravel().tolist() == [True, True, False]
+
+
+@pytest.mark.parametrize("coords", ["eta", "standard"])
+@pytest.mark.parametrize(
+    ("name", "possible", "impossible"),
+    [("logarithmic", [2], [0.9]), ("zero_truncated_poisson", [2], [0.9]), ("gamma", [0, 2], [0.1, 1])],
+)
+def test_nor_where_the_mean_has_no_closed_inverse(name, possible, impossible, coords):
+    bayes = derive.projected_bayes(getattr(families, name)(), derive.Prior.conjugate(5, possible))
+    with pytest.warns(RuntimeWarning, match="1 of 2 rows"):
+        assert np.isnan(bayes.compile(coords=coords)(10, [impossible, possible])[:, 0]).tolist() == [True, False]
 
 
 @pytest.mark.parametrize(("failure", "status"), [(KeyboardInterrupt, 130), (OSError(28, "No space left"), 2)])

@@ -78,6 +78,7 @@ def test_books_load_unchanged(books, tmp_path):
         {"n": "5"},
         {"support": ["__import__('os').getcwd()"]},
         {"offsets": None},
+        {"length": None},
     ],
 )
 def test_damaged_books_are_refused(books, damage):

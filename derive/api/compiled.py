@@ -40,7 +40,7 @@ class Compiled:
         """What θ(η) takes logarithms and roots of. They may cancel from a formula, which then accepts any mean."""
         geometry = self._batch.rule.geometry
         frame = geometry.find_frame(geometry.eta_coordinates)
-        if frame is None or any(value.has(sp.Piecewise) for value in frame.theta):
+        if frame is None or self._batch.program is None or any(value.has(sp.Piecewise) for value in frame.theta):
             return None
         margins = [
             part.args[0]

@@ -76,7 +76,9 @@ class Plan:
     def with_mean(self, eta: Values) -> Member:
         geometry = self.means.geometry
         if (frame := geometry.find_frame(geometry.eta_coordinates)) is None:
-            return Member(self.unknowns(eta, self.inverse, geometry.size), eta)
+            theta = self.unknowns(eta, self.inverse, geometry.size)
+            self.guards += [1 + abs(value) for value in theta]  # NaN where no member has this mean
+            return Member(theta, eta)
         member = Member(substitute(frame.theta, dict(zip(frame.symbols, eta, strict=True))), eta, closed=True)
         self.guards += self.at(member, geometry.model.natural.positive)
         self.require_equal(self.at(member, geometry.eta), eta)

@@ -121,6 +121,8 @@ def _read(data: dict[str, Any]) -> Record:
         values[entry.name] = value
     if len(values["firsts"]) != sizes["regions"] and values["offsets"] is None:
         raise ValueError("it has no partition")
+    if not all(map(math.isfinite, [values["length"], *values["q"]])) or min(values["q"]) < 0:
+        raise ValueError("its length or probabilities are out of range")
     return Record(**values)
 
 

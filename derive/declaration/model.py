@@ -178,6 +178,8 @@ def read_coordinates(source: Any, scope: Scope, theta: Sequence[sp.Symbol], what
         taken = name in scope and (scope[name] in theta or not symbols_in(scope[name]) & set(theta))
         if taken and value != scope[name]:
             raise InvalidInput(f"{what} gives a second meaning to {name}; choose another name")
+        if not symbols_in(value) & set(theta):
+            raise InvalidInput(f"{what}: {name} does not depend on the parameters")
     return Coordinates(tuple(map(real, names)), tuple(values))
 
 

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 import mpmath
@@ -68,7 +69,9 @@ def parse_list(source: Any, scope: Scope, what: str) -> list[sp.Basic]:
     if isinstance(source, Iterable | sp.MatrixBase) and not isinstance(source, bytes | Mapping | set):
         if getattr(source, "ndim", 1) == 0:
             return parse_list(source.item(), scope, what)  # type: ignore[union-attr]
-        return [item for entry in source for item in parse_list(entry, scope, what)]
+        if len(entries := list(islice(source, limits.ENTRIES + 1))) > limits.ENTRIES:
+            raise InvalidInput(f"{what} has more than {limits.ENTRIES} entries")
+        return [item for entry in entries for item in parse_list(entry, scope, what)]
     return [_exact(source, what)]
 
 
