@@ -37,6 +37,7 @@ import numpy as np
 
 import derive
 import families
+from derive import limits
 from derive.cli.main import main as command
 
 # family: a value of θ, and the kind of observation. One that is not listed has θ = −1.5 and positive observations.
@@ -164,7 +165,7 @@ def python_call(job: Job, given: dict[str, Any]) -> Callable[[], Any]:
             "assumptions": estimator.assumptions,
             "code": lambda: estimator.code("c"),
             "report": lambda: str(estimator.derivation()),
-            "expansion": lambda: estimator.expansion(scale),
+            "expansion": lambda: estimator.expansion(min(scale, limits.ORDER)),
             "fit": lambda: estimator.fit(data),
             "compile": lambda: kept["function"](next(sizes), means),
             "compare": lambda: derive.compare(estimator, given["truth"], 10 * scale, conditional=True),
@@ -194,16 +195,16 @@ def command_call(job: Job, given: dict[str, Any], folder: Path) -> Callable[[], 
     if job.feature == "fit":
         np.savetxt(table, observations(job.family, 1000 * scale, given["columns"]), "%.17g", ",")
     exact = ["exact", chosen, f"--n={20 * scale}", f"--mean={','.join(given['mean'])}", f"--digits={8 * scale}"]
-    truth = [f"--truth={name}={value}" for name, value in given["truth"].items()]
+    truth = ",".join(f"{name}={value}" for name, value in given["truth"].items())
     verb, *options = {
         "geometry": ["show"],
         "formula": ["formula", chosen],
         "code": ["formula", chosen, "--format=c"],
         "quantity": ["quantity", f"--of={quantity(given)}"],
         "report": ["report", chosen, "-o", str(folder / "report.tex")],
-        "expansion": ["formula", chosen, f"--order={scale}"],
+        "expansion": ["formula", chosen, f"--order={min(scale, limits.ORDER)}"],
         "fit": ["fit", str(table), chosen],
-        "compare": ["compare", chosen, f"--n={10 * scale}", "--conditional", *truth],
+        "compare": ["compare", chosen, f"--n={10 * scale}", "--conditional", f"--truth={truth}"],
         "smml": ["smml", f"--restrict={box(given)}", "--prior=jeffreys", "--n=5", f"--regions={3 * scale}"],
     }.get(job.feature, exact)
     family = [f"--{key}={value}" for key, value in DECLARED.get(job.family, {}).items()] or [job.family]
