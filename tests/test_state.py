@@ -69,3 +69,10 @@ def test_numbers_of_any_type():
 def test_a_family_survives_pickling():
     family = pickle.loads(pickle.dumps(families.gamma().restrict("shape > 1/2")))
     assert derive.projected_bayes(family).assumptions().condition == (derive.N > 2)
+
+
+def test_formulas_do_not_load_numpy():
+    program = (
+        "import sys, derive; derive.projected_bayes(derive.Family('exp(t)', 't')).expansion(); print(*sys.modules)"
+    )
+    assert "numpy" not in subprocess.check_output([sys.executable, "-c", program], text=True).split()

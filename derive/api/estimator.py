@@ -7,7 +7,6 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import mpmath
-import numpy as np
 import sympy as sp
 
 from derive import limits
@@ -124,6 +123,8 @@ class Estimator:
         from derive.batch.compiled import spread
 
         require_executor(executor)
+        import numpy as np  # formulas never need it, and start faster without
+
         if not np.iterable(means) or isinstance(means, str | bytes | Mapping):
             raise InvalidInput(
                 f"means must be a list or an array with one mean in each row, not {type(means).__name__}"
