@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from derive.api.results import Estimate
 from derive.errors import DeriveError
 
 
@@ -23,3 +24,13 @@ def json_number(value: Any, digits: int) -> float | str:
 
 def json_error(error: DeriveError) -> dict[str, str]:
     return {"error": type(error).__name__, "reason": str(error)}
+
+
+def json_estimate(estimate: Estimate) -> dict[str, Any]:
+    found: dict[str, Any] = {"digits": estimate.digits, "method": estimate.method}
+    for key in ("standard", "theta", "eta"):
+        if isinstance(values := estimate.outcome(key), DeriveError):
+            found[key] = json_error(values)
+        else:
+            found[key] = {name: json_number(value, estimate.digits) for name, value in values.items()}
+    return found

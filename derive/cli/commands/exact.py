@@ -52,13 +52,7 @@ def run(arguments: Namespace) -> options.Result:
     def data(outcome: Any) -> dict[str, Any]:
         if isinstance(outcome, DeriveError):
             return dict(writing.json_error(outcome))
-        found = {"digits": outcome.digits, "method": outcome.method}
-        for key in ("standard", "theta", "eta"):
-            if isinstance(values := outcome.outcome(key), DeriveError):
-                found[key] = writing.json_error(values)
-            else:
-                found[key] = {name: writing.json_number(value, outcome.digits) for name, value in values.items()}
-        return found
+        return writing.json_estimate(outcome)
 
     failed = any(isinstance(values, DeriveError) and not isinstance(values, DoesNotExist) for values in shown)
     return options.Result(

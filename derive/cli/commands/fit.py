@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from derive.cli import options
-from derive.errors import DeriveError, DoesNotExist, InvalidInput
+from derive.errors import DoesNotExist, InvalidInput
 
 if TYPE_CHECKING:
     from derive import Family
@@ -100,12 +100,7 @@ def _entry(fit: Fit) -> dict[str, Any]:
     entry = {"estimator": fit.estimator.rule.kind, "title": fit.estimator.title, "prior": prior and prior.label}
     numbers: dict[str, Any] = {}
     if estimate := fit.estimate:
-        numbers = {"digits": estimate.digits, "method": estimate.method}
-        for key in ("standard", "theta", "eta"):
-            if isinstance(values := estimate.outcome(key), DeriveError):
-                numbers[key] = writing.json_error(values)
-            else:
-                numbers[key] = {name: writing.json_number(value, estimate.digits) for name, value in values.items()}
+        numbers = writing.json_estimate(estimate)
         numbers["standard_errors"] = {name: writing.json_number(e, 6) for name, e in estimate.standard_errors.items()}
     if fit.error is None:
         return entry | numbers
