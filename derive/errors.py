@@ -1,5 +1,7 @@
 """The errors that derive raises on purpose."""
 
+from collections.abc import Sequence
+
 
 class DeriveError(Exception):
     """Base of every error below."""
@@ -23,6 +25,11 @@ class PrecisionNotReached(DeriveError):
     def __init__(self, message: str, reachable: int | None = None) -> None:
         super().__init__(message)
         self.reachable = reachable
+
+
+def require_numbers(symbolic: Sequence[object]) -> None:
+    if symbolic:
+        raise InvalidInput(f"{symbolic[0]} is symbolic; numbers need a value for it")
 
 
 def suggestion(name: str, known: list[str]) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from derive.algebra.dag import symbols_in
+from derive.algebra.dag import inner, symbols_in
 from derive.algebra.matrices import eliminate
 from derive.algebra.ratios import Ratio
 from derive.declaration.model import read_constants
@@ -195,7 +195,7 @@ def _conjugate(geometry: Geometry, prior: _Conjugate) -> Weight:
     n0, mean0 = parse(prior.n0, scope, "n0"), parse_list(prior.mean0, scope, "mean0")
     if len(mean0) != geometry.size:
         raise InvalidInput(f"mean0 has {len(mean0)} components, but the family has {geometry.size}")
-    tilt = n0 * (sp.Add(*[t * m for t, m in zip(geometry.theta, mean0, strict=True)]) - geometry.model.psi)
+    tilt = n0 * (inner(geometry.theta, mean0) - geometry.model.psi)
     constants = tuple(symbol for name, symbol in own.items() if scope[name] is symbol)
     return Weight(geometry, f"conjugate(n0={n0}, mean0={mean0})", tilt=tilt, constants=constants)
 

@@ -3,27 +3,52 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
 from derive.declaration.model import Coordinates
 from derive.geometry.geometry import Geometry
 from derive.priors import Weight
 
 
 @dataclass(frozen=True, eq=False)
-class MaximumLikelihood:
+class Rule:
     geometry: Geometry
-    kind: ClassVar[str] = "mle"
-    title: ClassVar[str] = "maximum likelihood"
-    detail: ClassVar[str] = ""
+    kind: ClassVar[str]
+    name: ClassVar[str]
+
+    @property
+    def title(self) -> str:
+        return self.name
+
+    @property
+    def detail(self) -> str:
+        return ""
+
+    @property
+    def constants(self) -> tuple[sp.Symbol, ...]:
+        """Those that are still symbolic."""
+        return self.geometry.model.domain.constants
+
+    @property
+    def symbolic(self) -> tuple[sp.Expr, ...]:
+        """What stands in the way of numbers."""
+        return self.constants
 
 
 @dataclass(frozen=True, eq=False)
-class BiasCorrected:
+class MaximumLikelihood(Rule):
+    kind = "mle"
+    name = "maximum likelihood"
+
+
+@dataclass(frozen=True, eq=False)
+class BiasCorrected(Rule):
     """Equation (13)."""
 
-    geometry: Geometry
     unbiased_in: Coordinates
-    kind: ClassVar[str] = "bias_corrected"
-    title: ClassVar[str] = "bias-corrected MLE"
+    kind = "bias_corrected"
+    name = "bias-corrected MLE"
 
     @property
     def detail(self) -> str:
@@ -31,41 +56,46 @@ class BiasCorrected:
 
 
 @dataclass(frozen=True, eq=False)
-class _WithPrior:
-    geometry: Geometry
+class WithPrior(Rule):
     prior: Weight
 
     @property
     def detail(self) -> str:
         return f"prior {self.prior.label}"
 
+    @property
+    def constants(self) -> tuple[sp.Symbol, ...]:
+        return self.prior.region.constants
+
+    @property
+    def symbolic(self) -> tuple[sp.Expr, ...]:
+        return *self.constants, *self.prior.given.atoms(AppliedUndef)
+
 
 @dataclass(frozen=True, eq=False)
-class ShortestDescription(_WithPrior):
+class ShortestDescription(WithPrior):
     """Section V."""
 
     local: bool = False
-    kind: ClassVar[str] = "mdl"
+    kind = "mdl"
+    name = "MDL"
 
     @property
     def title(self) -> str:
-        return "local MDL" if self.local else "MDL"
+        return f"local {self.name}" if self.local else self.name
 
 
 @dataclass(frozen=True, eq=False)
-class ProjectedBayes(_WithPrior):
+class ProjectedBayes(WithPrior):
     """Proposition 1."""
 
-    kind: ClassVar[str] = "projected_bayes"
-    title: ClassVar[str] = "projected Bayes"
+    kind = "projected_bayes"
+    name = "projected Bayes"
 
 
 @dataclass(frozen=True, eq=False)
 class PosteriorAverage(ProjectedBayes):
     """The posterior mean of a function itself, rather than the function at the posterior mean of η."""
 
-    kind: ClassVar[str] = "posterior_mean"
-    title: ClassVar[str] = "posterior mean"
-
-
-Rule = MaximumLikelihood | BiasCorrected | ShortestDescription | ProjectedBayes
+    kind = "posterior_mean"
+    name = "posterior mean"

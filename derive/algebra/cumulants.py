@@ -5,6 +5,7 @@ from typing import Any
 
 import sympy as sp
 
+from derive.algebra.dag import inner
 from derive.algebra.symbols import Computed
 
 
@@ -57,7 +58,7 @@ class Cumulant(Computed):
 
     def margins(self) -> list[sp.Expr]:
         order, *theta = self.args
-        return [sp.Add(*[c * t for c, t in zip(row, [1, *theta], strict=True)]) for row in order.measure.margins]
+        return [inner(row, [1, *theta]) for row in order.measure.margins]
 
     def definition(self) -> sp.Expr:
         """The logarithm of the sum or integral that this is a derivative of."""

@@ -31,6 +31,10 @@ def symbols_in(*expressions: sp.Basic) -> set[sp.Symbol]:
     return {part for part in parts(*expressions) if part.is_Symbol}
 
 
+def inner(first: Iterable[sp.Expr], second: Iterable[sp.Expr]) -> sp.Expr:
+    return sp.Add(*[a * b for a, b in zip(first, second, strict=True)])
+
+
 def tree_size(expression: sp.Basic) -> int:
     """The number of leaves and function calls when written out in full."""
     sizes: dict[sp.Basic, int] = {}
@@ -94,16 +98,16 @@ class Differentiator:
             return node.diff(symbol)
         terms = []
         for position, child in enumerate(node.args):
-            inner = self(child, symbol)
-            if inner == 0:
+            slope = self(child, symbol)
+            if slope == 0:
                 continue
             if node.is_Add:
-                terms.append(inner)
+                terms.append(slope)
             elif node.is_Mul:
-                terms.append(sp.Mul(inner, *node.args[:position], *node.args[position + 1 :]))
+                terms.append(sp.Mul(slope, *node.args[:position], *node.args[position + 1 :]))
             elif node.is_Pow:
                 base, power = node.args
-                terms.append(inner * (node * sp.log(base) if position else power * base ** (power - 1)))
+                terms.append(slope * (node * sp.log(base) if position else power * base ** (power - 1)))
             else:
-                terms.append(inner * partial(node, position))
+                terms.append(slope * partial(node, position))
         return sp.Add(*terms)

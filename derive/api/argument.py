@@ -10,7 +10,7 @@ from derive.algebra.dag import tree_size
 from derive.api.estimator import Estimator
 from derive.api.steps import Equality, Step, vector
 from derive.declaration.model import Coordinates
-from derive.declaration.region import as_inequality
+from derive.declaration.region import as_condition
 from derive.errors import DeriveError, DoesNotExist, NoClosedForm, PrecisionNotReached
 from derive.formulas.exact import estimating_equations
 from derive.formulas.series import Terms, expand
@@ -205,5 +205,5 @@ class Argument:
                 ),
                 self._rows("exact", list(form.values)),
                 hats=hats,
-                condition=sp.true if spoken else sp.And(*map(as_inequality, form.margins)),
+                condition=sp.true if spoken else as_condition(form.margins),
             )

@@ -13,7 +13,7 @@ from derive.api.estimator import Estimator
 from derive.api.files import read_path, replacing
 from derive.batch.compiled import spread
 from derive.declaration.text import parse_numbers, whole_number
-from derive.errors import InvalidInput
+from derive.errors import InvalidInput, require_numbers
 from derive.output.document import Displayed, Document, Heading, Paragraph, Table
 from derive.output.risk_plot import Point, draw, require_plotting, save, with_error
 from derive.risks.assessment import Assessor
@@ -102,8 +102,7 @@ class Comparison(Rows):
 
 @public
 def read_cases(estimator: Estimator, truth: Any, n: Any, samples: Any, seed: Any) -> tuple[list[Truth], list[int]]:
-    if unknown := estimator.family.model.domain.constants:
-        raise InvalidInput(f"{unknown[0]} is symbolic; numbers need a value for it")
+    require_numbers(estimator.rule.symbolic)
     sizes = [whole_number(int(size) if size.is_Integer else size, "n", 1, MAX_N) for size in parse_numbers(n, "n")]
     whole_number(2 if samples is None else samples, "samples", 2, MAX_SAMPLES)
     whole_number(seed, "seed", 0, 2**63)

@@ -2,20 +2,14 @@
 
 import warnings
 from concurrent.futures import Executor
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-import sympy as sp
 
-from derive.algebra.dag import parts
-from derive.api.boundary import public, require_executor
+from derive.api.boundary import require_executor
 from derive.batch.compiled import Batch
-from derive.batch.trials import Trials, jittered, signs
 from derive.errors import InvalidInput, PrecisionNotReached
 from derive.numerics.arrays import Array
-
-_BLOCK = 8192  # rows at a time, which bounds the memory
 
 
 class Compiled:
@@ -34,21 +28,6 @@ class Compiled:
     def __reduce__(self) -> tuple[type, tuple]:
         return Compiled, (self._batch, self.names)
 
-    @cached_property
-    @public
-    def _margins(self) -> Trials | None:
-        """What θ(η) takes logarithms and roots of. They may cancel from a formula, which then accepts any mean."""
-        geometry = self._batch.rule.geometry
-        frame = geometry.find_frame(geometry.eta_coordinates)
-        if frame is None or self._batch.program is None or any(value.has(sp.Piecewise) for value in frame.theta):
-            return None
-        margins = [
-            part.args[0]
-            for part in parts(*frame.theta)
-            if isinstance(part, sp.log) or (part.is_Pow and part.exp.is_Rational and part.exp.q % 2 == 0)
-        ]
-        return Trials(frame.symbols, margins) if margins else None
-
     def __call__(self, n: Any, means: Any, executor: Executor | None = None) -> Array:
         require_executor(executor)
         size = self._batch.rule.geometry.size
@@ -62,12 +41,6 @@ class Compiled:
         if not counts.ndim and not 0 < counts < np.inf:
             raise InvalidInput(f"n must be positive, not {counts}")
         values, reasons = self._batch(np.vstack([np.broadcast_to(counts.ravel(), len(table)), table.T]), executor)
-        if self._margins is not None:
-            with np.errstate(all="ignore"):
-                for start in range(0, len(table), _BLOCK):
-                    block = slice(start, start + _BLOCK)
-                    outside = (signs(self._margins(jittered(table[block].T))) < 0).any(axis=0)
-                    values[:, block][:, outside] = np.nan
         if lost := int(np.isnan(values).any(axis=0).sum()):
             unsure = sum(isinstance(reason, PrecisionNotReached) for reason in reasons.values())
             message = f"{lost} of {len(table)} rows have no answer and are NaN"

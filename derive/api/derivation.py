@@ -20,7 +20,7 @@ from derive.geometry.geometry import COORDINATE_NAMES
 from derive.output.document import Document, Heading
 from derive.output.notation import LETTERS, Notation, say
 from derive.output.report import Report
-from derive.rules import ProjectedBayes, ShortestDescription
+from derive.rules import WithPrior
 
 _SOURCE = (
     "Notation and citations follow J. Takeuchi, Characterization of the Bayes estimator and the MDL estimator for "
@@ -80,7 +80,7 @@ class Derivation(Report):
         declared = family.model.scope
         if reused := [name for name, value in target.scope.items() if declared.get(name, value) != value]:
             raise InvalidInput(f"{reused[0]} would mean two things in one derivation; give the coordinate another name")
-        priors = [e.rule.prior for e in estimators if isinstance(e.rule, ProjectedBayes | ShortestDescription)]
+        priors = [e.rule.prior for e in estimators if isinstance(e.rule, WithPrior)]
         notation = notation_for(family, [*target.symbols, *(c for prior in priors for c in prior.constants)], symbols)
         arguments = [Argument(estimator, target, frame, order) for estimator in estimators]
         numbers, table = Numbers(family, arguments, mean), table_one(family, frame)

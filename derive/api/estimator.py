@@ -13,18 +13,16 @@ from derive import limits
 from derive.api.boundary import public, require_executor
 from derive.api.family import Family
 from derive.api.results import Assumptions, Estimate, Formula, Posterior, Series
-from derive.declaration.region import as_inequality
+from derive.declaration.region import as_condition
 from derive.declaration.text import parse, whole_number
-from derive.errors import DeriveError, InvalidInput, NoClosedForm, suggestion
-from derive.formulas.exact import ClosedForm, closed_form, estimating_equations
-from derive.formulas.posterior import conjugacy
+from derive.errors import DeriveError, InvalidInput, require_numbers, suggestion
+from derive.formulas.exact import ClosedForm, estimating_equations
 from derive.formulas.series import expand
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import COORDINATE_NAMES
 from derive.priors import Weight, weigh
-from derive.rules import BiasCorrected, MaximumLikelihood, ProjectedBayes, Rule, ShortestDescription
+from derive.rules import BiasCorrected, MaximumLikelihood, ProjectedBayes, Rule, ShortestDescription, WithPrior
 from derive.values.assumptions import check_assumptions
-from derive.values.audit import audit
 from derive.values.digits import read_digits
 from derive.values.mixture import Mixture
 from derive.values.sample import read_sample
@@ -60,8 +58,8 @@ class Estimator:
         return ", ".join(filter(None, [self.rule.title, self.rule.detail]))
 
     @cached_property
-    def _solver(self) -> Solver:
-        return Solver(self.rule)
+    def solver(self) -> Solver:
+        return Solver(self.rule, self.family.means)
 
     @public
     def evaluate(self, n: Any, mean: Any, digits: int | None = None, method: str = "auto") -> Estimate:
@@ -74,7 +72,7 @@ class Estimator:
         """
         if not isinstance(method, str) or method not in METHODS:
             raise InvalidInput(f"method must be one of {', '.join(METHODS)}{suggestion(str(method), METHODS)}")
-        return Estimate(*self._solver.solve(read_sample(self.family.means, n, mean), read_digits(digits), method))
+        return Estimate(*self.solver.solve(read_sample(self.family.means, n, mean), read_digits(digits), method))
 
     @public
     def fit(self, data: Any, weights: Any = None, digits: int | None = None, *, unit: str | None = None) -> Estimate:
@@ -98,7 +96,7 @@ class Estimator:
     def fit_data(self, data: Data, digits: int | None = None) -> Estimate:
         """As `fit`, for observations that several estimators share."""
         digits = read_digits(digits)
-        estimate = Estimate(*data.solve(lambda sample: self._solver.solve(sample, digits, "auto"), digits))
+        estimate = Estimate(*data.solve(lambda sample: self.solver.solve(sample, digits, "auto"), digits))
         estimate.missing = data.counts.missing
         return estimate
 
@@ -145,7 +143,7 @@ class Estimator:
         (N*variance/(N - 3), N > 3)
         """
         form = self.closed_form(coords, written_in)
-        condition, symbols = sp.And(*map(as_inequality, form.margins)), form.frame.symbols
+        condition, symbols = as_condition(form.margins), form.frame.symbols
         return Formula(*map(self.family.present, (form.values, condition, symbols, form.coordinates.symbols)))
 
     @public
@@ -154,17 +152,7 @@ class Estimator:
         geometry = self.rule.geometry
         target = geometry.coordinates(coords)
         frame = geometry.best_frame(target, "standard") if written_in is None else geometry.frame(written_in)
-        rule = self.rule
-        if (
-            geometry.model.unspecified
-            and isinstance(rule, ShortestDescription)
-            and not conjugacy(rule.prior.over_jeffreys)
-        ):
-            raise NoClosedForm("the estimating equation cannot be solved for an unspecified psi; equation() shows it")
-        form = closed_form(self.rule, target, frame, self._solver.forms)
-        if self._solver.needs_audit:
-            audit(form, self.family.means, lambda sample: self._solver.solve(sample, None, "auto")[0])
-        return form
+        return self.solver.closed_form(target, frame)
 
     @public
     def code(self, language: str = "python", coords: Any = "standard", order: int | None = None) -> str:
@@ -202,22 +190,23 @@ class Estimator:
         >>> projected_bayes(families.bernoulli(), "jeffreys").expansion(order=2).terms
         ((p,), (1/2 - p,), (p - 1/2,))
         """
-        return self._series("estimate", coords, order, written_in)
+        return self.series("estimate", coords, order, written_in)
 
     def bias(self, of: Any = "standard", order: int = 1, written_in: Any = None) -> Series:
         """The bias of a function of the estimate, or of each of some coordinates, as a series at the true parameter."""
-        return self._series("bias", of, order, written_in)
+        return self.series("bias", of, order, written_in)
 
     def mse(self, of: Any = "standard", order: int = 1, written_in: Any = None) -> Series:
         """The mean squared error, likewise."""
-        return self._series("mse", of, order, written_in)
+        return self.series("mse", of, order, written_in)
 
     def _frame(self, coords: Any) -> Frame:
         geometry = self.rule.geometry
         return geometry.best_frame("standard") if coords is None else geometry.frame(coords)
 
     @public
-    def _series(self, quantity: str, of: Any, order: int, written_in: Any) -> Series:
+    def series(self, quantity: str, of: Any, order: int, written_in: Any) -> Series:
+        """Behind `expansion`, `bias` and `mse`. Under any other name, the estimate of a function."""
         geometry, present, frame = self.rule.geometry, self.family.present, self._frame(written_in)
         order = whole_number(order, "order", 0, limits.ORDER)
         if quantity == "estimate" or isinstance(of, Mapping) or (isinstance(of, str) and of in COORDINATE_NAMES):
@@ -258,10 +247,9 @@ class Estimator:
         return Posterior(Mixture(prior, read_sample(self.family.means, n, mean), read_digits(digits)))
 
     def _prior(self, purpose: str) -> Weight:
-        if not isinstance(self.rule, ProjectedBayes | ShortestDescription):
+        if not isinstance(self.rule, WithPrior):
             raise InvalidInput(f"the {self.rule.title} estimator has no prior, and so no {purpose}")
-        if self._solver.unknown:
-            raise InvalidInput(f"{self._solver.unknown[0]} is symbolic; numbers need a value for it")
+        require_numbers(self.rule.symbolic)
         return self.rule.prior
 
     @public
@@ -276,7 +264,7 @@ class Estimator:
         from derive.risks.coding import quantisation_widths, two_part_lengths
 
         prior, sample = self._prior("code for the parameter"), read_sample(self.family.means, n, mean)
-        solution, offered = self._solver.solve(sample, read_digits(digits), "auto")
+        solution, offered = self.solver.solve(sample, read_digits(digits), "auto")
         digits = digits or min(offered, 15)
         lengths = two_part_lengths(solution, prior, digits)
         return TwoPartLength(**lengths, widths=quantisation_widths(solution, digits), digits=digits)

@@ -9,13 +9,13 @@ from typing import Any
 import sympy as sp
 
 from derive import limits
-from derive.algebra.dag import parts, substitute
+from derive.algebra.dag import inner, parts, substitute
 from derive.algebra.matrices import eliminate
 from derive.algebra.symbols import real
 from derive.api.boundary import public
 from derive.declaration import combine
 from derive.declaration.model import Model, declare, restrict, with_scipy
-from derive.declaration.region import as_inequality
+from derive.declaration.region import as_condition
 from derive.declaration.text import parse, whole_number
 from derive.errors import InvalidInput
 from derive.geometry.geometry import Geometry
@@ -141,11 +141,11 @@ class Family(Displayed):
     @property
     def domain(self) -> sp.Basic:
         """Θ, as a condition on θ."""
-        return self.present(sp.And(*map(as_inequality, self.model.domain.positive)))
+        return self.present(as_condition(self.model.domain.positive))
 
     @property
     def natural_domain(self) -> sp.Basic:
-        return self.present(sp.And(*map(as_inequality, self.model.natural.positive)))
+        return self.present(as_condition(self.model.natural.positive))
 
     @property
     def standard(self) -> dict[str, sp.Expr]:
@@ -251,7 +251,7 @@ class Family(Displayed):
         observation = self.model.observation
         if observation is None or observation.carrier is None:
             raise InvalidInput("the density needs the family's statistic and carrier")
-        exponent = sp.Add(*[t * s for t, s in zip(self.model.theta, observation.statistic, strict=True)])
+        exponent = inner(self.model.theta, observation.statistic)
         return self.present(observation.carrier * sp.exp(exponent - self.model.psi))
 
     @public
@@ -286,10 +286,10 @@ class Family(Displayed):
         return self._derived(combine.multiply(self.model, other.model))
 
     def document(self) -> Document:
-        from derive.api.steps import condition_of, potential, standard
+        from derive.api.steps import potential, standard
 
         rows = [(row.label, row.value) for row in [*potential(self.model), *standard(self.model)]]
-        return [Paragraph(self.name), Equations(rows, condition=condition_of(self.model.domain))]
+        return [Paragraph(self.name), Equations(rows, condition=as_condition(self.model.domain.positive))]
 
 
 def _flatten(group: Any) -> list[Any]:

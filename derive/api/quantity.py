@@ -9,7 +9,7 @@ import sympy as sp
 
 from derive.algebra.dag import substitute
 from derive.api.boundary import public
-from derive.api.estimator import Estimator, projected_bayes, require_family
+from derive.api.estimator import Estimator, require_family
 from derive.api.family import Family
 from derive.api.results import Series
 from derive.declaration.text import parse
@@ -95,25 +95,25 @@ class PosteriorMean:
 
     @public
     def __init__(self, family: Family, prior: Any, of: Any) -> None:
-        self._bayes, self.of = projected_bayes(family, prior), of
-        parse(of, family.geometry.scope, "of")
-        self._series = Estimator(family, PosteriorAverage(family.geometry, self._bayes.rule.prior))  # type: ignore[union-attr]
+        geometry = require_family(family).geometry
+        self._average, self.of = Estimator(family, PosteriorAverage(geometry, weigh(geometry, prior))), of
+        parse(of, geometry.scope, "of")
 
     def __repr__(self) -> str:
-        return f"<posterior mean of {self.of}, {self._bayes.rule.detail}, for {self._bayes.family.name}>"
+        return f"<posterior mean of {self.of}, {self._average.rule.detail}, for {self._average.family.name}>"
 
     def expansion(self, order: int = 1, written_in: Any = None) -> Series:
         """As a formal series in 1/N about the quantity's MLE."""
-        return self._series._series("posterior mean", self.of, order, written_in)
+        return self._average.series("posterior mean", self.of, order, written_in)
 
     def bias(self, order: int = 1, written_in: Any = None) -> Series:
-        return self._series.bias(self.of, order, written_in)
+        return self._average.bias(self.of, order, written_in)
 
     def mse(self, order: int = 1, written_in: Any = None) -> Series:
-        return self._series.mse(self.of, order, written_in)
+        return self._average.mse(self.of, order, written_in)
 
     def evaluate(self, n: Any, mean: Any, digits: int | None = None) -> mpmath.mpf:
-        return self._bayes.posterior(n, mean, digits).expectation(self.of)
+        return self._average.posterior(n, mean, digits).expectation(self.of)
 
 
 def posterior_mean(family: Family, prior: Any = "jeffreys", *, of: Any) -> PosteriorMean:

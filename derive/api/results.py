@@ -15,12 +15,12 @@ from derive.algebra.symbols import N
 from derive.api.boundary import public
 from derive.data.frozen import freeze, scipy_arguments
 from derive.declaration.text import parse, parse_numbers
-from derive.errors import DeriveError, DoesNotExist, PrecisionNotReached
+from derive.errors import DeriveError, DoesNotExist
 from derive.geometry.means import Means
 from derive.output.document import Displayed, Document, Equations, Marked, Paragraph, Table, number
 from derive.priors import Weight
 from derive.values.assumptions import Assumption
-from derive.values.digits import certify, rounded
+from derive.values.digits import rounded
 from derive.values.mixture import Mixture
 from derive.values.sample import Sample
 from derive.values.solution import Solution
@@ -100,7 +100,7 @@ class Estimate(Displayed):
     missing = 0  # the rows that `fit` skipped
 
     def __init__(self, solution: Solution, digits: int) -> None:
-        self._solution, self.digits, self.method = solution, digits, solution.method
+        self.solution, self.digits, self.method = solution, digits, solution.method
         self.n, self.mean = solution.sample.n, solution.sample.mean
         geometry = solution.geometry
         self._functions = {"eta": geometry.eta, "theta": geometry.theta, "standard": geometry.model.standard.values}
@@ -118,28 +118,14 @@ class Estimate(Displayed):
     @public
     def _certified(self, key: str) -> tuple[mpmath.mpf, ...]:
         if key not in self._known:
-            solution, functions = self._solution, self._functions[key.removeprefix("errors in ")]
+            solution, functions = self.solution, self._functions[key.removeprefix("errors in ")]
             if key.startswith("errors in "):
                 self._known[key] = tuple(rounded(error, 6) for error in solution.errors(functions))
             else:
-                self._known[key] = self._certify(functions, solution.eta if key == "eta" else None)
+                self._known[key] = solution.certified(functions, self.digits)
         if isinstance(self._known[key], DeriveError):
             raise self._known[key]
         return self._known[key]
-
-    def _certify(self, functions: Sequence[sp.Expr], compute: Any = None) -> tuple[mpmath.mpf, ...]:
-        solution = self._solution
-        compute = compute or (lambda digits: solution.values(functions, digits))
-        try:
-            return certify(compute, self.digits, lambda: solution.errors(functions), solution.cheap)
-        except PrecisionNotReached:
-            solution.require_real(functions)
-            raise
-
-    @public
-    def _at(self, functions: Sequence[sp.Expr]) -> tuple[mpmath.mpf, ...]:
-        """Functions of θ, in derive's own symbols, at the estimate."""
-        return self._certify(tuple(functions)) if functions else ()
 
     @property
     def theta(self) -> tuple[mpmath.mpf, ...]:
@@ -185,7 +171,7 @@ class Estimate(Displayed):
                 self._certified(key)
             except DeriveError as error:
                 self._known[key] = error
-        return {**self.__dict__, "_solution": None}
+        return {**self.__dict__, "solution": None}
 
     def document(self) -> Document:
         values: dict[str, mpmath.mpf] = {}

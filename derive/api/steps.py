@@ -10,7 +10,7 @@ from derive.algebra.cumulants import Cumulant
 from derive.algebra.dag import parts
 from derive.algebra.symbols import N
 from derive.declaration.model import Model
-from derive.declaration.region import Region, as_inequality
+from derive.declaration.region import as_condition, as_inequality
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
 from derive.output.document import Document, Equations, Label, Own, Sentence
@@ -58,10 +58,6 @@ def vector(quantity: str, template: str, values: Iterable[Any]) -> list[Equality
     return [Equality(quantity, (i,), indexed(template, [i], len(entries)), v) for i, v in enumerate(entries)]
 
 
-def condition_of(region: Region) -> sp.Basic:
-    return sp.And(*map(as_inequality, region.positive))
-
-
 def potential(model: Model) -> list[Equality]:
     """ψ, with the sum or integral behind it written out."""
     sums = dict.fromkeys(part for part in parts(model.psi) if isinstance(part, Cumulant))
@@ -106,7 +102,7 @@ def declaration(model: Model, citation: str) -> Iterator[Step]:
             listed(model.theta),
         ),
         potential(model),
-        condition=condition_of(model.domain),
+        condition=as_condition(model.domain.positive),
     )
     if model.summed:
         yield Step(say(r"Below, indices on $\kappa$ denote its derivatives, which are cumulants of the statistic."), [])

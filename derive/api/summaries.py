@@ -9,8 +9,8 @@ from derive.api.boundary import public
 from derive.api.estimator import Estimator
 from derive.api.family import Family
 from derive.api.results import Formula
-from derive.api.steps import MAX_LISTED_T, condition_of, cumulants, inverse, potential, standard, vector
-from derive.declaration.region import as_inequality
+from derive.api.steps import MAX_LISTED_T, cumulants, inverse, potential, standard, vector
+from derive.declaration.region import as_condition, as_inequality
 from derive.errors import DoesNotExist, InvalidInput, NoClosedForm, PrecisionNotReached
 from derive.output.abbreviate import abbreviate
 from derive.output.document import Document, Equations, Heading, Label, Paragraph, Table
@@ -59,7 +59,7 @@ class GeometrySummary:
         return [
             Heading(f"The {model.name} family" if model.name != "family" else "The family"),
             Paragraph(f"Natural parameters: {', '.join(map(str, model.theta))}."),
-            Equations(declared, condition=condition_of(model.domain)),
+            Equations(declared, condition=as_condition(model.domain.positive)),
             Heading("Geometry"),
             Paragraph(
                 f"Written in {names}. Indices refer to θ, and only distinct entries other than zero are listed.{hidden}"

@@ -10,6 +10,7 @@ import sympy as sp
 from derive.algebra.dag import substitute, tree_size
 from derive.algebra.symbols import N
 from derive.api.argument import Argument
+from derive.api.boundary import public
 from derive.api.estimator import mdl, mle, projected_bayes
 from derive.api.family import Family
 from derive.api.results import Estimate, truncated
@@ -80,6 +81,11 @@ class Row:
     expansion: mpmath.mpf
 
 
+@public
+def _at(estimate: Estimate, functions: Sequence[sp.Expr]) -> tuple[mpmath.mpf, ...]:
+    return estimate.solution.certified(functions, estimate.digits) if functions else ()
+
+
 class Numbers:
     def __init__(self, family: Family, arguments: Sequence[Argument], mean: Any) -> None:
         self.family = family
@@ -87,7 +93,7 @@ class Numbers:
         self.digits = 3 * arguments[0].order + 7  # three digits of the remainder at the largest N
         self.rows: list[Row] = []
         self.mean: tuple[sp.Expr, ...] = ()
-        unknown = [name for argument in arguments for name in argument.estimator._solver.unknown]
+        unknown = [name for argument in arguments for name in argument.rule.symbolic]
         self.obstacle = f"{unknown[0]} is symbolic" if unknown else ""
         self.obstacle = "the log-partition function is unspecified" if family.model.unspecified else self.obstacle
         if self.obstacle and mean is not None:
@@ -108,7 +114,7 @@ class Numbers:
         for candidate in rounded if mean is None else [mean]:
             try:
                 estimate = mle(family).evaluate(1, candidate, self.digits)
-                margins = estimate._at(family.model.domain.positive)
+                margins = _at(estimate, family.model.domain.positive)
                 if all(map(mpmath.isfinite, estimate.theta)) and all(margin > 0 for margin in margins):
                     return estimate
             except (InvalidInput, DoesNotExist):
@@ -122,18 +128,17 @@ class Numbers:
         functions, source = argument.target.values[:_SHOWN], argument.frame.coordinates
         meaning = dict(zip(source.symbols, source.values, strict=True))
         for n in SIZES:
-            series = centre._at(substitute(truncated(argument.terms)[:_SHOWN], {**meaning, N: sp.Integer(n)}))
+            series = _at(centre, substitute(truncated(argument.terms)[:_SHOWN], {**meaning, N: sp.Integer(n)}))
             exact = self._exact(argument, n, centre.mean, functions)
             for i, value in enumerate(series):
                 yield Row(argument.rule.kind, n, i, exact if isinstance(exact, str) else exact[i], value)
 
     def _exact(self, argument: Argument, n: int, mean: Any, functions: Sequence[sp.Expr]) -> Any:
-        forms = argument.estimator._solver.forms
-        nested = forms is not None and not forms.conjugacy and not forms.integrated
-        if nested and self.family.dimension > (1 if self.family.model.summed else 2):  # quadrature would take minutes
+        most = 1 if self.family.model.summed else 2  # beyond, quadrature would take minutes
+        if argument.estimator.solver.integrates and self.family.dimension > most:
             return "dimension too high"
         try:
-            return argument.estimator.evaluate(n, mean, self.digits)._at(functions)
+            return _at(argument.estimator.evaluate(n, mean, self.digits), functions)
         except DoesNotExist:
             return "does not exist"
         except PrecisionNotReached:

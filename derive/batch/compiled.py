@@ -15,7 +15,7 @@ from derive.batch.plan import Plan, plan_estimator, plan_series
 from derive.batch.trials import SPREAD, Trials, agree, jittered, signs
 from derive.declaration.model import Coordinates
 from derive.declaration.text import parse_numbers
-from derive.errors import DeriveError, InvalidInput, PrecisionNotReached
+from derive.errors import DeriveError, PrecisionNotReached, require_numbers
 from derive.geometry.means import Means
 from derive.numerics.arrays import Array
 from derive.numerics.balls import Vector, accurate, sharpen
@@ -25,7 +25,6 @@ from derive.precision import working_bits
 from derive.progress import progress
 from derive.rules import Rule
 from derive.values.assumptions import Assumption, check_assumptions
-from derive.values.digits import certify
 from derive.values.likelihood import maximum_likelihood
 from derive.values.sample import read_sample
 from derive.values.solver import Solver
@@ -65,10 +64,10 @@ class Batch:
         self, rule: Rule, target: Coordinates, series: Sequence[sp.Expr] | None = None, tolerance: float = SPREAD
     ) -> None:
         self.rule, self.target, self.series, self.tolerance = rule, target, series, tolerance
-        self.means, self.solver = Means(rule.geometry), Solver(rule)
+        self.means = Means(rule.geometry)
+        self.solver = Solver(rule, self.means)
         self.variables = (N, *rule.geometry.mean)
-        if self.solver.unknown:
-            raise InvalidInput(f"{self.solver.unknown[0]} is symbolic; numbers need a value for it")
+        require_numbers(rule.symbolic)
         self.width = len(series or target.values)
 
     def __reduce__(self) -> tuple[type, tuple]:
@@ -79,7 +78,7 @@ class Batch:
         """The plan, with what each step is given and then the results. None if only the engine will do."""
         try:
             if self.series is None:
-                plan = plan_estimator(self.means, self.solver, self.target, self.tolerance)
+                plan = plan_estimator(self.solver, self.target, self.tolerance)
             else:
                 plan = plan_series(self.means, self.series, self.target)
             known, stages = list(self.variables), []
@@ -204,5 +203,4 @@ class Batch:
             else:
                 solution, meaning = maximum_likelihood(sample), zip(self.target.symbols, functions, strict=True)
                 functions = tuple(substitute(self.series, {**dict(meaning), N: sample.n}))
-            compute = solution.eta if functions == self.rule.geometry.eta else partial(solution.values, functions)
-            return [float(v) for v in certify(compute, digits, lambda: solution.errors(functions), solution.cheap)]
+            return [float(value) for value in solution.certified(functions, digits)]

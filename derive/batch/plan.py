@@ -6,14 +6,14 @@ from functools import cached_property
 
 import sympy as sp
 
-from derive.algebra.dag import substitute
+from derive.algebra.dag import parts, substitute
 from derive.algebra.ratios import TooLarge
 from derive.algebra.symbols import N
 from derive.batch.inverse import Inverse
 from derive.batch.posteriors import PosteriorMeans, ShortestLengths
 from derive.declaration.model import Coordinates
 from derive.errors import DoesNotExist, NoClosedForm
-from derive.formulas.exact import ClosedForm, closed_form
+from derive.formulas.exact import ClosedForm
 from derive.formulas.posterior import Conjugacy, conjugacy
 from derive.formulas.series import expand
 from derive.geometry.frame import Frame
@@ -21,7 +21,6 @@ from derive.geometry.means import Means
 from derive.numerics.arrays import Array
 from derive.numerics.failures import Unresolved
 from derive.rules import BiasCorrected, ProjectedBayes, ShortestDescription
-from derive.values.audit import audit
 from derive.values.posterior import Expectations
 from derive.values.solver import Solver
 
@@ -79,7 +78,10 @@ class Plan:
             theta = self.unknowns(eta, self.inverse, geometry.size)
             self.guards += [1 + abs(value) for value in theta]  # NaN where no member has this mean
             return Member(theta, eta)
-        member = Member(substitute(frame.theta, dict(zip(frame.symbols, eta, strict=True))), eta, closed=True)
+        meaning = dict(zip(frame.symbols, eta, strict=True))
+        member = Member(substitute(frame.theta, meaning), eta, closed=True)
+        # sympy cancels exp(log(x)), after which a formula would accept any mean.
+        self.guards += substitute(_radicands(frame.theta), meaning)
         self.guards += self.at(member, geometry.model.natural.positive)
         self.require_equal(self.at(member, geometry.eta), eta)
         return member
@@ -97,15 +99,23 @@ class Plan:
         return self.at(member, target.values)
 
 
-def exact_form(means: Means, solver: Solver, target: Coordinates, frame: Frame) -> ClosedForm | None:
+def _radicands(expressions: Values) -> list[sp.Expr]:
+    """What logarithms and even roots are taken of. A Piecewise may not need all of them."""
+    if any(expression.has(sp.Piecewise) for expression in expressions):
+        return []
+    return [
+        part.args[0]
+        for part in parts(*expressions)
+        if isinstance(part, sp.log) or (part.is_Pow and part.exp.is_Rational and part.exp.q % 2 == 0)
+    ]
+
+
+def exact_form(solver: Solver, target: Coordinates, frame: Frame) -> ClosedForm | None:
     """The estimator's formula in the MLE, if it has one that is known to be the estimate."""
     try:
-        form = closed_form(solver.rule, target, frame, solver.forms)
-        if solver.needs_audit:
-            audit(form, means, lambda sample: solver.solve(sample, None, "auto")[0])
+        return solver.closed_form(target, frame)
     except (NoClosedForm, DoesNotExist):
         return None
-    return form
 
 
 def plan_series(means: Means, expressions: Values, written_in: Coordinates) -> Plan:
@@ -115,9 +125,9 @@ def plan_series(means: Means, expressions: Values, written_in: Coordinates) -> P
     return plan
 
 
-def plan_estimator(means: Means, solver: Solver, target: Coordinates, spread: float) -> Plan:
+def plan_estimator(solver: Solver, target: Coordinates, spread: float) -> Plan:
     """Raises Unresolved where only the high-precision engine will do."""
-    plan, rule, geometry = Plan(means), solver.rule, means.geometry
+    plan, rule, geometry = Plan(solver.means), solver.rule, solver.rule.geometry
     member = mle = plan.with_mean(geometry.mean)
     data = [N, *geometry.mean, *mle.theta]
     if isinstance(rule, BiasCorrected):
@@ -125,7 +135,7 @@ def plan_estimator(means: Means, solver: Solver, target: Coordinates, spread: fl
     elif isinstance(rule, ShortestDescription):
         if linear := conjugacy(rule.prior.over_jeffreys):
             member = _updated(plan, linear, mle)
-        elif form := exact_form(means, solver, target, geometry.best_frame("standard")):
+        elif form := exact_form(solver, target, geometry.best_frame("standard")):
             at_mle = dict(zip(form.frame.symbols, plan.read(mle, form.frame.coordinates), strict=True))
             plan.values = substitute(form.values, at_mle)
             for margin in form.margins:

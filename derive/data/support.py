@@ -8,7 +8,7 @@ import sympy as sp
 
 from derive.algebra.dag import substitute
 from derive.declaration.model import Model
-from derive.errors import InvalidInput, suggestion
+from derive.errors import InvalidInput, require_numbers, suggestion
 from derive.numerics.arrays import Array, on_arrays
 from derive.numerics.failures import Unresolved
 
@@ -23,8 +23,7 @@ class Reading:
     def __init__(self, model: Model, unit: str | None) -> None:
         if (observation := model.observation) is None:
             raise InvalidInput("fitting needs the family's statistic; declare it with statistic=, and x= and support=")
-        if model.domain.constants:
-            raise InvalidInput(f"{model.domain.constants[0]} is symbolic; numbers need a value for it")
+        require_numbers(model.domain.constants)
         if unit is not None and unit not in UNITS:
             raise InvalidInput(f"unit must be one of {', '.join(UNITS)}{suggestion(str(unit), UNITS)}")
         self.observation, self.x, self.unit = observation, observation.x, unit

@@ -103,6 +103,10 @@ def as_inequality(margin: sp.Expr) -> sp.Basic:
     return sp.Gt(rest, -constant / scale, evaluate=False)
 
 
+def as_condition(margins: Sequence[sp.Expr]) -> sp.Basic:
+    return sp.And(*map(as_inequality, margins))
+
+
 def margins_of(conditions: Sequence[sp.Basic], what: str) -> list[sp.Expr]:
     """What must be positive for all the inequalities to hold in an open set."""
     found = []

@@ -1,6 +1,6 @@
 """Estimators in closed form for finite N, and the condition under which each holds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
@@ -32,12 +32,11 @@ class ClosedForm:
     values: tuple[sp.Expr, ...]
     margins: tuple[sp.Expr, ...]  # the formula holds where all are positive
     frame: Frame
-    rule: Rule | None = None
 
 
 def closed_form(rule: Rule, target: Coordinates, frame: Frame, bayes: BayesForms | None) -> ClosedForm:
     try:
-        return replace(_converted(rule.geometry, _solve(rule, target, frame, bayes), target), rule=rule)
+        return _converted(rule.geometry, _solve(rule, target, frame, bayes), target)
     except TooLarge:
         raise NoClosedForm(f"the {rule.title} estimator's formula is too large to work out") from None
 
@@ -125,6 +124,8 @@ def estimating_equations(rule: ShortestDescription, frame: Frame) -> tuple[sp.Ex
 
 def _stationary(rule: ShortestDescription, mean: tuple[sp.Expr, ...], frame: Frame) -> ClosedForm:
     geometry, region = rule.geometry, rule.prior.region
+    if geometry.model.unspecified:
+        raise NoClosedForm("the estimating equation cannot be solved for an unspecified psi; equation() shows it")
     solvable = not rule.prior.given.has(AppliedUndef) and rule.prior.smooth
     for working in dict.fromkeys([geometry.best_frame("standard"), geometry.best_frame("eta", "standard")] * solvable):
         sides = estimating_equations(rule, working)

@@ -7,7 +7,7 @@ from functools import cached_property
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from derive.algebra.dag import symbols_in
+from derive.algebra.dag import inner, symbols_in
 from derive.algebra.ratios import TooLarge
 from derive.algebra.symbols import N
 from derive.formulas.integrals import Condition, Marginal, integrate_all
@@ -17,8 +17,7 @@ from derive.priors import Piece, Weight
 
 def log_likelihood(geometry: Geometry) -> sp.Expr:
     """N (θ·x̄ − ψ), which is ln F_N(x̄, θ) of Section III."""
-    inner = sp.Add(*[t * m for t, m in zip(geometry.theta, geometry.mean, strict=True)]) - geometry.model.psi
-    return N * inner
+    return N * (inner(geometry.theta, geometry.mean) - geometry.model.psi)
 
 
 def marginals(
@@ -117,9 +116,7 @@ def integrate_exactly(weight: Weight, observables: tuple[sp.Expr, ...], likeliho
     field = weight.geometry.local_field
     odds = [sp.exp(field.tidy(result.log_density - done[0].log_density)) for result in done]
     columns = zip(*(result.observables for result in done), strict=True)
-    means = tuple(
-        sp.Add(*[o * mean for o, mean in zip(odds, column, strict=True)]) / sp.Add(*odds) for column in columns
-    )
+    means = tuple(inner(odds, column) / sp.Add(*odds) for column in columns)
     return Integrated(done[0].log_density + sp.log(sp.Add(*odds)), means, conditions)
 
 

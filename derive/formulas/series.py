@@ -14,7 +14,7 @@ from derive.algebra.ratios import TooLarge
 from derive.formulas.calculus import Cancelling, Element, Structured
 from derive.geometry.frame import Frame
 from derive.priors import Weight
-from derive.rules import BiasCorrected, PosteriorAverage, ProjectedBayes, Rule, ShortestDescription
+from derive.rules import BiasCorrected, PosteriorAverage, ProjectedBayes, Rule, ShortestDescription, WithPrior
 
 Index = tuple[int, ...]  # a multi-index, as the rising list of its axes
 Terms = tuple[tuple[sp.Expr, ...], ...]
@@ -131,7 +131,7 @@ class Expander:
 
     @cached_property
     def posterior(self) -> Posterior:
-        assert isinstance(self.rule, ProjectedBayes | ShortestDescription)
+        assert isinstance(self.rule, WithPrior)
         prior = self.rule.prior
         return Posterior(self.calculus, prior if isinstance(self.rule, ProjectedBayes) else prior.over_jeffreys)
 

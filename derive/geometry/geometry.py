@@ -8,7 +8,7 @@ from typing import Any
 import sympy as sp
 from flint import arb_mat
 
-from derive.algebra.dag import Differentiator, substitute, symbols_in
+from derive.algebra.dag import Differentiator, inner, substitute, symbols_in
 from derive.algebra.field import Field
 from derive.algebra.symbols import real
 from derive.algebra.walls import must_be_positive
@@ -74,7 +74,7 @@ class Geometry:
 
     @cached_property
     def dual_potential(self) -> sp.Expr:
-        return sp.Add(*[t * e for t, e in zip(self.theta, self.eta, strict=True)]) - self.model.psi
+        return inner(self.theta, self.eta) - self.model.psi
 
     def divergence(self, frame: Frame, second: Mapping[sp.Symbol, sp.Symbol]) -> sp.Expr:
         """D(p‖q) = (θ_p − θ_q)·η_p − ψ_p + ψ_q, with q written in the `second` symbols."""

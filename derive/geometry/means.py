@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from derive.algebra.dag import parts
+from derive.algebra.dag import inner, parts
 from derive.geometry.geometry import Geometry
 from derive.numerics.balls import Ball, Vector
 from derive.numerics.newton import End, Landscape, minimise, polish
@@ -51,7 +51,7 @@ class Means:
     def __init__(self, geometry: Geometry) -> None:
         self.geometry = geometry
         x, theta = geometry.mean, geometry.theta
-        value = geometry.model.psi - sp.Add(*[t * m for t, m in zip(theta, x, strict=True)])
+        value = geometry.model.psi - inner(theta, x)
         gradient = [eta - m for eta, m in zip(geometry.eta, x, strict=True)]
         self.landscape = Landscape(theta, x, (value, *gradient, *geometry.metric), geometry.model.natural.positive)
         self.scale = magnitude(geometry.model.psi, *geometry.model.domain.positive)

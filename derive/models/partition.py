@@ -6,7 +6,7 @@ from typing import Any
 import sympy as sp
 
 from derive.algebra.cumulants import Cumulant, Measure
-from derive.algebra.dag import Differentiator, parts, substitute, symbols_in
+from derive.algebra.dag import Differentiator, inner, parts, substitute, symbols_in
 from derive.algebra.field import Field
 from derive.algebra.patience import within_patience
 from derive.algebra.separation import logarithm
@@ -98,7 +98,7 @@ def _agrees(candidate: sp.Expr, numeric: Cumulant, region: Region) -> bool:
 
 def _candidates(measure: Measure, carrier: sp.Expr, theta: Sequence[sp.Symbol], region: Region) -> Iterator[sp.Expr]:
     field, x = Field(region.positive), measure.x
-    exponent = sp.Add(*[t * s for t, s in zip(theta, measure.statistic, strict=True)])
+    exponent = inner(theta, measure.statistic)
     if not measure.discrete:
         cells = decompose(
             [x], gaps_of(x, (measure.low, measure.high)), (), trial_values(sorted(symbols_in(carrier) - {x}, key=str))

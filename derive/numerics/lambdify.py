@@ -14,7 +14,7 @@ from flint import arb
 from derive.algebra.cumulants import Cumulant, Order
 from derive.algebra.dag import parts, substitute
 from derive.algebra.symbols import Computed, IsolatedRoot, zeta_derivative
-from derive.errors import InvalidInput
+from derive.errors import InvalidInput, require_numbers
 from derive.numerics import special
 from derive.numerics.balls import NAN, Ball, Vector, accurate, finite, scale_of, sharpen, to_mpf
 from derive.precision import current_bits, working_bits
@@ -88,8 +88,7 @@ class Writer:
 
     def name(self, node: sp.Expr) -> str:
         if node not in self.names:
-            if node.is_Symbol:
-                raise InvalidInput(f"{node} is symbolic; numbers need a value for it")
+            require_numbers([node] if node.is_Symbol else [])
             self.names[node] = self.write(node)
         return self.names[node]
 

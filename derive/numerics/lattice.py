@@ -8,10 +8,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 from flint import arb
-from numpy.typing import NDArray
 
 from derive.algebra.dag import substitute
-from derive.numerics.arrays import vectorised
+from derive.numerics.arrays import Array, vectorised
 from derive.numerics.balls import ZERO, Ball, Vector, square
 from derive.numerics.chart import chart_of
 from derive.numerics.failures import Unresolved
@@ -22,7 +21,6 @@ from derive.numerics.peak import Peak
 from derive.numerics.survey import Survey
 from derive.precision import working_bits
 
-Array = NDArray[np.float64]
 _BREADTH = 3.5
 _BITS = 256
 

@@ -9,7 +9,7 @@ import sympy as sp
 from flint import arb
 
 from derive.algebra.cumulants import Measure
-from derive.algebra.dag import parts
+from derive.algebra.dag import inner, parts
 from derive.algebra.symbols import erfc
 from derive.algebra.walls import kinks
 from derive.errors import PrecisionNotReached
@@ -189,7 +189,7 @@ class Summed:
         if order not in self._integrands:
             measure, x, (theta, centre, window) = self.measure, self.measure.x, self._symbols
             gaps = [side * (x - end) for end, side in ((measure.low, 1), (measure.high, -1)) if end is not None]
-            density = measure.log_carrier + sp.Add(*[t * s for t, s in zip(theta, measure.statistic, strict=True)])
+            density = measure.log_carrier + inner(theta, measure.statistic)
             density += sp.Add(*[sp.log(erfc((window[1] - gap) / window[0]) / 2) for gap in gaps if window])
             offsets = [s - c for s, c in zip(measure.statistic, centre, strict=True)]
             monomials = tuple(sp.Mul(*[offsets[axis] for axis in index]) for index in _indices(self.size, order)[1:])

@@ -78,7 +78,7 @@ class _Printer(LatexPrinter):
         super().__init__({"ln_notation": True})
         self.hats, self.clash, self.accent = hats, clash, accent
 
-    def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
+    def _print_Symbol(self, symbol: sp.Symbol) -> str:
         if symbol == N:
             return r"N_{\mathrm{obs}}" if self.clash else "N"
         return name(symbol.name, self.accent if symbol in self.hats else "")

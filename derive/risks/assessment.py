@@ -84,10 +84,9 @@ class Assessor:
 
     @cached_property
     def _integration_axes(self) -> int:
-        forms = self.batch.solver.forms
-        if not forms or forms.conjugacy or forms.integrated:
+        if not isinstance(self.rule, ProjectedBayes) or not self.batch.solver.integrates:
             return 0
-        return Expectations(forms.weight, self.rule.geometry.eta, "eta").dimension
+        return Expectations(self.rule.prior, self.rule.geometry.eta, "eta").dimension
 
     def assess(self, setting: Setting, n: int) -> Assessment:
         try:
@@ -140,7 +139,7 @@ class Assessor:
         """The trials of the losses at each point, from the estimator's formula in the MLE."""
         saddlepoint, geometry = setting.saddlepoint, setting.geometry
         frame = saddlepoint.frame
-        if law.mles is None or (form := exact_form(setting.means, self.batch.solver, frame.coordinates, frame)) is None:
+        if law.mles is None or (form := exact_form(self.batch.solver, frame.coordinates, frame)) is None:
             return None
         true, estimate = (
             setting.truth.of(geometry, frame.coordinates.values),

@@ -9,6 +9,7 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
+from derive.algebra.dag import inner
 from derive.algebra.symbols import N
 from derive.batch.posteriors import PosteriorMeans
 from derive.batch.trials import Trials, jittered
@@ -101,7 +102,7 @@ def two_part_lengths(solution: Solution, weight: Weight, digits: int) -> dict[st
     log_mass, half = log_prior_mass(weight, sample.means, digits + 5), sp.Rational(geometry.size, 2)
     rho = weight.over_jeffreys
     assertion = half * sp.log(sample.n / 12) - rho.logarithm(rho.given)
-    data = -sample.n * (sp.Add(*[t * x for t, x in zip(geometry.theta, sample.mean, strict=True)]) - geometry.model.psi)
+    data = -sample.n * (inner(geometry.theta, sample.mean) - geometry.model.psi)
 
     def compute(working: float) -> Vector:
         first, second = solution.values([assertion, data], working)

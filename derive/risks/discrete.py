@@ -8,6 +8,7 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
+from derive.algebra.dag import inner
 from derive.errors import InvalidInput
 from derive.geometry.geometry import Geometry
 from derive.numerics.arrays import Array
@@ -45,7 +46,7 @@ def enumerate_atoms(geometry: Geometry, truth: Truth) -> Atoms | None:
     if observation is None or not observation.integer or observation.carrier is None:
         return None
     x, (psi,) = observation.x, truth.of(geometry, [geometry.model.psi])
-    exponent = sp.Add(*[t * s for t, s in zip(truth.theta, observation.statistic, strict=True)]) - psi
+    exponent = inner(truth.theta, observation.statistic) - psi
     supported = lambdify(x, [sp.Piecewise((1, sp.And(*observation.conditions)), (0, True))])
     function = lambdify(x, [sp.log(observation.carrier, evaluate=False) + exponent, *observation.statistic])
     units = list(np.eye(len(x), dtype=int))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import sympy as sp
 
-from derive.algebra.dag import substitute
+from derive.algebra.dag import inner, substitute
 from derive.data.frozen import freeze, scipy_arguments
 from derive.declaration.region import margins_of
 from derive.errors import InvalidInput, PrecisionNotReached
@@ -52,7 +52,7 @@ def _by_inversion(geometry: Geometry, truth: Truth) -> Sampler:
     (x,) = observation.x
     margins = [sp.pi - x, sp.pi + x] if observation.angle else margins_of(observation.conditions, "the support")
     chart = chart_of([x], decompose([x], margins)[0].bounds)
-    exponent = sp.Add(*[t * s for t, s in zip(truth.theta, observation.statistic, strict=True)]) - psi
+    exponent = inner(truth.theta, observation.statistic) - psi
     log_density = substitute([sp.log(observation.carrier, evaluate=False) + exponent], chart.axes)[0]
     function = on_arrays(chart.y, [log_density + chart.log_volume, chart.axes[x]])
     y = np.sinh(np.linspace(-30, 30, _TABLE))

@@ -54,11 +54,8 @@ class Assumption:
 
 
 def check_assumptions(rule: Rule, means: Means) -> tuple[Assumption, ...]:
-    model = rule.geometry.model
-    if constants := (
-        rule.prior.region if isinstance(rule, ProjectedBayes | ShortestDescription) else model.domain
-    ).constants:
-        raise InvalidInput(f"{constants[0]} is symbolic, and the assumptions may depend on its value")
+    if rule.constants:
+        raise InvalidInput(f"{rule.constants[0]} is symbolic, and the assumptions may depend on its value")
     checks = [steepness(rule.geometry)]
     if isinstance(rule, ProjectedBayes):
         checks += [finite_crossings(), *integrability(rule.prior, means)]

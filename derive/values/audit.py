@@ -25,11 +25,9 @@ _SIZES = [sp.Rational(k, 4) for k in (1, 3, 5, 9, 13, 21, 41, 81)]
 _LARGE = sp.Integer(100_000)
 
 
-def audit(form: ClosedForm, means: Means, solve: Callable[[Sample], Solution]) -> None:
+def audit(rule: ShortestDescription, form: ClosedForm, means: Means, solve: Callable[[Sample], Solution]) -> None:
     """A stationary point need not be the global minimum. Symbolic constants are tried at a large and a small value."""
-    rule = form.rule
-    assert isinstance(rule, ShortestDescription)
-    trial, prior = trial_values(rule.prior.region.constants), rule.prior
+    trial, prior = trial_values(rule.constants), rule.prior
     if not trial:
         _compare(form, {}, means, solve)
         return

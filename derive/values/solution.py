@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
+import mpmath
 import sympy as sp
 from flint import arb
 
 from derive.algebra.dag import Differentiator
 from derive.algebra.walls import must_be_positive
-from derive.errors import DoesNotExist
+from derive.errors import DoesNotExist, PrecisionNotReached
 from derive.geometry.means import Located, Means, Place, magnitude
 from derive.numerics.balls import INFINITY, NAN, ZERO, Vector, accurate, dot, finite, sharpen, solve, square
 from derive.numerics.failures import Unresolved
 from derive.numerics.lambdify import across_holes, ball, lambdify
 from derive.precision import bits_for, working_bits
+from derive.values.digits import certify
 from derive.values.sample import Sample
 
 
@@ -50,7 +52,17 @@ class Solution:
                 values = _around(across_holes(function), theta, values)
             return values
 
-    def require_real(self, functions: Sequence[sp.Expr]) -> None:
+    def certified(self, functions: Sequence[sp.Expr], digits: int) -> tuple[mpmath.mpf, ...]:
+        """Functions of θ at the estimate, with every digit right."""
+        functions = tuple(functions)
+        compute = self.eta if functions == self.geometry.eta else partial(self.values, functions)
+        try:
+            return certify(compute, digits, lambda: self.errors(functions), self.cheap)
+        except PrecisionNotReached:
+            self._require_real(functions)
+            raise
+
+    def _require_real(self, functions: Sequence[sp.Expr]) -> None:
         for function in functions if self.sample.interior and functions != self.geometry.eta else ():
             needs = list(must_be_positive(function))
             if needs and any(value < 0 for value in self.values(needs, 10)):

@@ -37,7 +37,7 @@ def run(arguments: Namespace) -> options.Result:
     sections = {
         "plug_in": (
             f"{of} at the estimate: {estimator.title}",
-            estimator._series("plug-in", of, order, None),
+            estimator.series("plug-in", of, order, None),
             estimator.bias(of, order),
         )
     }
