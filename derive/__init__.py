@@ -5,8 +5,9 @@
 variance*(N + 1)/(N - 2)
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from derive.lazy import exports
 
 if TYPE_CHECKING:
     from derive.algebra.symbols import N as N
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     from derive.errors import PrecisionNotReached as PrecisionNotReached
     from derive.priors import Prior as Prior
 
-# Loaded on first use, so that importing derive does not import sympy.
 _EXPORTS = {
     "algebra.symbols": "N",
     "api.book": "CodeBook smml",
@@ -40,16 +40,4 @@ _EXPORTS = {
     "errors": "DeriveError DoesNotExist InvalidInput NoClosedForm PrecisionNotReached",
     "priors": "Prior",
 }
-_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
-__all__ = sorted(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'derive' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"derive.{_HOMES[name]}"), name)
-    return value
-
-
-def __dir__() -> list[str]:
-    return __all__
+__all__, __getattr__, __dir__ = exports(__name__, _EXPORTS)

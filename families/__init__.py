@@ -3,8 +3,7 @@
 An entry declares ψ and what cannot be derived from it. Constants may be numbers, or names that stay symbolic.
 """
 
-from importlib import import_module
-from typing import Any
+from derive.lazy import exports
 
 _ENTRIES = {
     "_counts": "bernoulli binomial categorical multinomial poisson zero_truncated_poisson geometric negative_binomial "
@@ -18,15 +17,4 @@ _ENTRIES = {
     "normal_gamma",
     "_matrices": "wishart inverse_wishart",
 }
-_HOMES = {name: module for module, names in _ENTRIES.items() for name in names.split()}
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'families' has no attribute {name!r}")
-    return getattr(import_module(f"families.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__all__, __getattr__, __dir__ = exports(__name__, _ENTRIES)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 from derive.algebra.ratios import TooLarge
 from derive.errors import InvalidInput, NoClosedForm, PrecisionNotReached
@@ -31,8 +31,3 @@ def public(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
             raise NoClosedForm("the exact expression is too large to work out") from None
 
     return guarded
-
-
-def require_executor(executor: Any) -> None:
-    if executor is not None and not hasattr(executor, "map"):
-        raise InvalidInput(f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}")

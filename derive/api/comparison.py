@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from derive import limits
-from derive.api.boundary import public, require_executor
+from derive.api.boundary import public
 from derive.api.estimator import Estimator
 from derive.api.files import read_path, replacing
-from derive.batch.compiled import spread
 from derive.declaration.text import parse_numbers, whole_number
 from derive.errors import InvalidInput, require_numbers
 from derive.output.document import Displayed, Document, Heading, Paragraph, Table
 from derive.output.risk_plot import Point, draw, require_plotting, save, with_error
+from derive.parallel import require_executor, spread
 from derive.risks.assessment import Assessor
 from derive.risks.law import SIMULATION
 from derive.risks.setting import Setting

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from derive.api.boundary import require_executor
 from derive.batch.compiled import Batch
 from derive.errors import InvalidInput, PrecisionNotReached
 from derive.numerics.arrays import Array
+from derive.parallel import require_executor
 
 
 class Compiled:

@@ -10,9 +10,11 @@ import mpmath
 import sympy as sp
 
 from derive import limits
-from derive.api.boundary import public, require_executor
-from derive.api.family import Family
-from derive.api.results import Assumptions, Estimate, Formula, Posterior, Series
+from derive.api.boundary import public
+from derive.api.estimate import Estimate
+from derive.api.family import Family, require_family
+from derive.api.posterior import Posterior
+from derive.api.results import Assumptions, Formula, Series
 from derive.declaration.region import as_condition
 from derive.declaration.text import parse, whole_number
 from derive.errors import DeriveError, InvalidInput, require_numbers, suggestion
@@ -20,6 +22,7 @@ from derive.formulas.exact import ClosedForm, estimating_equations
 from derive.formulas.series import expand
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import COORDINATE_NAMES
+from derive.parallel import require_executor
 from derive.priors import Weight, weigh
 from derive.rules import BiasCorrected, MaximumLikelihood, ProjectedBayes, Rule, ShortestDescription, WithPrior
 from derive.values.assumptions import check_assumptions
@@ -118,7 +121,7 @@ class Estimator:
         self, n: Any, means: Iterable[Any], digits: int | None = None, executor: Executor | None = None
     ) -> list[Estimate | DeriveError]:
         """`evaluate` for each mean, with one n or one for each. Where it would raise, the list holds the error."""
-        from derive.batch.compiled import spread
+        from derive.parallel import spread
 
         require_executor(executor)
         import numpy as np  # formulas never need it, and start faster without
@@ -282,13 +285,6 @@ def _attempt(estimator: Estimator, digits: int | None, row: tuple[Any, Any]) -> 
         return estimator.evaluate(*row, digits)
     except DeriveError as error:
         return error
-
-
-def require_family(family: Family) -> Family:
-    if not isinstance(family, Family):
-        hint = f"; call it, as in {family.__name__}()" if callable(family) and hasattr(family, "__name__") else ""
-        raise InvalidInput(f"an estimator needs a Family, not {type(family).__name__}{hint}")
-    return family
 
 
 @public

@@ -302,3 +302,10 @@ def _mapped(function: Any, value: Any) -> Any:
     if isinstance(value, list | tuple):
         return tuple(_mapped(function, entry) for entry in value)
     return value if hasattr(value, "_mpf_") and not isinstance(value, sp.Basic) else function(value)
+
+
+def require_family(family: Family) -> Family:
+    if not isinstance(family, Family):
+        hint = f"; call it, as in {family.__name__}()" if callable(family) and hasattr(family, "__name__") else ""
+        raise InvalidInput(f"an estimator needs a Family, not {type(family).__name__}{hint}")
+    return family

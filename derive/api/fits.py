@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from derive.api.boundary import public
+from derive.api.estimate import Estimate
 from derive.api.estimator import Estimator
-from derive.api.results import Estimate
 from derive.data.fitting import Data, Expanded
 from derive.errors import DeriveError, DoesNotExist, InvalidInput
 from derive.output.document import Document, Paragraph, Table, number

@@ -9,8 +9,8 @@ import sympy as sp
 
 from derive.algebra.dag import substitute
 from derive.api.boundary import public
-from derive.api.estimator import Estimator, require_family
-from derive.api.family import Family
+from derive.api.estimator import Estimator
+from derive.api.family import Family, require_family
 from derive.api.results import Series
 from derive.declaration.text import parse
 from derive.errors import InvalidInput, NoClosedForm

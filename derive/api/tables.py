@@ -11,9 +11,10 @@ from derive.algebra.dag import substitute, tree_size
 from derive.algebra.symbols import N
 from derive.api.argument import Argument
 from derive.api.boundary import public
+from derive.api.estimate import Estimate
 from derive.api.estimator import mdl, mle, projected_bayes
 from derive.api.family import Family
-from derive.api.results import Estimate, truncated
+from derive.api.results import truncated
 from derive.errors import DoesNotExist, InvalidInput, PrecisionNotReached
 from derive.formulas.series import expand
 from derive.geometry.frame import Frame

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from functools import cached_property, partial
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -21,8 +21,8 @@ from derive.numerics.arrays import Array
 from derive.numerics.balls import Vector, accurate, sharpen
 from derive.numerics.failures import Unresolved
 from derive.numerics.lambdify import ball, lambdify
+from derive.parallel import spread
 from derive.precision import working_bits
-from derive.progress import progress
 from derive.rules import Rule
 from derive.values.assumptions import Assumption, check_assumptions
 from derive.values.likelihood import maximum_likelihood
@@ -32,26 +32,6 @@ from derive.values.solver import Solver
 DIGITS = 11
 _BLOCK = 8192  # rows at a time, so that the temporaries stay in the cache
 _FEW = 8  # rows for which no shortcut is worth setting up
-_TASKS = 64
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-
-def _each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    return [function(item) for item in items]
-
-
-def spread(function: Callable[[Item], Result], items: Sequence[Item], executor: Executor | None) -> list[Result]:
-    """The results in order. An executor gets the items in batches, since each task sets up the algebra anew."""
-    size = 1 if executor is None else len(items) // _TASKS + 1
-    batches = [items[start : start + size] for start in range(0, len(items), size)]
-    found: list[Result] = []
-    with progress("evaluating", "rows") as advance:
-        for results in (executor.map if executor else map)(partial(_each, function), batches):
-            found += results
-            advance(len(results))
-    return found
 
 
 class Batch:

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from derive.api.results import Estimate
+from derive.api.estimate import Estimate
 from derive.errors import DeriveError
 
 

@@ -16,8 +16,9 @@ from derive.declaration.measures import name_cumulants, observation_of
 from derive.declaration.natural import natural_domain as infer_natural_domain
 from derive.declaration.natural import require_inside
 from derive.declaration.observation import Observation, read_observation
+from derive.declaration.parser import Scope
 from derive.declaration.region import Region, read_margins
-from derive.declaration.text import Scope, parse, parse_names, parse_number
+from derive.declaration.text import parse, parse_names, parse_number
 from derive.errors import InvalidInput
 from derive.numerics.balls import Vector
 

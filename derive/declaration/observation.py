@@ -8,7 +8,8 @@ import sympy as sp
 
 from derive.algebra.dag import symbols_in
 from derive.algebra.symbols import real
-from derive.declaration.text import Scope, parse, parse_list, parse_names
+from derive.declaration.parser import Scope
+from derive.declaration.text import parse, parse_list, parse_names
 from derive.errors import InvalidInput
 
 _INTEGER, _ANGLE = sp.Symbol("integer"), sp.Symbol("angle")

@@ -15,7 +15,8 @@ from derive.errors import InvalidInput
 from derive.numerics.balls import Ball, Vector, ball_sign, finite, sharpen
 from derive.numerics.cells import Cell
 from derive.numerics.failures import Unresolved
-from derive.numerics.newton import End, Landscape, jet_of, minimise, polish
+from derive.numerics.newton import End, Landscape, jet_of, minimise
+from derive.numerics.polish import polish
 from derive.precision import working_bits
 
 

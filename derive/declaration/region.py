@@ -10,7 +10,8 @@ import sympy as sp
 
 from derive.algebra.cumulants import Cumulant
 from derive.algebra.dag import substitute
-from derive.declaration.text import Scope, parse_list
+from derive.declaration.parser import Scope
+from derive.declaration.text import parse_list
 from derive.errors import InvalidInput
 from derive.numerics.balls import Ball, Vector, ball_sign, sharpen, short
 from derive.numerics.cells import Cell, decompose

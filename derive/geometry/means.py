@@ -10,7 +10,8 @@ import sympy as sp
 from derive.algebra.dag import inner, parts
 from derive.geometry.geometry import Geometry
 from derive.numerics.balls import Ball, Vector
-from derive.numerics.newton import End, Landscape, minimise, polish
+from derive.numerics.newton import End, Landscape, minimise
+from derive.numerics.polish import polish
 from derive.precision import working_bits
 
 

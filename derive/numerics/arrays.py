@@ -11,6 +11,7 @@ import sympy as sp
 
 from derive.algebra.dag import parts
 from derive.algebra.symbols import IsolatedRoot, zeta_derivative
+from derive.numerics.array_special import trigamma, zeta_series
 from derive.numerics.failures import Unresolved
 from derive.numerics.lambdify import Staged, Writer, ball
 from derive.precision import working_bits
@@ -34,8 +35,6 @@ _CALLS = {name: f"np.{name}({{0}})" for name in _NUMPY} | {name: f"sc.{name}({{0
     "log_sum": "np.where(np.abs({0}) < 0.5, np.log1p({0}), np.log({1}))",
     "choose": "np.where(({0} > 0) | ({1} & ({0} == 0)), {2}, {3})",
 }  # fmt: skip
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)  # B₂, B₄, …
-_SHIFT = 9
 
 
 class scaled_besseli(sp.Function):
@@ -73,36 +72,6 @@ def without_overflow(expressions: Sequence[sp.Expr]) -> list[sp.Expr]:
         else:
             split[node] = node.func(*map(whole, node.args)), sp.S.Zero
     return [whole(expression) for expression in expressions]
-
-
-def trigamma(x: Array) -> Array:
-    """For x > 0, by recurrence and the asymptotic series (DLMF 5.15.5, 5.15.8): several times faster than scipy."""
-    total, z = np.zeros(np.shape(x)), np.where(x > 0, x, np.nan)
-    for _ in range(_SHIFT):
-        total += 1 / (z * z)
-        z += 1
-    inverse = 1 / z
-    square, series = inverse * inverse, np.zeros(np.shape(x))
-    for number in reversed(_BERNOULLI):
-        series += number
-        series *= square
-    return total + inverse * (1 + series + inverse / 2)
-
-
-def zeta_series(order: int, s: Array, a: Array) -> Array:
-    """A derivative in s of ζ(s, a), for s > 1: Euler–Maclaurin summation (DLMF 25.11.5), term by term."""
-    s, end = np.where(s > 1, s, np.nan), a + 24
-    total: Any = sum((-np.log(a + k)) ** order * (a + k) ** -s for k in range(24))
-    rising, correction = np.polynomial.Polynomial([0, 1]), np.polynomial.Polynomial([0.5])
-    factorial = 1.0
-    for k, number in enumerate(_BERNOULLI, 1):
-        factorial *= 2 * k * (2 * k - 1)
-        correction += rising * (number / factorial / end ** (2 * k - 1))
-        rising *= np.polynomial.Polynomial.fromroots([1 - 2 * k, -2 * k])
-    for j in range(order + 1):
-        factor = correction.deriv(j)(s) + end * float((-1) ** j * sp.factorial(j)) / (s - 1) ** (j + 1)
-        total = total + float(sp.binomial(order, j)) * factor * (-np.log(end)) ** (order - j) * end**-s
-    return total
 
 
 class _ArrayWriter(Writer):

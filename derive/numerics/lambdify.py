@@ -271,3 +271,24 @@ def _for_sympy(call: sp.Expr, bits: int) -> sp.Expr | None:
 
 
 Computed.evaluator = _for_sympy
+
+
+class Bound:
+    """Expressions with their parameters bound to exact values or balls, for use at any precision."""
+
+    def __init__(
+        self,
+        expressions: Sequence[sp.Expr],
+        variables: Sequence[sp.Symbol],
+        parameters: Sequence[sp.Symbol] = (),
+        values: Sequence[sp.Expr | Ball] = (),
+    ) -> None:
+        self._staged = staged(tuple(parameters), tuple(variables), tuple(expressions))
+        self._values = values
+        self._at: dict[int, Callable[..., Vector]] = {}
+        self.filled = across_holes(self.plain)
+
+    def plain(self, *point: Ball) -> Vector:
+        if (bits := current_bits()) not in self._at:
+            self._at[bits] = self._staged(*map(ball, self._values))
+        return self._at[bits](*point)

@@ -15,8 +15,8 @@ from derive.numerics.balls import ZERO, Ball, Vector, square
 from derive.numerics.chart import chart_of
 from derive.numerics.failures import Unresolved
 from derive.numerics.iterated import Integrand, Request
-from derive.numerics.lambdify import ball
-from derive.numerics.newton import Bound, End, Landscape, jet_of, minimise
+from derive.numerics.lambdify import Bound, ball
+from derive.numerics.newton import End, Landscape, jet_of, minimise
 from derive.numerics.peak import Peak
 from derive.numerics.survey import Survey
 from derive.precision import working_bits

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from flint import arb
@@ -43,6 +44,11 @@ class Line:
 
     def piece(self, ends: Interval) -> Line:
         return Line(self.job, self.outer, ends, self.extent)
+
+    def cut(self, places: list[Ball]) -> list[Line]:
+        if not places:
+            return [self]
+        return [self.piece(Interval(low, high)) for low, high in pairwise([self.ends.low, *places, self.ends.high])]
 
     def stage(self) -> tuple[Interval, Any, Any]:
         """The interval, and the log-density without and with the observables, at the precision in force."""

@@ -1,6 +1,6 @@
-"""Newton's method on balls: descending to a minimum inside a region, and polishing a root."""
+"""Damped Newton steps on balls, which descend to a minimum inside a region or say why there is none."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
@@ -10,12 +10,11 @@ import sympy as sp
 from flint import arb
 
 from derive.algebra.dag import Differentiator
-from derive.numerics.balls import ONE, ZERO, Ball, Vector, dot, finite, pivots, rising_bits, solve, square, widen
+from derive.numerics.balls import ONE, ZERO, Ball, Vector, dot, finite, pivots, rising_bits, solve, square
 from derive.numerics.failures import Unresolved
-from derive.numerics.lambdify import across_holes, ball, staged
+from derive.numerics.lambdify import Bound
+from derive.numerics.polish import System, system_of
 from derive.precision import current_bits, working_bits
-
-System = Callable[[Vector], tuple[Vector, Sequence[Vector]]]  # residuals and their Jacobian
 
 
 class End(Enum):
@@ -39,27 +38,6 @@ def jet_of(value: sp.Expr, variables: Sequence[sp.Symbol]) -> tuple[sp.Expr, ...
     return value, *gradient, *(differentiate(gradient[min(i, j)], variables[max(i, j)]) for i in size for j in size)
 
 
-class Bound:
-    """Expressions with their parameters bound to exact values or balls, for use at any precision."""
-
-    def __init__(
-        self,
-        expressions: Sequence[sp.Expr],
-        variables: Sequence[sp.Symbol],
-        parameters: Sequence[sp.Symbol] = (),
-        values: Sequence[sp.Expr | Ball] = (),
-    ) -> None:
-        self._staged = staged(tuple(parameters), tuple(variables), tuple(expressions))
-        self._values = values
-        self._at: dict[int, Callable[..., Vector]] = {}
-        self.filled = across_holes(self.plain)
-
-    def plain(self, *point: Ball) -> Vector:
-        if (bits := current_bits()) not in self._at:
-            self._at[bits] = self._staged(*map(ball, self._values))
-        return self._at[bits](*point)
-
-
 @dataclass(frozen=True)
 class Landscape:
     """A function to minimise where all the margins are positive."""
@@ -78,16 +56,6 @@ class Landscape:
 
     def stationarity(self, values: Sequence[sp.Expr | Ball]) -> System:
         return system_of(self.bind(self.jet[1:], values))
-
-
-def system_of(bound: Bound) -> System:
-    """From residuals followed by their Jacobian, row by row."""
-
-    def system(point: Vector) -> tuple[Vector, Sequence[Vector]]:
-        values = bound.filled(*point)
-        return values[: len(point)], square(values[len(point) :])
-
-    return system
 
 
 def minimise(landscape: Landscape, values: Sequence[sp.Expr | Ball], start: Vector, reach: float) -> Descent:
@@ -219,41 +187,3 @@ def _made_convex(hessian: Sequence[Vector], gradient: Vector, point: Vector) -> 
         )
         matrix[k][k] = (matrix[k][k] + 2 * found[k].abs_upper() + least).mid()
     raise Unresolved("the function is flat where the search stands")
-
-
-def polish(system: System, start: Vector, bits: int) -> list[Ball]:
-    """Newton's method from near a simple root, to about this many bits or as far as the residuals' radii allow.
-
-    The radius is twice the last step, whose ball carries the rounding and the data's own error.
-    """
-    point, best = list(start), None
-    for working in rising_bits(bits + 32, 16 * bits + 32768):
-        with working_bits(working):
-            if (found := _converge(system, point, working)) is None:
-                continue
-            tiny = arb(2) ** (-2 * bits)
-            if all(x.rel_accuracy_bits() >= bits or (x.contains(0) and x.rad() < tiny) for x in found):
-                return found
-            if best and not any(x.rad() * 256 < old.rad() for x, old in zip(found, best, strict=True)):
-                return found  # more precision did not help, so the radius is the data's
-            best = found
-            point = [x.mid() if x.rel_accuracy_bits() > 32 else old for x, old in zip(found, point, strict=True)]
-    if best is None:
-        raise Unresolved("Newton's method does not converge")
-    return best
-
-
-def _converge(system: System, point: list[Ball], bits: int) -> list[Ball] | None:
-    snapped = False
-    for _ in range(60):
-        step = solve(*reversed(system(point)))
-        if not finite(step):
-            return None
-        point = [(x - s).mid() for x, s in zip(point, step, strict=True)]
-        noise = [s.rad() + abs(x) * arb(2) ** (4 - bits) for x, s in zip(point, step, strict=True)]
-        if all(abs(s.mid()) <= 4 * n or abs(s) < arb(2) ** (-8 * bits) for s, n in zip(step, noise, strict=True)):
-            return [widen(x, 2 * abs(s) + n) for x, s, n in zip(point, step, noise, strict=True)]
-        vanishing = [abs(x) * 1024 < abs(s) for x, s in zip(point, step, strict=True)]
-        if any(vanishing) and not snapped:  # a root at zero may be a removable singularity, and cancel near it
-            point, snapped = [ZERO if gone else x for x, gone in zip(point, vanishing, strict=True)], True
-    return None

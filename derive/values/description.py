@@ -17,8 +17,9 @@ from derive.numerics.balls import NAN, Ball, Vector, square
 from derive.numerics.failures import Unresolved
 from derive.numerics.features import find_features
 from derive.numerics.growth import Tail
-from derive.numerics.lambdify import across_holes, ball, lambdify
-from derive.numerics.newton import Bound, End, Landscape, jet_of, minimise, polish
+from derive.numerics.lambdify import Bound, across_holes, ball, lambdify
+from derive.numerics.newton import End, Landscape, jet_of, minimise
+from derive.numerics.polish import polish
 from derive.precision import working_bits
 from derive.priors import Piece
 from derive.rules import ShortestDescription

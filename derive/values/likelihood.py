@@ -11,8 +11,8 @@ from derive.errors import DoesNotExist, InvalidInput
 from derive.formulas.series import expand
 from derive.geometry.means import Place
 from derive.numerics.balls import NAN, ONE, ZERO, Ball, Vector, finite, rising_bits, short, solve
-from derive.numerics.lambdify import across_holes, ball, lambdify
-from derive.numerics.newton import Bound, System, polish, system_of
+from derive.numerics.lambdify import Bound, across_holes, ball, lambdify
+from derive.numerics.polish import System, polish, system_of
 from derive.precision import working_bits
 from derive.rules import BiasCorrected
 from derive.values.sample import Sample

@@ -1,0 +1,50 @@
+"""The posterior for given data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import mpmath
+import sympy as sp
+
+from derive.api.boundary import public
+from derive.declaration.text import parse, parse_numbers
+from derive.geometry.means import Means
+from derive.priors import Weight
+from derive.values.mixture import Mixture
+from derive.values.sample import Sample
+
+if TYPE_CHECKING:
+    pass
+
+
+class Posterior:
+    """The posterior for given data. Every number has `digits` right digits."""
+
+    def __init__(self, mixture: Mixture) -> None:
+        self._mixture, self.digits = mixture, mixture.digits
+
+    def __reduce__(self) -> tuple[Callable[..., Posterior], tuple]:
+        sample = self._mixture.sample
+        return _posterior, (self._mixture.weight, sample.n, sample.mean, self.digits)
+
+    @public
+    def expectation(self, of: Any) -> mpmath.mpf:
+        """The posterior mean of an expression in θ, η or the standard parameters."""
+        return self._mixture.expectation(parse(of, self._mixture.weight.geometry.scope, "of"), str(of))
+
+    @public
+    def predictive(self, x: Any) -> mpmath.mpf:
+        """The Bayes predictive density f_w of Section III at a new observation, carrier included."""
+        return self._mixture.predictive(parse_numbers(x, "x"))
+
+    @public
+    def log_evidence(self, normalise: bool = True) -> mpmath.mpf:
+        """ln ∫ exp(N (θ·x̄ − ψ)) w dθ with w scaled to integrate to 1. Add Σ ln carrier(x_t) for the data's density."""
+        return self._mixture.log_evidence(normalise)
+
+
+@public
+def _posterior(weight: Weight, n: sp.Expr, mean: tuple[sp.Expr, ...], digits: int) -> Posterior:
+    return Posterior(Mixture(weight, Sample(Means(weight.geometry), n, mean), digits))
