@@ -3,7 +3,10 @@ import pytest
 import sympy as sp
 
 import families
-from derive import Family, N, Prior, bias_corrected, mdl, mle, projected_bayes
+from derive import Family, InvalidInput, N, Prior, bias_corrected, mdl, mle, projected_bayes
+from derive.numerics.balls import to_mpf
+from derive.numerics.lambdify import ball, lambdify
+from derive.precision import working_bits
 
 R = sp.Rational
 GAMMA, CONCENTRATION = Family("loggamma(a) - a*log(-b)", "a b"), Family("log(besseli(0, t))", "t")
@@ -81,6 +84,51 @@ def test_the_remainder_falls_at_the_next_order(build, family):
             estimator.evaluate(n, mean, 18).eta[-1] - sum(c / n**k for k, c in enumerate(terms)) for n in (2000, 4000)
         )
     assert near / far == pytest.approx(8, rel=0.02)
+
+
+def at_point(expressions, symbols, point):
+    with working_bits(256):
+        return [to_mpf(value) for value in lambdify(symbols, expressions)(*map(ball, point))]
+
+
+@pytest.mark.parametrize("build", [projected_bayes, mdl, bias_corrected])
+@pytest.mark.parametrize(
+    ("family", "order"), [(families.beta(), 4), (families.zero_truncated_poisson(), 8)], ids=["beta", "poisson"]
+)
+def test_the_remainder_of_a_long_series_falls_at_the_next_order(build, family, order):
+    estimator, point = build(family), [R(5, 2), R(3, 2)][: family.dimension]
+    mean = [component.evalf(70, subs=dict(zip(family.theta, point, strict=True))) for component in family.eta]
+    terms = at_point([row[-1] for row in estimator.expansion(order, "eta", "theta").terms], family.theta, point)
+    with mpmath.workdps(60):
+        near, far = (
+            estimator.evaluate(n, mean, 7 * order - 6).eta[-1]
+            - sum(c / mpmath.mpf(n) ** k for k, c in enumerate(terms))
+            for n in (2000, 4000)
+        )
+    assert near / far == pytest.approx(2 ** (order + 1), rel=0.03)
+
+
+@pytest.mark.parametrize("quantity", ["expansion", "bias", "mse"])
+@pytest.mark.parametrize("build", [projected_bayes, mdl, bias_corrected, mle])
+def test_a_structured_series_has_the_value_of_the_cancelled_one(build, quantity, monkeypatch):
+    """One expands in the standard parameters and the other in η, in different arithmetic."""
+    family = families.inverse_gaussian()
+    point, mixed = [R(5, 3), R(7, 2)], {"u": "log(mean) + shape^2", "v": "sqrt(shape)"}
+
+    def values(coords):
+        method = getattr(build(family), quantity)
+        series = method(3, coords) if quantity == "expansion" else method(coords, 3)
+        return [float(v) for v in at_point([term for row in series.terms for term in row], series.symbols, point)]
+
+    monkeypatch.setattr("derive.formulas.series._READABLE", 10**6)
+    cancelled = [values(coords) for coords in (mixed, "eta")]
+    monkeypatch.setattr("derive.formulas.series._cancelled", lambda *_: [])
+    assert [values(coords) for coords in (mixed, "eta")] == [pytest.approx(v, rel=1e-13, abs=1e-40) for v in cancelled]
+
+
+def test_a_series_past_the_limit_is_refused():
+    with pytest.raises(InvalidInput, match=r"past the limit of 100000 terms; try order [4-7] or less"):
+        projected_bayes(families.dirichlet(3)).expansion(8)
 
 
 def test_an_unspecified_prior_specialises():

@@ -13,8 +13,8 @@ from derive.algebra.patience import within_patience
 from derive.algebra.ratios import Ratio
 from derive.algebra.separation import basis
 from derive.errors import InvalidInput
-from derive.formulas.calculus import Cancelling
-from derive.formulas.series import Sampling, Taylor
+from derive.formulas.calculus import Cancelling, Taylor
+from derive.formulas.moments import Sampling
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
 from derive.priors import Weight

@@ -102,7 +102,7 @@ class Writer:
         if node.is_Rational:
             return self.rational(node)
         if node.is_Add:
-            if len(node.args) == 2 and abs(one := node.args[0]) == 1 and isinstance(-one * node.args[1], sp.exp):
+            if len(node.args) == 2 and (one := node.args[0]) in (1, -1) and isinstance(-one * node.args[1], sp.exp):
                 value = self.call("expm1", [self.name((-one * node.args[1]).exp)])
                 return self.emit("-{0}", value) if one == 1 else value
             return self.fold("{0} + {1}", node.args)

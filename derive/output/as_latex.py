@@ -189,19 +189,17 @@ def _equations(block: Equations, opening: str, closing: str) -> Iterator[str]:
                 found.append((rf"{sign} \frac{{{show(top)}}}{{{below}\,{power}}}", tree_size(size) + 2))
         return found + [(rf"+ O\!\left({n}^{{-{len(entry.terms)}}}\right)", 4)] * entry.series
 
-    def line(entry: Line) -> str:
+    def line(entry: Line, label: Callable[[Any], str]) -> str:
         text, used = "", 0
         for piece, size in pieces(entry):
             if used and used + size > _LINE:
                 text, used = text + " \\\\\n  &\\quad", 0
             text, used = f"{text} {piece}", used + size
-        return (
-            f"{show(entry.label) if entry in layout.definitions else _label(entry.label)} &={text.removeprefix(' +')}"
-        )
+        return f"{label(entry.label)} &={text.removeprefix(' +')}"
 
-    def display(entries: list[Line]) -> str:
+    def display(entries: list[Line], label: Callable[[Any], str]) -> str:
         """Short equations stand side by side."""
-        lines = list(map(line, entries))
+        lines = [line(entry, label) for entry in entries]
         roomy = len(lines) < 2 or any(e.series or "\n" in text for e, text in zip(entries, lines, strict=True))
         longest = _PAGE if roomy else max(len(plain(e.label)) + len(str(e.terms[0])) for e in entries)
         across = 3 if longest <= 18 and len(lines) != 4 else 2 if longest <= 32 else 1
@@ -209,9 +207,9 @@ def _equations(block: Equations, opening: str, closing: str) -> Iterator[str]:
             opening + " \\\\\n".join(" & ".join(lines[k : k + across]) for k in range(0, len(lines), across)) + closing
         )
 
-    yield display(layout.lines)
+    yield display(layout.lines, _label)
     if layout.definitions:
         yield "where"
-        yield display(layout.definitions)
+        yield display(layout.definitions, show)
     if layout.conditions:
         yield f"for {' and '.join(f'${show(clause)}$' for clause in layout.conditions)}."
