@@ -71,6 +71,11 @@ POINTS = {
     # Sizes and families that nobody tuned for.
     "binomial:700": ([-0.5], "count"),
     "categorical:30": ([k / 32 for k in range(29)], "thirty"),
+    "dirichlet:15": ([2 + k / 8 for k in range(15)], "simplex"),
+    "diagonal_normal:10": ([0.5] * 10 + [-0.4] * 10, "positive"),
+    "multivariate_normal:4": ([0.5, -0.3, 0.2, 0.1, -0.6, 0.1, 0.1, 0.1, -0.5, 0.1, 0.1, -0.7, 0.1, -0.4], "positive"),
+    "negative_multinomial:8,3": ([-3 - k / 8 for k in range(8)], "count"),
+    "von_mises_fisher:6": ([0.5, -1.3, 0.8, 0.2, 1, -0.4], "sphere"),
     "catalan": ([-1.5], "count"),
     "two_rates": ([-1.5], "positive"),
     "trinomial_pair": ([0.5, -0.3], "three"),

@@ -78,12 +78,15 @@ class Field(Ring):
         return any(self.symbols_of(index) & wanted for index in value.generators())
 
     def diff(self, value: Ratio, symbol: sp.Symbol) -> Ratio:
-        one, relative = value.rest**0, self.number(0)
+        one, relative = self.context.constant(1), self.number(0)
         for index, power in value.powers.items():
             if (index, symbol) not in self._log_slopes:
                 inverse = self.normal(fmpq(1), {index: -1}, self.lift(one))
                 self._log_slopes[index, symbol] = self._diff_polynomial(self.known[index], symbol) * inverse
-            relative += self._log_slopes[index, symbol] * power
+            if slope := self._log_slopes[index, symbol]:
+                relative += slope * power
+        if value.rest.is_one():
+            return value * relative
         outside = Ratio(self, value.scale, value.powers, one)
         return outside * (self._diff_polynomial(value.rest, symbol) + Ratio(self, fmpq(1), {}, value.rest) * relative)
 

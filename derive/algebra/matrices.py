@@ -14,7 +14,17 @@ def eliminate(matrix: Sequence[Sequence[Ratio]], invert: bool) -> tuple[Ratio, M
     size, ring = len(matrix), matrix[0][0].ring
     if ring.relations and size <= _MAX_MINORS:
         return _by_minors(matrix, invert)
-    rows = [[*row, *(ring.number(int(i == j)) for j in range(size * invert))] for i, row in enumerate(matrix)]
+    return _reduce([[*row, *(ring.number(int(i == j)) for j in range(size * invert))] for i, row in enumerate(matrix)])
+
+
+def solve_linear(matrix: Sequence[Sequence[Ratio]], right: Sequence[Ratio]) -> list[Ratio]:
+    """Empty if the matrix is singular."""
+    return [value for (value,) in _reduce([[*row, value] for row, value in zip(matrix, right, strict=True)])[1]]
+
+
+def _reduce(rows: Matrix) -> tuple[Ratio, Matrix]:
+    """Gaussian elimination: the determinant of the leading square, and its inverse times the other columns."""
+    size, ring = len(rows), rows[0][0].ring
     determinant = ring.number(1)
     for column in range(size):
         candidates = [i for i in range(column, size) if rows[i][column]]
@@ -24,11 +34,19 @@ def eliminate(matrix: Sequence[Sequence[Ratio]], invert: bool) -> tuple[Ratio, M
             rows[column], rows[best], determinant = rows[best], rows[column], -determinant
         scale = rows[column][column] ** -1
         determinant /= scale
-        rows[column] = [entry * scale for entry in rows[column]]
-        for i in range(0 if invert else column + 1, size):
-            if i != column and (weight := rows[i][column]):
-                rows[i] = [entry - weight * pivot for entry, pivot in zip(rows[i], rows[column], strict=True)]
+        rows[column] = [entry * scale if entry else entry for entry in rows[column]]
+        for i in range(column + 1, size):
+            _subtract(rows[i], rows[column], column, column + 1)
+    for column in reversed(range(size)):
+        for i in range(column):
+            _subtract(rows[i], rows[column], column, size)
     return determinant, [row[size:] for row in rows]
+
+
+def _subtract(row: list[Ratio], pivots: list[Ratio], column: int, start: int) -> None:
+    """Clear a column of the row, working out only the entries from `start` on."""
+    if weight := row[column]:
+        row[start:] = [e - weight * p if p else e for e, p in zip(row[start:], pivots[start:], strict=True)]
 
 
 def _by_minors(matrix: Sequence[Sequence[Ratio]], invert: bool) -> tuple[Ratio, Matrix]:

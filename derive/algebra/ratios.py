@@ -140,6 +140,18 @@ class Ring:
         return rest, scale
 
 
+def _irreducibles(polynomial: Polynomial) -> tuple[fmpq, list[tuple[Polynomial, int]]]:
+    """Of a polynomial with no content and a positive leading coefficient."""
+    if polynomial.total_degree() == 1:
+        return fmpq(1), [(polynomial, 1)]
+    # fmpz_mpoly.factor overflows while sorting factors with large coefficients.
+    whole = polynomial.context()
+    constant, rational = fmpq_mpoly(polynomial, fmpq_mpoly_ctx.from_context(whole)).factor()
+    if len(rational) == 1 and rational[0][1] == 1:
+        return fmpq(1), [(polynomial, 1)]
+    return constant, [(whole.from_dict({m: c.p for m, c in f.terms()}), power) for f, power in rational]
+
+
 def occurring(polynomial: Polynomial) -> list[int]:
     """The indices of the generators in a polynomial."""
     return [index for index, degree in enumerate(polynomial.degrees()) if degree > 0]
@@ -236,10 +248,7 @@ class Ratio:
         if not self._rest.is_one():
             if 200 * len(self._rest) > self.ring.budget:
                 raise TooLarge
-            # fmpz_mpoly.factor overflows while sorting factors with large coefficients.
-            whole = self.ring.context
-            constant, rational = fmpq_mpoly(self.rest, fmpq_mpoly_ctx.from_context(whole)).factor()
-            found = [(whole.from_dict({m: c.p for m, c in f.terms()}), power) for f, power in rational]
+            constant, found = _irreducibles(self.rest)
             self.scale, self.powers, self._rest = self.scale * constant, dict(self.powers), self.rest**0
             for factor, power in found:
                 index = self.ring.register(factor)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from derive.algebra.dag import substitute, symbols_in, tree_size
+from derive.algebra.dag import substitute, tree_size
 from derive.algebra.ratios import TooLarge
 from derive.algebra.symbols import N
 from derive.algebra.walls import must_be_positive
@@ -18,7 +18,6 @@ from derive.formulas.series import expand
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
 from derive.geometry.inverse import Witness, solve_system
-from derive.geometry.means import Means, Place, magnitude
 from derive.numerics.lambdify import ball
 from derive.precision import working_bits
 from derive.rules import BiasCorrected, ProjectedBayes, Rule, ShortestDescription
@@ -101,17 +100,9 @@ def _linear(geometry: Geometry, prior: Conjugacy, mean: tuple[sp.Expr, ...], fra
     values, margins = prior.updated(N, mean), (N + prior.strength,)
     if geometry.find_frame(geometry.eta_coordinates):
         margins += _inside(geometry, geometry.eta_coordinates, geometry.model.natural, values)
-    elif not _is_proper(geometry, prior):
+    elif not prior.is_proper(geometry):
         raise NoClosedForm(f"eta is {values} wherever that is the mean of a member, but that region has no closed form")
     return ClosedForm(geometry.eta_coordinates, values, margins, frame)
-
-
-def _is_proper(geometry: Geometry, prior: Conjugacy) -> bool:
-    """Then the estimate lies between two interior points of the convex mean space."""
-    if symbols_in(prior.strength, *prior.offset, geometry.model.psi) - set(geometry.theta) or not prior.strength > 0:
-        return False
-    centre = [a / prior.strength for a in prior.offset]
-    return Means(geometry).locate(centre, magnitude(*centre)).place is Place.INTERIOR
 
 
 def estimating_equations(rule: ShortestDescription, frame: Frame) -> tuple[sp.Expr, ...]:

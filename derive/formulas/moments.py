@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from derive.algebra.taylor import Index, products
-from derive.formulas.calculus import Calculus, Element, Taylor
+from derive.formulas.calculus import Calculus, Cancelling, Element, Taylor
 from derive.priors import Weight
 
 
@@ -55,6 +55,12 @@ class Sampling(Moments):
         rates = self.calculus.rates
         spread = products((rates[a][axis].function * n, self(rest, order - 1)) for a, n, rest in _less(index))
         return self.calculus.total([*spread, self.calculus.by_theta(self(index, order - 1), axis)])
+
+    def average(self, function: Taylor, order: int, times: Index = (), lowest: int = 0) -> Element:
+        if order != 1 or times or lowest or not isinstance(self.calculus, Cancelling):
+            return super().average(function, order, times, lowest)
+        # g_kl ∂^k ∂^l f/2 is ∂_l ∂^l f/2, which spares the second derivatives in η.
+        return self.calculus.total(self.calculus.by_theta(slope, axis) for (axis,), slope in function.terms(1, 1)) / 2
 
 
 class Posterior(Moments):

@@ -12,6 +12,7 @@ from derive.algebra.ratios import TooLarge
 from derive.algebra.symbols import N
 from derive.formulas.integrals import Condition, Marginal, integrate_all
 from derive.geometry.geometry import Geometry, facts
+from derive.geometry.means import Means, Place, magnitude
 from derive.priors import Piece, Weight
 
 
@@ -41,6 +42,13 @@ class Conjugacy:
 
     def updated(self, n: sp.Expr, mean: tuple[sp.Expr, ...]) -> tuple[sp.Expr, ...]:
         return tuple((n * x + a) / (n + self.strength) for x, a in zip(mean, self.offset, strict=True))
+
+    def is_proper(self, geometry: Geometry) -> bool:
+        """Then every estimate lies between two interior points of the convex mean space."""
+        if symbols_in(self.strength, *self.offset, geometry.model.psi) - set(geometry.theta) or not self.strength > 0:
+            return False
+        centre = [a / self.strength for a in self.offset]
+        return Means(geometry).locate(centre, magnitude(*centre)).place is Place.INTERIOR
 
 
 def conjugacy(weight: Weight) -> Conjugacy | None:

@@ -1,7 +1,7 @@
 """Everything that follows from ψ alone, derived on first use."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import combinations_with_replacement, product
 from typing import Any
 
@@ -10,6 +10,7 @@ from flint import arb_mat
 
 from derive.algebra.dag import Differentiator, inner, substitute, symbols_in
 from derive.algebra.field import Field
+from derive.algebra.matrices import Matrix
 from derive.algebra.symbols import real
 from derive.algebra.walls import must_be_positive
 from derive.declaration.model import Coordinates, Model, read_coordinates
@@ -45,11 +46,15 @@ class Geometry:
 
     @cached_property
     def metric(self) -> sp.ImmutableMatrix:
-        return sp.ImmutableMatrix([[self.field.expression(entry) for entry in row] for row in self.native.metric])
+        return self._symmetric(self.native.metric)
 
     @cached_property
     def inverse_metric(self) -> sp.ImmutableMatrix:
-        return sp.ImmutableMatrix([[self.field.expression(e) for e in row] for row in self.native.inverse_metric])
+        return self._symmetric(self.native.inverse_metric)
+
+    def _symmetric(self, matrix: Matrix) -> sp.ImmutableMatrix:
+        write = cache(lambda i, j: self.field.expression(matrix[i][j]))
+        return sp.ImmutableMatrix(self.size, self.size, lambda i, j: write(*sorted((i, j))))
 
     @cached_property
     def determinant(self) -> sp.Expr:

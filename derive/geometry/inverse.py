@@ -11,6 +11,7 @@ import sympy as sp
 
 from derive.algebra.dag import parts, substitute, symbols_in, tree_size
 from derive.algebra.field import Field
+from derive.algebra.matrices import solve_linear
 from derive.algebra.ratios import TooLarge, occurring
 from derive.algebra.roots import Unsolved, roots
 from derive.numerics.balls import Vector
@@ -20,6 +21,7 @@ from derive.precision import working_bits
 _BITS = 512
 _BUDGET = 60_000
 _LARGEST = 1_000
+_FEW = 3  # unknowns; with more, substituting one at a time is slow
 
 
 class Witness:
@@ -40,11 +42,14 @@ def solve_system(
     """The solution through the witness's points, or None if it has no closed form within reach."""
     field = Field(positive)
     field.budget = _BUDGET
-    left, steps = list(unknowns), []
+    left, steps = list(unknowns), list[tuple[sp.Symbol, sp.Expr]]()
     try:
         pending = [_true_factor(field, equation, left, witness) for equation in equations]
         for _ in range(4 * len(unknowns)):
             if not left:
+                break
+            if len(left) > _FEW and (together := _solve_linear(field, pending, left, witness)):
+                steps, left = steps + together, []
                 break
             step = _solve_one(field, pending, left, witness)
             if not step or _has_radical(step[2], left):  # a resultant may avoid the radical
@@ -70,6 +75,27 @@ def solve_system(
     return values if max(map(tree_size, values)) <= _LARGEST else None
 
 
+def _solve_linear(
+    field: Field, equations: list[sp.Expr], unknowns: list[sp.Symbol], witness: Witness
+) -> list[tuple[sp.Symbol, sp.Expr]] | None:
+    """All at once, if the equations are linear in one function of each unknown, such as its exponential."""
+    tops = [field(equation).top for equation in equations]
+    moving = sorted({i for top in tops for i in occurring(top) if field.symbols_of(i) & set(unknowns)})
+    owners = [unknown for index in moving for unknown in unknowns if unknown in field.symbols_of(index)]
+    if not len(moving) == len(owners) == len(set(owners)) == len(unknowns):
+        return None
+    slopes = [[field.whole(top.derivative(index)) for index in moving] for top in tops]
+    if any(field.depends_on(slope, unknowns) for row in slopes for slope in row):
+        return None
+    rest = [-field.whole(top.subs(dict.fromkeys(moving, 0))) for top in tops]
+    found = []
+    for index, unknown, value in zip(moving, owners, solve_linear(slopes, rest), strict=False):
+        if (step := _solve_one(field, [field.generators[index] - field.expression(value)], [unknown], witness)) is None:
+            return None
+        found.append(step[1:])
+    return found
+
+
 def _has_radical(value: sp.Expr, unknowns: list[sp.Symbol]) -> bool:
     return any(p.is_Pow and not p.exp.is_Integer and symbols_in(p) & set(unknowns) for p in parts(value))
 
@@ -85,19 +111,19 @@ def _true_factor(field: Field, equation: sp.Expr, unknowns: list[sp.Symbol], wit
 
 def _degree(field: Field, equation: sp.Expr, unknown: sp.Symbol) -> int:
     top = field(equation).top
-    return sum(top.degrees()[index] for index in occurring(top) if unknown in field.symbols_of(index))
+    degrees = top.degrees()
+    return sum(degrees[index] for index in occurring(top) if unknown in field.symbols_of(index))
 
 
 def _solve_one(
     field: Field, equations: list[sp.Expr], unknowns: list[sp.Symbol], witness: Witness
 ) -> tuple[sp.Expr, sp.Symbol, sp.Expr] | None:
     """The simplest equation that can be solved for one of its unknowns."""
-    options = [
-        (_degree(field, equation, unknown), len(present), tree_size(equation), equation, unknown)
-        for equation in equations
-        for present in [[u for u in unknowns if u in symbols_in(equation)]]
-        for unknown in present
-    ]
+    options = []
+    for equation in equations:
+        symbols, size = symbols_in(equation), tree_size(equation)
+        present = [unknown for unknown in unknowns if unknown in symbols]
+        options += [(_degree(field, equation, unknown), len(present), size, equation, unknown) for unknown in present]
     for *_, equation, unknown in sorted(options, key=lambda option: option[:3]):
         try:
             candidates = roots(field, equation, unknown, turns=0)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sympy as sp
@@ -10,7 +10,7 @@ import sympy as sp
 from derive.algebra.dag import Differentiator, symbols_in
 from derive.algebra.symbols import N
 from derive.errors import InvalidInput
-from derive.formulas.posterior import Integrated, integrate_exactly
+from derive.formulas.posterior import Integrated, conjugacy, integrate_exactly, is_regular
 from derive.geometry.geometry import Geometry
 from derive.geometry.means import Means
 from derive.numerics.failures import Diverges, Unresolved
@@ -158,10 +158,14 @@ def _ridge_needs(expectations: Expectations, sample: Sample, n: sp.Integer, reac
 
 def integrability(weight: Weight, means: Means) -> list[Assumption]:
     geometry, differentiate = weight.geometry, Differentiator()
-    second = _integrable(
-        "Assumption 2", "the posterior is proper and its mean of η is finite", weight, geometry.eta, means
-    )
+    name, statement, linear = "Assumption 2", "the posterior is proper and its mean of η is finite", conjugacy(weight)
+    if linear and linear.is_proper(geometry) and is_regular(geometry):  # Diaconis and Ylvisaker (1979)
+        second = Assumption(name, statement, True, sp.S.Zero, method="symbolic")
+    else:
+        second = _integrable(name, statement, weight, geometry.eta, means)
     statement = "∂w times the likelihood is integrable"
+    if linear and linear.strength:  # ∂ ln w is then an affine function of η
+        return [second, replace(second, name="Assumption 3", statement=statement)]
     if len({piece.given for piece in weight.pieces}) > 1 or (not weight.smooth and len(weight.pieces) == 1):
         return [
             second,
