@@ -1,17 +1,26 @@
 """Which functions stand for an estimator in generated code."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
 from derive import limits
-from derive.algebra.dag import substitute
+from derive.algebra.cumulants import Cumulant
+from derive.algebra.dag import parts
 from derive.algebra.symbols import N
 from derive.api.boundary import public
 from derive.api.estimator import Estimator
+from derive.api.possible import Possible
 from derive.api.results import truncated
+from derive.declaration.model import Coordinates
 from derive.declaration.region import as_inequality
 from derive.declaration.text import whole_number
-from derive.errors import DoesNotExist, NoClosedForm, PrecisionNotReached
+from derive.errors import DoesNotExist, InvalidInput, NoClosedForm, PrecisionNotReached
+from derive.geometry.frame import Frame
 from derive.output.code import Routine
+from derive.output.guards import Formula
 from derive.rules import MaximumLikelihood
 
 
@@ -23,22 +32,21 @@ def routines(estimator: Estimator, coords: Any, order: int | None) -> list[Routi
     if isinstance(rule, MaximumLikelihood):
         return [_maximum_likelihood(estimator, coords)]
     frame, title = geometry.best_frame(coords, "standard"), f"{estimator.family.name}: {estimator.title}."
-    labels, given = geometry.coordinates(coords).symbols, "n observations and the MLE's values"
-    inside = [N, *(frame.express(margin) for margin in geometry.model.natural.positive)]
-    found, notes = [], []
+    target, given = geometry.coordinates(coords), "n observations and the MLE's values"
+    found = []
     try:
         form = estimator.closed_form(coords)
+    except (NoClosedForm, DoesNotExist, PrecisionNotReached):
+        pass
+    else:
         stated = " and ".join(str(as_inequality(margin)) for margin in form.margins)
         condition = f" NaN unless {stated if len(stated) < 80 else 'the estimate exists'}." * bool(stated)
         notes = [title, f"Exact, from {given}.{condition}"]
-        found.append(Routine(rule.kind, notes, (N, *frame.symbols), labels, form.values, [*inside, *form.margins]))
-    except (NoClosedForm, DoesNotExist, PrecisionNotReached):
-        pass
+        found.append(_routine(rule.kind, notes, [N], frame, target, form.values, form.margins))
     if order is not None or not found:
         series = estimator.expansion(1 if order is None else order, coords, frame.coordinates)
         notes = [title, f"Approximate: the series to order 1/n^{series.order}, from {given}.", *series.warnings()]
-        values = truncated(series.source[2])
-        found.append(Routine(f"{rule.kind}_series", notes, (N, *frame.symbols), labels, values, inside))
+        found.append(_routine(f"{rule.kind}_series", notes, [N], frame, target, truncated(series.source[2])))
     return found
 
 
@@ -46,11 +54,32 @@ def _maximum_likelihood(estimator: Estimator, coords: Any) -> Routine:
     geometry, name = estimator.rule.geometry, estimator.family.name
     eta, target = geometry.eta_coordinates, geometry.coordinates(coords)
     if (frame := geometry.find_frame(eta)) is not None:
-        inside = substitute(geometry.model.natural.positive, dict(zip(geometry.theta, frame.theta, strict=True)))
-        notes = [f"{name}: maximum likelihood, from the mean of the statistic. It must lie inside the support."]
-        return Routine("mle", notes, eta.symbols, target.symbols, geometry.between(eta, target), inside)
+        notes = [f"{name}: maximum likelihood, from the mean of the statistic."]
+        return _routine("mle", notes, [], frame, target, geometry.between(eta, target))
     frame = geometry.best_frame(target, "standard")
     notes = [f"{name}: the MLE has no closed form. It is where this function equals the mean of the statistic."]
-    return Routine(
-        "expected_statistic", notes, frame.symbols, eta.symbols, list(map(frame.field.expression, frame.eta))
-    )
+    return _routine("expected_statistic", notes, [], frame, eta, list(map(frame.field.expression, frame.eta)))
+
+
+def _routine(
+    name: str,
+    notes: Sequence[str],
+    first: Sequence[sp.Symbol],
+    frame: Frame,
+    target: Coordinates,
+    values: Sequence[sp.Expr],
+    margins: Sequence[sp.Expr] = (),
+) -> Routine:
+    """A function of the `first` arguments and then of the frame's coordinates."""
+    nodes = list(parts(*values, *margins))
+    if any(isinstance(node, Cumulant | sp.Sum | sp.Integral) for node in nodes):
+        raise NoClosedForm(
+            "the formula holds a sum or an integral with no closed form, so there is no code for it; "
+            "use compile() or evaluate() for numbers"
+        )
+    if unknown := [node for node in nodes if isinstance(node, AppliedUndef | sp.Derivative)]:
+        raise InvalidInput(f"{unknown[0]} is not specified, so there is no code for it")
+    possible = Possible(frame)
+    variances = list(map(possible.variance, target.values))
+    formula = Formula([*first, *frame.symbols], possible.margins(), margins, values, variances)
+    return Routine(name, notes, target.symbols, formula)

@@ -1,55 +1,74 @@
 """The tests that generated code makes before it returns a number."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import sympy as sp
 
-from derive.algebra.dag import partial, parts
+from derive.algebra.dag import symbols_in
+from derive.algebra.symbols import N
+from derive.output.languages import Inaccuracies
+from derive.output.rewrites import KnownSigns, stable
+from derive.output.rounding import Rounding, between, size
 
 DIGITS = 8
-_UNIT = sp.Rational(4, 10**16)  # the error of a library's special function
-_PLAIN = (sp.sin, sp.cos, sp.atan2, sp.Abs, sp.log, sp.exp)
+_NEAR_ZERO = sp.Float(1e-12)  # of its scale: the error allowed to a value that can be zero
 
 
-def sign_of(margin: sp.Expr) -> sp.Expr:
-    """The same sign, with no division that could fail before the test is made."""
-    number, factors = margin.as_coeff_mul()
-    powers = [factor.as_base_exp() for factor in factors]
-    return sp.sign(number) * sp.Mul(*[base ** (abs(power) if power.is_Rational else power) for base, power in powers])
+class Formula(NamedTuple):
+    arguments: Sequence[sp.Symbol]
+    possible: Mapping[sp.Expr, bool]  # each is positive for possible arguments, or where marked may be zero
+    margins: Sequence[sp.Expr]  # the values exist where all are positive
+    values: Sequence[sp.Expr]
+    variances: Sequence[sp.Expr | None]  # of one observation, for the values that can be zero
 
 
-def _size(node: sp.Expr) -> sp.Expr:
-    return abs(node) if node.is_number else sp.Abs(-node if node.as_coeff_Mul()[0] < 0 else node, evaluate=False)
+class either(sp.Function):
+    """Whether a test holds, or failing that all the others, which are not evaluated until then."""
 
 
-def _may_cancel(total: sp.Expr) -> bool:
-    """As shape·trigamma(shape) − 1 does for a large shape. Sums of the arguments alone lose only what those do."""
-    calls = [f.as_base_exp()[0] if f.is_Pow else f for term in total.args for f in sp.Mul.make_args(term)]
-    if any(call.is_Function and not isinstance(call, _PLAIN) for call in calls):
-        return True
-    mixed = len({term.as_coeff_Mul()[0] > 0 for term in total.args}) > 1
-    is_expm1 = len(total.args) == 2 and abs(total.args[0]) == 1 and isinstance(-total.args[0] * total.args[1], sp.exp)
-    return mixed and not is_expm1 and any(isinstance(call, sp.exp | sp.log) for call in calls)
+class Guarded:
+    """A formula made ready for doubles. Its values stand if all tests hold: those `before` them, and those `after`."""
 
+    def __init__(self, formula: Formula, inaccuracies: Inaccuracies) -> None:
+        constants = symbols_in(*formula.possible, *formula.margins, *formula.values) - {*formula.arguments}
+        self.arguments = [*formula.arguments, *sorted((c for c in constants if not c.is_Dummy), key=str)]
+        possible = {**formula.possible, **{symbol: False for symbol in self.arguments if symbol.is_positive}}
+        self.sign = KnownSigns(possible)
+        self.values, margins = stable(formula.values, self.sign), stable(formula.margins, self.sign)
+        walls = {stable([m], KnownSigns(()))[0]: closed for m, closed in possible.items() if not m.is_Symbol}
+        self.rounding = rounding = Rounding([*walls, *margins, *self.values], self.sign, inaccuracies)
 
-def cancellation_margins(values: Sequence[sp.Expr]) -> list[sp.Expr]:
-    """Positive while sums of special functions leave DIGITS of each value: a first-order running error bound."""
-    errors: dict[sp.Basic, sp.Expr] = {}
-    for node in parts(*values):
-        inherited = [(k, errors[child]) for k, child in enumerate(node.args) if child in errors]
-        if node.is_Add:
-            terms = [*(error for _, error in inherited), *(map(_size, node.args) if _may_cancel(node) else ())]
-        elif node.is_Mul:
-            terms = [error * _size(sp.Mul(*node.args[:k], *node.args[k + 1 :])) for k, error in inherited]
-        elif node.is_Pow:
-            slopes = node.exp * node.base ** (node.exp - 1), node * sp.log(node.base, evaluate=False)
-            terms = [error * _size(slopes[k]) for k, error in inherited]
-        elif node.is_Function and not isinstance(node, sp.Piecewise):
-            found = [(error, sp.S.One if isinstance(node, sp.Abs) else partial(node, k)) for k, error in inherited]
-            terms = [error * _size(slope) for error, slope in found if not slope.has(sp.Derivative, sp.DiracDelta)]
-        else:
-            terms = []
-        if terms:
-            errors[node] = sp.Add(*terms)
-    floor = sp.Rational(1, 10**15)  # so that an exact zero passes
-    return [_size(value) + floor - _UNIT * 10**DIGITS * errors[value] for value in values if value in errors]
+        self.before = [self._in_range(symbol, possible.get(symbol)) for symbol in self.arguments]
+        self.before += [self._inside(wall, closed) for wall, closed in walls.items()]
+        exists = [self._inside(margin, closed=False) for margin in margins]
+        accurate = [test for pair in zip(self.values, formula.variances, strict=True) for test in self._accurate(*pair)]
+        self.after = [test for test in dict.fromkeys([*exists, *rounding.needs, *accurate]) if test not in self.before]
+
+    def _in_range(self, symbol: sp.Symbol, closed: bool | None) -> sp.Basic:
+        """`closed` is None for an argument of either sign."""
+        limit = 10.0**self.rounding.decades
+        inside = between(1 / limit, size(symbol) if closed is None else symbol, limit)
+        return inside if closed is False else either(sp.Eq(symbol, 0, evaluate=False), inside)
+
+    def _inside(self, margin: sp.Expr, closed: bool) -> sp.Basic:
+        """0.9 and 0.1 leave a third probability of zero. But only a polynomial is sure to be zero on no wide region."""
+        error = self.rounding.bound(margin)
+        if closed and margin.is_polynomial():
+            return sp.Ge(margin, -error, evaluate=False)
+        return sp.Gt(margin, error, evaluate=False)
+
+    def _accurate(self, value: sp.Expr, variance: sp.Expr | None) -> list[sp.Basic]:
+        if not value.args:
+            return []
+        finite = sp.Lt(size(value), sp.oo, evaluate=False)
+        if (error := self.rounding.bound(value)) == 0:
+            return [finite]
+        test = sp.Le(error, 10.0**-DIGITS * size(value), evaluate=False)
+        if variance is not None and symbols_in(variance) <= {*self.arguments}:
+            # A standard error may be vast where the value is nowhere near zero, so the arguments limit it.
+            inputs = sp.Add(1, *[size(symbol) for symbol in self.arguments if symbol != N])
+            scales = sp.sqrt(size(stable([variance], self.sign)[0])), inputs
+            limits = [sp.Mul(_NEAR_ZERO, scale, evaluate=False) for scale in scales]
+            test = either(test, *[sp.Le(error, limit, evaluate=False) for limit in limits])
+        return [finite, test]

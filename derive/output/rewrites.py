@@ -1,0 +1,124 @@
+"""A formula in the functions that every language has, arranged to overflow and cancel less in double precision."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+import sympy as sp
+from sympy.codegen.cfunctions import expm1, log1p
+
+from derive.algebra.dag import parts, tree_size
+from derive.numerics.arrays import scaled_besseli, scaled_besselk, without_overflow
+
+_SHORT = 400  # leaves of a sum that sympy can factor at once
+_SPELLED: dict[type, Callable[..., sp.Expr]] = {
+    sp.cot: lambda x: 1 / sp.tan(x), sp.coth: lambda x: 1 / sp.tanh(x), sp.sec: lambda x: 1 / sp.cos(x),
+    sp.csc: lambda x: 1 / sp.sin(x), sp.sech: lambda x: 1 / sp.cosh(x), sp.csch: lambda x: 1 / sp.sinh(x),
+    sp.factorial: lambda x: sp.gamma(x + 1), sp.ceiling: lambda x: -sp.floor(-x),
+    sp.beta: lambda a, b: sp.exp(sp.loggamma(a) + sp.loggamma(b) - sp.loggamma(a + b)),
+    sp.sign: lambda x: sp.Piecewise((1, x > 0), (-1, x < 0), (0, True)),
+    sp.Heaviside: lambda x, middle: sp.Piecewise((1, x > 0), (0, x < 0), (middle, True)),
+}  # fmt: skip
+
+
+class KnownSigns:
+    """1 for what cannot be negative, -1 for what cannot be positive, and 0 otherwise. Each shared part is read once."""
+
+    def __init__(self, nonnegative: Iterable[sp.Expr]) -> None:
+        self.known = {sign * fact: sign for fact in nonnegative for sign in (1, -1)}
+
+    def __call__(self, node: sp.Basic) -> int:
+        if node not in self.known:
+            self.known[node] = self._find(node)
+        return self.known[node]
+
+    def _find(self, node: sp.Basic) -> int:
+        if not node.args:
+            return 1 if node.is_nonnegative else -1 if node.is_negative else 0
+        if node.is_Add:
+            return signs.pop() if len(signs := set(map(self, node.args))) == 1 else 0
+        if node.is_Mul:
+            return sp.prod(map(self, node.args))
+        if node.is_Pow:
+            return self(node.base) if node.exp.is_odd else int(bool(node.exp.is_even or self(node.base) > 0))
+        if isinstance(node, expm1 | log1p):
+            return self(node.args[0])
+        if isinstance(node, scaled_besseli | scaled_besselk):
+            return int(all(self(argument) > 0 for argument in node.args))
+        return int(isinstance(node, sp.exp | sp.Abs))
+
+
+def stable(expressions: Sequence[sp.Expr], sign: KnownSigns) -> list[sp.Expr]:
+    result = without_overflow(expressions)
+    for rule in (_spelled, _scaled, _regrouped, _near_one):
+        done: dict[sp.Basic, sp.Basic] = {}
+        for node in parts(*result):
+            children = tuple(done.get(child, child) for child in node.args)
+            done[node] = rule(node if children == node.args else node.func(*children), sign)
+        result = [done[expression] for expression in result]
+    return result
+
+
+def _spelled(node: sp.Basic, sign: KnownSigns) -> sp.Basic:
+    if isinstance(node, scaled_besseli) and node.args[0].is_Integer and sign(node.args[1]) <= 0:
+        order, z = node.args  # not every library takes a negative argument
+        return _SPELLED[sp.sign](z) ** (order % 2) * scaled_besseli(abs(order), abs(z))
+    if isinstance(node, sp.Abs) and sign(node.args[0]):
+        return sign(node.args[0]) * node.args[0]
+    return _SPELLED[type(node)](*node.args) if type(node) in _SPELLED else node
+
+
+def _exponentials(term: sp.Expr) -> tuple[list[sp.Expr], sp.Expr]:
+    """The exponents of a product's exponentials, and the rest of it."""
+    calls, rest = sp.sift(sp.Mul.make_args(term), lambda factor: isinstance(factor, sp.exp), binary=True)
+    return [call.exp for call in calls], sp.Mul(*rest)
+
+
+def _scaled(node: sp.Basic, sign: KnownSigns) -> sp.Basic:
+    """Take the largest exponential out of a sum, so that it cancels in ratios and logarithms."""
+    if isinstance(node, sp.log) and (split := _exponentials(node.args[0]))[0]:
+        return sp.Add(*split[0]) + sp.log(split[1])
+    if not node.is_Add:
+        return node
+    growth = defaultdict(list)
+    for term in node.args:
+        for exponent in _exponentials(term)[0]:
+            if sign(exponent) > 0 and not exponent.is_number:
+                multiple, unit = exponent.as_coeff_Mul()
+                growth[unit].append(multiple)
+    largest = sp.Mul(*[sp.exp(max(multiples, key=abs) * unit) for unit, multiples in growth.items()])
+    return largest * sp.Add(*[term / largest for term in node.args]) if growth else node
+
+
+def _regrouped(node: sp.Basic, sign: KnownSigns) -> sp.Basic:
+    """Bring out the factors that vanish: 1 − 2q + q² as (1 − q)², and log p − log(1 − p) as one quantity."""
+    if not node.is_Add or len(node.args) < 3 or tree_size(node) > _SHORT:
+        return node
+    calls = sorted((part for part in parts(node) if part.is_Function), key=sp.default_sort_key)
+    new = sp.Dummy()
+    if len(calls) == 2 and all(isinstance(call, sp.log) for call in calls):
+        polynomial = sp.expand(node.xreplace({calls[0]: new + calls[1]}), log=False)
+        if not polynomial.has(calls[1]):
+            return sp.collect(polynomial, new, sp.factor).xreplace({new: calls[0] - calls[1]})
+    elif calls and all(isinstance(call, sp.exp) for call in calls):
+        multiples, units = zip(*(call.exp.as_coeff_Mul() for call in calls), strict=True)
+        if len(set(units)) == 1:
+            step, groups = min(multiples, key=abs), defaultdict(list)
+            for term in node.args:
+                exponents, rest = _exponentials(term)
+                number, rest = rest.as_coeff_Mul()
+                groups[rest].append(number * new ** (sp.Add(*exponents).as_coeff_Mul()[0] / step))
+            total = sp.Add(*[rest * sp.factor(sp.Add(*terms)) for rest, terms in groups.items()])
+            return total.xreplace({new: sp.exp(step * units[0])})
+    return node
+
+
+def _near_one(node: sp.Basic, sign: KnownSigns) -> sp.Basic:
+    """sympy's own expm1_opt and log1p_opt visit a shared part once for each use, and expand as they go."""
+    if isinstance(node, sp.log) and node.args[0].is_Add and node.args[0].args[0] == 1:
+        return log1p(node.args[0] - 1, evaluate=False)
+    if node.is_Add and (number := node.args[0]).is_Number:
+        for term in node.args:
+            multiple, call = term.as_coeff_Mul()
+            if multiple == -number and isinstance(call, sp.exp):
+                return node - number - term + multiple * expm1(call.exp, evaluate=False)
+    return node

@@ -1,0 +1,156 @@
+"""Expressions as code, with an assignment for each part that is used twice or is long.
+
+sympy's printers write out a shared part at each use, which a long series cannot afford.
+"""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from functools import reduce
+
+import sympy as sp
+from sympy.utilities.lambdify import MPMATH_TRANSLATIONS
+
+from derive.algebra.symbols import IsolatedRoot, zeta_derivative
+from derive.output.guards import either
+from derive.output.languages import PYTHON, Language
+from derive.output.rounding import between
+
+_SUM, _PRODUCT, _ATOM = range(3)  # how tightly a piece of code binds
+_LONG = 100  # characters, past which a part gets a name although it is used once
+
+
+def in_ascii(character: str) -> str:
+    name = unicodedata.name(character, "")
+    if name.startswith("GREEK"):
+        return name.split()[-1].lower()
+    plain = unicodedata.normalize("NFKD", character)[0]
+    return {"→": "->", "∞": "inf", "–": "-"}.get(character, plain if plain.isascii() and plain.isalnum() else "_")
+
+
+def identifier(wish: str, taken: set[str]) -> str:
+    """A name that is valid in every language, which is then taken too."""
+    name = re.sub(r"\W", "_", "".join(c if c.isascii() else in_ascii(c) for c in wish))
+    name = name if name[0].isalpha() and not re.match(r"(M|FP|GSL|gsl|HUGE)_", name) else f"v{name}"
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    return name
+
+
+class Statements:
+    """Assignments collect in `lines`, templates in `used`, and functions that the language has not in `lacking`."""
+
+    def __init__(self, language: Language, uses: Counter[sp.Basic]) -> None:
+        self.language, self.uses = language, uses
+        self.lines, self.used, self.lacking = list[str](), list[str](), set[str]()
+        self.taken = {*language.reserved, *re.findall(r"[A-Za-z]\w*(?=[(.:])", " ".join(language.calls.values()))}
+        self.known: dict[sp.Basic, tuple[str, int]] = {}
+        self.stem, self.numbers, self.in_branch = "c", Counter[str](), False
+
+    def named(self, node: sp.Basic, wish: str) -> str:
+        """The code for a node, as a name unless it is as short as one."""
+        if node.is_Symbol and node not in self.known:
+            self.known[node] = identifier(wish, self.taken), _ATOM
+        elif node.args and node not in self.known:
+            self._assign(node, self._write(node)[0], wish)
+        return self.code(node)
+
+    def code(self, node: sp.Basic, binding: int = _SUM) -> str:
+        if node not in self.known:
+            self.known[node] = text, _ = self._write(node)
+            test = not isinstance(node, sp.Expr) or isinstance(node, either | between)
+            trivial = test or not node.args or re.fullmatch(r"-?\w+|\w+\(\w+\)" if self.stem == "e" else r"-?\w+", text)
+            if not trivial and not self.in_branch and (self.uses[node] > 1 or len(text) > _LONG):
+                self.numbers[self.stem] += 1
+                self._assign(node, text, f"{self.stem}{self.numbers[self.stem]}")
+        text, strength = self.known[node]
+        return text if strength >= binding else f"({text})"
+
+    def _assign(self, node: sp.Basic, text: str, wish: str) -> None:
+        self.lines.append(self.language.assign.format(name := identifier(wish, self.taken), text))
+        self.known[node] = name, _ATOM
+
+    def _branches(self, nodes: Iterable[sp.Basic]) -> list[str]:
+        """Code that may fail where it is not reached, so that no part of it can be computed ahead."""
+        self.in_branch, before = True, self.in_branch
+        texts = [self.code(node) for node in nodes]
+        self.in_branch = before
+        return texts
+
+    def _call(self, name: str, *operands: str) -> str:
+        self.used.append(self.language.calls[name])
+        return self.language.calls[name].format(*operands)
+
+    def _write(self, node: sp.Basic) -> tuple[str, int]:
+        if isinstance(node, IsolatedRoot) or (not node.args and node.is_number):
+            return self._number(node)
+        if node.is_Add:
+            terms = sorted((self.code(term) for term in node.args), key=lambda text: text.startswith("-"))
+            return " + ".join(terms).replace(" + -", " - "), _SUM
+        if node.is_Mul or (node.is_Pow and node.exp.is_Rational and node.exp < 0):
+            return self._product(node)
+        if node.is_Pow:
+            if node.exp == sp.S.Half:
+                return self._call("sqrt", self.code(node.base)), _ATOM
+            return self._call("power", self.code(node.base), self.code(node.exp)), _ATOM
+        if node.is_Relational:
+            return f"{self.code(node.lhs)} {node.rel_op} {self.code(node.rhs)}", _SUM
+        return self._function(node), _ATOM
+
+    def _number(self, node: sp.Expr) -> tuple[str, int]:
+        if node is sp.oo:
+            return self._call("infinity"), _ATOM
+        if node.is_Rational and max(abs(node.p), node.q) < 2**53 and (node.q < 10**6 or 10**30 % node.q):
+            text = f"{node.p}.0" + f"/{node.q}.0" * (node.q > 1)
+            return text, _SUM if node < 0 else _PRODUCT if node.q > 1 else _ATOM
+        if not 1e-307 < abs(number := float(node.evalf(20))) < math.inf:
+            return self._call("nan"), _ATOM
+        # Floats occur only in error bounds, where two digits are plenty.
+        return repr(float(f"{number:.2g}") if node.is_Float else number), _SUM if number < 0 else _ATOM
+
+    def _product(self, node: sp.Expr) -> tuple[str, int]:
+        number, factors = node.as_coeff_mul() if node.is_Mul else (sp.S.One, (node,))
+        tiny = number.is_Rational and number.q >= 10**6
+        above, below = ([abs(number)], []) if tiny else ([abs(sp.numer(number))], [sp.denom(number)])
+        for factor in factors:
+            inverse = factor.is_Pow and factor.exp.is_Rational and factor.exp < 0 and self.uses[factor] < 2
+            inverse = inverse or (factor is node)
+            (below if inverse else above).append(sp.Pow(factor.base, -factor.exp) if inverse else factor)
+        top, bottom = ([self.code(f, _ATOM) for f in group if f != 1] for group in (above, below))
+        text = "*".join(top or ["1.0"]) + (
+            f"/({'*'.join(bottom)})" if bottom[1:] else f"/{bottom[0]}" if bottom else ""
+        )
+        return ("-" + text, _SUM) if number < 0 else (text, _PRODUCT)
+
+    def _function(self, node: sp.Basic) -> str:
+        if isinstance(node, either):
+            first, others = self.code(node.args[0]), self._branches(node.args[1:])
+            return self._call("Or", first, reduce(lambda a, b: self._call("And", a, b), others))
+        if isinstance(node, sp.Piecewise):
+            text = self._call("nan")
+            for piece, condition in reversed(node.args):
+                if condition == sp.true:
+                    (text,) = self._branches([piece])
+                else:
+                    text = self._call("choose", *self._branches([condition, piece]), text)
+            return text
+        kind, operands = type(node).__name__, [self.code(argument) for argument in node.args]
+        if isinstance(node, sp.polygamma | zeta_derivative) and node.args[0].is_Integer:
+            operands[0] = str(node.args[0])
+        if node.args[0].is_Integer and (special := f"{kind}_{node.args[0]}") in self.language.calls:
+            return self._call(special, *operands[1:])
+        if kind == "zeta":
+            operands = [*operands, "1.0"][:2]
+        if kind in ("Max", "Min", "And", "Or"):
+            return reduce(lambda a, b: self._call(kind, a, b), operands)
+        kind = "Abs" if kind == "magnitude" else kind
+        if kind in self.language.calls and not (kind == "LambertW" and operands[1:]):
+            return self._call(kind, *operands)
+        if self.language is PYTHON:
+            self.used.append("mpmath.")
+            return f"float(mpmath.{MPMATH_TRANSLATIONS.get(kind, kind)}({', '.join(operands)}).real)"
+        self.lacking.add(f"{kind}()")
+        return f"{kind}({', '.join(operands)})"
