@@ -37,9 +37,9 @@ class Possible:
 
     def variance(self, value: sp.Expr) -> sp.Expr | None:
         """The variance for one observation of a function of θ, if the function can be zero and so needs a scale."""
-        if self._sign_in_theta(value):
-            return None
         frame = self.frame
+        if frame.model.summed or frame.model.unspecified or self._sign_in_theta(value):
+            return None
         try:
             lifted, size = frame.lift(value), len(frame.symbols)
             terms = [frame.d(lifted, i) * frame.along(lifted, frame.eta_rates, i) for i in range(size)]

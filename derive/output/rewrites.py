@@ -7,6 +7,8 @@ import sympy as sp
 from sympy.codegen.cfunctions import expm1, log1p
 
 from derive.algebra.dag import parts, tree_size
+from derive.algebra.field import Field
+from derive.algebra.symbols import N
 from derive.numerics.arrays import scaled_besseli, scaled_besselk, without_overflow
 
 _SHORT = 400  # leaves of a sum that sympy can factor at once
@@ -49,7 +51,7 @@ class KnownSigns:
 
 def stable(expressions: Sequence[sp.Expr], sign: KnownSigns) -> list[sp.Expr]:
     result = without_overflow(expressions)
-    for rule in (_spelled, _scaled, _regrouped, _near_one):
+    for rule in (_spelled, _scaled, _by_powers_of_n, _regrouped, _near_one):
         done: dict[sp.Basic, sp.Basic] = {}
         for node in parts(*result):
             children = tuple(done.get(child, child) for child in node.args)
@@ -77,6 +79,9 @@ def _scaled(node: sp.Basic, sign: KnownSigns) -> sp.Basic:
     """Take the largest exponential out of a sum, so that it cancels in ratios and logarithms."""
     if isinstance(node, sp.log) and (split := _exponentials(node.args[0]))[0]:
         return sp.Add(*split[0]) + sp.log(split[1])
+    if isinstance(node, sp.exp) and node.exp.is_Add:  # exp(t + exp(t)) has to meet exp(exp(t))
+        steep, rest = sp.sift(node.exp.args, lambda term: bool(_exponentials(term)[0]), binary=True)
+        return sp.Mul(*map(sp.exp, steep), sp.exp(sp.Add(*rest)))
     if not node.is_Add:
         return node
     growth = defaultdict(list)
@@ -87,6 +92,21 @@ def _scaled(node: sp.Basic, sign: KnownSigns) -> sp.Basic:
                 growth[unit].append(multiple)
     largest = sp.Mul(*[sp.exp(max(multiples, key=abs) * unit) for unit, multiples in growth.items()])
     return largest * sp.Add(*[term / largest for term in node.args]) if growth else node
+
+
+def _by_powers_of_n(node: sp.Basic, sign: KnownSigns) -> sp.Basic:
+    """MLE + correction/N over one denominator holds a square that is multiplied out, and so cancels twice over."""
+    if not node.is_Add or tree_size(node) > _SHORT or not node.has(N):
+        return node
+    names = {part: sp.Dummy() for part in parts(node) if part.is_Function and not part.has(N)}
+    if not names or not (plain := node.xreplace(names)).is_polynomial():
+        return node
+    field = Field(())
+    coefficients = [field.tidy(coefficient) for coefficient in sp.Poly(plain, N).all_coeffs()]
+    if not any(factor.is_Pow and factor.base.is_Add for factor in sp.Mul.make_args(coefficients[0])):
+        return node
+    total = sp.Add(*[coefficient * N**k for k, coefficient in enumerate(reversed(coefficients))])
+    return total.xreplace({name: part for part, name in names.items()})
 
 
 def _regrouped(node: sp.Basic, sign: KnownSigns) -> sp.Basic:

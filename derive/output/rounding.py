@@ -23,6 +23,8 @@ _DECADES, _FEWEST = 250, 30  # how far from 1 a product of arguments may lie, an
 # Underflow costs 1e-324 times the factors still to come, and _TINY leaves room for those.
 _TINY, _HUGE = sp.Float(1e-150), sp.Float(1e300)
 _GENTLE = (sp.sin, sp.cos, sp.atan, sp.tanh, sp.asinh, sp.Abs, sp.Max, sp.Min)  # no slope above 1
+# Near a zero of one of these, libraries are accurate only in absolute terms.
+_WITH_ZEROS = (sp.loggamma, sp.polygamma, sp.besselj, sp.bessely, sp.LambertW)
 
 
 class magnitude(sp.Function):
@@ -179,7 +181,7 @@ class Rounding:
             if isinstance(argument, sp.Expr) and (step := self._absolute(argument)) != 0:
                 nearby = node.func(*node.args[:k], argument + 2 * step, *node.args[k + 1 :], evaluate=False)
                 moved += magnitude(nearby - node)
-        crosses_zero = isinstance(node, sp.loggamma | sp.besselj | sp.bessely | sp.polygamma) and not condition
+        crosses_zero = isinstance(node, _WITH_ZEROS) and not condition
         return _Error(own, growing, moved + own if crosses_zero else moved)
 
     def _condition(self, node: sp.Expr) -> int:
