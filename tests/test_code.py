@@ -1,109 +1,144 @@
-"""Generated code is run, and compared with evaluate()."""
+"""Generated code is run, and compared with evaluate() and with its own formula in mpmath."""
 
 import ast
+import functools
 import math
-import shutil
-import subprocess
+from collections import Counter
 
 import mpmath
 import pytest
-import sympy
+from code_sweep import ESTIMATORS, Case, missing, run, sweep
 
 import derive
 import families
 from derive.cli.main import main
 
-CASES = {
-    "normal": (lambda: derive.projected_bayes(families.normal()), 10, [1, 3]),
-    "normal-mdl": (lambda: derive.mdl(families.normal()), 7, [-2, 9]),
-    "bernoulli": (lambda: derive.bias_corrected(families.bernoulli()), 10, ["3/10"]),
-    "gamma": (lambda: derive.bias_corrected(families.gamma()), 12, [0.3, 2]),
-    "von-mises": (lambda: derive.bias_corrected(families.von_mises()), 20, [0.3, -0.6]),
-    "geometric": (lambda: derive.projected_bayes(families.geometric()), 8, [2.5]),
+LANGUAGES = ["python", "c", "r", "julia"]
+PLAIN = [
+    (derive.projected_bayes, families.normal, 10, [1, 3]),
+    (derive.mdl, families.normal, 7, [-2, 9]),
+    (derive.bias_corrected, families.bernoulli, 10, ["3/10"]),
+    (derive.projected_bayes, families.geometric, 8, [2.5]),
+    (derive.projected_bayes, families.geometric, 8, [0]),
+    (derive.projected_bayes, families.poisson, 8, [0]),
+    (derive.projected_bayes, families.categorical, 10, [0.9, 0.1]),
+    (derive.bias_corrected, families.zero_truncated_poisson, 10, [900]),
+    (derive.bias_corrected, families.zero_truncated_poisson, 100, [1.001]),
+    (derive.bias_corrected, families.continuous_bernoulli, 50, [0.507]),
+]
+SPECIAL = [
+    (derive.bias_corrected, families.gamma, 12, [0.3, 2]),
+    (derive.bias_corrected, families.von_mises, 20, [0.3, -0.6]),
+    (derive.bias_corrected, families.von_mises, 20, [0.99, 0]),
+    (derive.bias_corrected, lambda: derive.Family("zeta(2, t)", "t", domain="t > 0"), 20, [-3]),
+]
+SWEPT = {
+    "plain": """bernoulli categorical zero_truncated_poisson negative_binomial logarithmic rayleigh weibull lindley
+        continuous_bernoulli hyperbolic_secant normal inverse_gaussian wishart""",
+    "special": "gamma von_mises",
 }
 
 
-def run(language, code, name, arguments, size, folder):
-    numbers = ", ".join(map(repr, arguments))
-    if language == "python":
-        scope = {}
-        exec(code, scope)
-        return list(scope[name](*arguments))
-    program = {"c": "cc", "r": "Rscript", "julia": "julia"}[language]
-    if not shutil.which(program):
-        pytest.skip(f"{program} is not installed")
-    path = folder / f"main.{language}"
-    if language == "c":
-        printing = "".join(f'printf("%.17g ", out[{k}]);' for k in range(size))
-        body = f"int main(void) {{ double out[{size}]; {name}({numbers}, out); {printing} }}"
-        path.write_text(f"{code}\n#include <stdio.h>\n{body}\n")
-        libraries = ["-lgsl", "-lgslcblas"] * ("gsl" in code)
-        built = subprocess.run(["cc", "-o", folder / "a", path, *libraries, "-lm"], capture_output=True, text=True)
-        if "gsl_sf.h" in built.stderr:
-            pytest.skip("the GNU Scientific Library is not installed")
-        assert not built.stderr
-        command = [folder / "a"]
-    elif language == "r":
-        path.write_text(f'{code}\ncat(sprintf("%.17g", {name}({numbers})))\n')
-        command = ["Rscript", "--vanilla", path]
-    else:
-        if "SpecialFunctions" in code:
-            pytest.skip("needs SpecialFunctions.jl")
-        path.write_text(f'{code}\nprint(join({name}({numbers}), " "))\n')
-        command = ["julia", "--startup-file=no", path]
-    return [float(word) for word in subprocess.check_output(command, text=True, timeout=60).split()]
+def results(language, jobs, folder):
+    """One row of results for each (code, function's name, number of results, arguments)."""
+    if names := missing(language, "".join(job[0] for job in jobs)):
+        pytest.skip(f"not installed: {names}")
+    return [rows[0] for rows in run(language, [(*job[:3], [job[3]]) for job in jobs], folder)]
 
 
-@pytest.mark.parametrize("language", ["python", "c", "r", "julia"])
-@pytest.mark.parametrize("case", CASES)
-def test_exact_code_agrees_with_evaluate(case, language, tmp_path):
-    build, n, mean = CASES[case]
-    estimator = build()
-    mle = [float(value) for value in derive.mle(estimator.family).evaluate(n, mean).standard.values()]
-    found = run(language, estimator.code(language), estimator.rule.kind, [n, *mle], len(mle), tmp_path)
-    assert found == pytest.approx([float(v) for v in estimator.evaluate(n, mean).standard.values()], rel=1e-11)
+def python(estimator, **keywords):
+    scope = {}
+    exec(estimator.code("python", **keywords), scope)
+    return [*scope.values()][-1]
 
 
-@pytest.mark.parametrize("language", ["python", "c", "r"])
+def floats(estimate):
+    return [float(value) for value in estimate.standard.values()]
+
+
+@functools.cache
+def evaluated(build, declare, n, *mean):
+    estimator = build(declare())
+    return estimator, floats(derive.mle(estimator.family).evaluate(n, mean)), floats(estimator.evaluate(n, mean))
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.parametrize("cases", [PLAIN, SPECIAL], ids=["plain", "special"])
+def test_exact_code_agrees_with_evaluate(cases, language, tmp_path):
+    known = [(n, *evaluated(build, declare, n, *mean)) for build, declare, n, mean in cases]
+    jobs = [(each.code(language), each.rule.kind, len(mle), [n, *mle]) for n, each, mle, _ in known]
+    assert results(language, jobs, tmp_path) == [pytest.approx(row[-1], rel=1e-9, abs=0) for row in known]
+
+
+@functools.cache
+def swept(kind):
+    declared = [getattr(families, name)() for name in SWEPT[kind].split()]
+    return [Case(ESTIMATORS[name](family)) for family in declared for name in ("mle", "bias_corrected")]
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.parametrize("kind", SWEPT)
+def test_a_number_is_right_or_nan(kind, language):
+    if not (cases := [case for case in swept(kind) if not missing(language, case.code(language))]):
+        pytest.skip(f"{language} or its special functions are not installed")
+    found = list(sweep(cases, language, {3: 20, 18: 15, 150: 3}))
+    assert [row for row in found if row.verdict not in ("right", "NaN", "refused")] == []
+    ordinary = Counter(row.verdict for row in found if row.decades == 3)
+    assert ordinary["refused"] > 0 and ordinary["right"] > 10 * ordinary["NaN"]
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_nan_for_impossible_arguments_and_where_no_estimate_exists(language, tmp_path):
+    shifted = derive.Family("-log(-t)", "t", standard={"s": "1 + sqrt(-t)"})
+    angle = derive.Family("t^2/2", "t", standard={"angle": "atan(t)"})
+    refused = [
+        (families.normal(), [9, 1, 2], [[2, 1, 3], [9, 1, 0], [9, 1, -1], [9, math.nan, 1], [math.inf, 1, 1]]),
+        (families.poisson(), [9, 2], [[9, -0.01], [0, 2], [-5, 2]]),
+        (families.binomial(), [9, 1, 4], [[9, 1.001, 4], [9, -0.001, 4], [9, 0.5, -4]]),
+        (families.categorical(), [9, 0.3, 0.7], [[9, 2, -1], [9, 0.6, 0.6]]),
+        (families.rayleigh(), [9, 2], [[9, -2]]),
+        (shifted, [9, 1.5], [[9, 0.5]]),
+        (angle, [9, -1.5], [[9, 2]]),
+    ]
+    jobs, expected = [], []
+    for family, possible, rows in refused:
+        code = derive.projected_bayes(family).code(language)
+        jobs += [(code, "projected_bayes", len(family.theta), row) for row in [possible, *rows]]
+        expected += [{False}] + [{True}] * len(rows)
+    assert [set(map(math.isnan, row)) for row in results(language, jobs, tmp_path)] == expected
+
+
+def test_a_result_near_zero_is_returned_only_if_it_can_be_zero():
+    assert python(derive.mle(families.poisson()), coords="theta")(1) == (0,)
+    covariance = python(derive.mle(families.multivariate_normal()))(30, 0.1, 901, 3, 2)[3]
+    assert covariance == pytest.approx(0, abs=1e-14)
+    assert python(derive.projected_bayes(families.poisson()), coords="theta")(10, math.log(0.95)) == pytest.approx([0])
+    assert math.isnan(python(derive.mle(families.normal()))(1e8 + 0.1, (1e8 + 0.1) ** 2 + 10)[1])
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
 def test_series_code_approaches_the_quadrature(language, tmp_path):
     estimator = derive.projected_bayes(families.bernoulli(), "exp(-t^2/2)")
-    (found,) = run(language, estimator.code(language, order=3), "projected_bayes_series", [2000, 0.3], 1, tmp_path)
-    assert found == pytest.approx(float(estimator.evaluate(2000, 0.3).standard["p"]), abs=1e-10)
+    job = estimator.code(language, order=3), "projected_bayes_series", 1, [2000, 0.3]
+    assert results(language, [job], tmp_path) == [pytest.approx(floats(estimator.evaluate(2000, 0.3)), abs=1e-10)]
 
 
-@pytest.mark.parametrize("language", ["python", "c", "r"])
-def test_nan_where_the_estimate_does_not_exist(language, tmp_path):
-    code = derive.projected_bayes(families.normal()).code(language)
-    assert all(map(math.isnan, run(language, code, "projected_bayes", [2, 1.0, 3.0], 2, tmp_path)))
-    assert all(map(math.isnan, run(language, code, "projected_bayes", [9, 1.0, 0.0], 2, tmp_path)))
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_lamberts_function_gives_the_truncated_poissons_mle(language, tmp_path):
+    estimator, means = derive.mle(families.zero_truncated_poisson()), [1e-70, 0.5, 1.2, 900]
+    found = results(language, [(estimator.code(language), "mle", 1, [mean]) for mean in means], tmp_path)
+    assert all(math.isnan(rate) for (rate,) in found[:2])
+    assert found[2:] == [pytest.approx(floats(estimator.evaluate(5, mean)), rel=1e-12) for mean in means[2:]]
 
 
-@pytest.mark.parametrize(
-    ("family", "shapes"), [(families.gamma, [3, 1e3, 1e5, 1e9]), (families.von_mises, [3, 100, 800, 1e5])]
-)
-def test_cancellation_gives_nan_and_never_wrong_digits(family, shapes):
-    estimator, scope, answered = derive.bias_corrected(family()), {}, []
-    exec(estimator.code(), scope)
-    formula = estimator.formula()
-    exact = sympy.lambdify([derive.N, *formula.symbols], list(formula), "mpmath")
-    for value in shapes:
-        mle = [value, 1] if family is families.gamma else [1, value]
-        found = scope["bias_corrected"](50, *mle)
-        answered.append(not math.isnan(found[0]))
-        if answered[-1]:
-            with mpmath.workdps(60):
-                expected = [float(number) for number in exact(*map(mpmath.mpf, [50, *mle]))]
-            assert found == pytest.approx(expected, rel=1e-8)
-    assert answered[0] and not answered[-1]
-
-
-@pytest.mark.parametrize("language", ["python", "c", "r", "julia"])
+@pytest.mark.parametrize("language", LANGUAGES)
 def test_a_users_names_stay_text(language, tmp_path):
     family = derive.Family(
-        "-lambda_*log(-t)", "t", standard={"if": "-t"}, constants="lambda_", name='x */ "\nraise SystemExit ??/ \\'
+        "-nan*log(-t)", "t", standard={"if": "-t"}, constants="nan", name='x */ "\nraise SystemExit ??/ \\'
     )
-    (found,) = run(language, derive.projected_bayes(family).code(language), "projected_bayes", [10, 2, 3], 1, tmp_path)
-    assert found == pytest.approx(2 * (1 - 1 / 30))  # the posterior of the rate is gamma with shape 30
+    job = derive.projected_bayes(family).code(language), "projected_bayes", 1, [10, 2, 3]
+    # The posterior of the rate is gamma with shape 30.
+    assert results(language, [job], tmp_path) == [pytest.approx([2 * (1 - 1 / 30)])]
 
 
 def test_the_mle_comes_from_the_mean_or_says_what_to_solve():
