@@ -1,6 +1,4 @@
-import sys
-
-from derive.cli.main import main
+from derive.cli.main import program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    program()

@@ -71,7 +71,7 @@ class Piece:
     observables: tuple[sp.Expr, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Weight:
     """w(θ) = given · exp(tilt) · (det g)**power. Only `given` can have corners, zeros or bumps."""
 

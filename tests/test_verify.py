@@ -1,7 +1,7 @@
 import pytest
 
 from derive.cli.main import main
-from derive.formulas import posterior, series
+from derive.formulas import posterior
 from derive.geometry.frame import Frame
 from derive.verification import takeuchi
 from derive.verification.claims import check_all
@@ -27,8 +27,8 @@ def statuses(source):
 
 
 def test_a_perturbed_series_fails_as_an_identity_and_as_a_rate(monkeypatch):
-    recur = series.Posterior.recur
-    monkeypatch.setattr(series.Posterior, "recur", lambda *arguments: recur(*arguments) * 101 / 100)
+    step = moments.Posterior.along_eta
+    monkeypatch.setattr(moments.Posterior, "along_eta", lambda *arguments: step(*arguments) * 101 / 100)
     assert statuses("Corollary 1") == ["FAILED", "FAILED"]
 
 

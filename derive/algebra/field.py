@@ -33,6 +33,7 @@ class Field(Ring):
         self._slopes: dict[tuple[int, sp.Symbol], Ratio] = {}
         self._log_slopes: dict[tuple[int, sp.Symbol], Ratio] = {}
         self.written: dict[str, sp.Expr] = {}
+        self._expanded: dict[str, sp.Expr] = {}
         self._symbols: dict[int, set[sp.Symbol]] = {}
         self._differentiate = Differentiator()
         for fact in sorted(positive, key=sp.count_ops):
@@ -62,11 +63,13 @@ class Field(Ring):
             return 0
 
     def expanded(self, polynomial: Polynomial) -> sp.Expr:
-        used = occurring(polynomial)
-        return sp.Add(*[
-            sp.Mul(int(coefficient), *[self.generators[i] ** int(powers[i]) for i in used if powers[i]])
-            for powers, coefficient in polynomial.terms()
-        ])  # fmt: skip
+        if (key := str(polynomial)) not in self._expanded:
+            used = occurring(polynomial)
+            self._expanded[key] = sp.Add(*[
+                sp.Mul(int(coefficient), *[self.generators[i] ** int(powers[i]) for i in used if powers[i]])
+                for powers, coefficient in polynomial.terms()
+            ])  # fmt: skip
+        return self._expanded[key]
 
     def symbols_of(self, index: int) -> set[sp.Symbol]:
         if index not in self._symbols:

@@ -7,7 +7,9 @@ import sympy as sp
 
 from derive.algebra.dag import parts, substitute, symbols_in
 from derive.algebra.field import Field
-from derive.algebra.ratios import Ratio
+from derive.algebra.ratios import Ratio, TooLarge
+
+_MAX_MONOMIALS = 2_000
 
 
 class Entangled(Exception):
@@ -31,7 +33,9 @@ def monomials(field: Field, value: Ratio, symbols: Collection[sp.Symbol], below:
     for factor, power in value.factors()[1]:
         outside *= field.whole(factor) ** min(power, 0)
     found: dict[sp.Expr, Ratio] = {}
-    for term in field.terms((value / outside * value.scale.q).top) if value else []:
+    if len(top := (value / outside * value.scale.q).top) > _MAX_MONOMIALS:
+        raise TooLarge
+    for term in field.terms(top) if value else []:
         own = field.number(1)
         for factor, power in term.factors()[1]:
             own *= field.whole(factor) ** (power * field.depends_on(field.whole(factor), symbols))

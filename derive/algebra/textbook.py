@@ -43,7 +43,7 @@ def _factored(field: Field, value: Ratio) -> sp.Expr:
         sign = field.signs.of_factor(factor) if len(factor) > 1 else 1
         if not sign:
             free += [len(written)] if power % 2 else []
-            sign = -1 if field.expanded(factor).could_extract_minus_sign() else 1
+            sign = -1 if len(factor) <= _SMALL and field.expanded(factor).could_extract_minus_sign() else 1
         written.append((factor * sign, power))
         constant *= sign ** abs(power)
     if constant < 0 and free:  # (1 - 2p)/q, not -(2p - 1)/q
@@ -60,8 +60,9 @@ def _merge_powers(product: sp.Expr) -> sp.Expr:
     constant, factors = product.as_coeff_mul()
     for base, power in (factor.as_base_exp() for factor in factors):
         powers[base] = powers.get(base, 0) + power
+    roots = {base for base, power in powers.items() if not power.is_Integer}
     for base, power in list(powers.items()):
-        if power.is_Integer and -base in powers and not powers[-base].is_Integer:
+        if power.is_Integer and roots and -base in roots and -base in powers:
             powers[-base] += powers.pop(base)
             constant *= (-1) ** abs(power)
         elif base.func in _TANGENTS and powers.get(partner := _TANGENTS[base.func][0](*base.args)) == -power:

@@ -7,7 +7,6 @@ from typing import Any
 import mpmath
 import sympy as sp
 
-from derive.algebra.dag import substitute
 from derive.api.boundary import public
 from derive.api.estimator import Estimator
 from derive.api.family import Family, require_family
@@ -59,8 +58,7 @@ class UnbiasingEquation(Displayed):
                 f"no closed-form solution was found to {self.equation.lhs} = {self.equation.rhs}; "
                 "UnbiasingEquation(...).bias(prior) tests a candidate"
             )
-        coordinates = self._problem.frame.coordinates
-        in_theta = substitute([solution], dict(zip(coordinates.symbols, coordinates.values, strict=True)))[0]
+        (in_theta,) = self._problem.frame.in_theta([solution])
         return Prior(self.family.present(self.family.geometry.local_field.tidy(in_theta)))
 
     @public

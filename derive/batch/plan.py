@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import sympy as sp
 
@@ -69,8 +69,8 @@ class Plan:
 
     def require_equal(self, found: Values, wanted: Values) -> None:
         """A formula for an inverse may have a value even where nothing maps to it."""
-        pairs = zip(found, wanted, strict=True)
-        self.guards += [(abs(b) + sp.Rational(1, 10**6)) / 10**4 - abs(a - b) for a, b in pairs]
+        pairs, size = zip(found, wanted, strict=True), partial(sp.Abs, evaluate=False)
+        self.guards += [(size(b) + sp.Rational(1, 10**6)) / 10**4 - size(a - b) for a, b in pairs]
 
     def with_mean(self, eta: Values) -> Member:
         geometry = self.means.geometry

@@ -1,6 +1,7 @@
 """The `derive` command. It imports the engine only once a command needs it."""
 
 import argparse
+import gc
 import json
 import os
 import sys
@@ -61,6 +62,14 @@ def main(words: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
+
+
+def program() -> NoReturn:
+    """`main` in a process of its own. Most objects last until it ends, so looking for garbage rarely pays."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def _emit(result: options.Result, as_json: bool) -> int:

@@ -14,7 +14,7 @@ from derive.data.columns import Records
 from derive.data.exact import Sums, Tally
 from derive.data.support import Reading
 from derive.errors import DoesNotExist, PrecisionNotReached
-from derive.formulas.series import expand
+from derive.formulas.series import first_correction
 from derive.geometry.means import Means, Place
 from derive.numerics.balls import ZERO, Ball, Vector, accurate, dot, finite, sharpen, solve, square, widen
 from derive.numerics.lambdify import across_holes, lambdify
@@ -82,8 +82,8 @@ class Expanded(AtMean):
         return self.values(self.geometry.eta, digits)
 
     def values(self, functions: Sequence[sp.Expr], digits: float) -> Vector:
-        terms = expand(self.rule, self.geometry.native, "estimate", tuple(functions), 1)
-        series = [mle + term / self.sample.n for mle, term in zip(*terms, strict=True)]
+        terms = first_correction(self.rule, functions)
+        series = [mle + term / self.sample.n for mle, term in zip(functions, terms, strict=True)]
         return super().values(series, digits)
 
 

@@ -73,7 +73,7 @@ def _sampled_sign(geometry: Geometry, frame: Frame, factor: sp.Expr) -> int:
     if not symbols_in(factor) <= set(frame.symbols) or len(symbols_in(factor)) < 2:
         return 0
     domain = geometry.model.domain
-    function = domain.function([factor.xreplace(dict(zip(frame.symbols, frame.coordinates.values, strict=True)))])
+    function = domain.function(frame.in_theta([factor]))
     with working_bits(8 * SAMPLE_BITS):
         signs = {ball_sign(function(*point)[0]) for point in domain.samples(80, 40)}
     return signs.pop() if len(signs) == 1 else 0

@@ -15,7 +15,6 @@ from derive.numerics.cells import Cell
 from derive.numerics.lambdify import lambdify
 from derive.precision import working_bits
 
-_TERM_PAIRS = 200_000
 _MAX_DEGREE = 24
 _Z = sp.Dummy("z", positive=True)
 
@@ -55,7 +54,6 @@ def integrate_innermost(marginal: Marginal, facts: Sequence[sp.Expr], gaussian_o
     outer = Cell(cell.axes[:-1], cell.bounds[:-1], cell.sample[:-1])
     known = [fact for fact in [*facts, *outer.gaps()] if symbols_in(fact) & set(outer.axes)]
     field = Field([fact for fact in known if all(s in outer.axes or s.is_positive for s in symbols_in(fact))])
-    field.budget = _TERM_PAIRS
     step = _Step(field, marginal, outer)
     attempts: list[Callable[[], Marginal]] = [step.gaussian] if low is None and high is None else []
     if not gaussian_only:
@@ -125,7 +123,9 @@ class _Step:
             if not symbols_in(written) & set(self.outer.axes):
                 kept.append(written ** (power % 2 or 2))
             else:
-                kept.append((self.field.signs.of_factor(factor) or self.sampled_sign(written)) ** abs(power))
+                sign = self.field.signs.of_factor(factor) or self.sampled_sign(written)
+                self.field.signs.assume_positive(self.field.whole(factor) * sign)  # so that logarithms cancel later
+                kept.append(sign ** abs(power))
         where = self.marginal.cell.towards(len(self.outer.axes), side)
         if not sp.Mul(*kept).is_positive:
             self.conditions.append(Condition(sp.Mul(*kept), where, of_mass))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
@@ -56,17 +56,17 @@ def conjugacy(weight: Weight) -> Conjugacy | None:
     geometry = weight.geometry
     if geometry.model.restricted or weight.given.has(AppliedUndef) or not weight.smooth:
         return None
-    frame, field = geometry.native, geometry.field
+    frame, field = geometry.easiest, geometry.easiest.field
     smoothed = Weight(geometry, "", weight.pieces[0].given, weight.tilt, weight.power)
     try:
         score = smoothed.score(frame)
         strength = -frame.d(score[0], 0) / frame.metric[0][0]
-        if field.depends_on(strength, geometry.theta):
+        if field.depends_on(strength, frame.symbols):
             return None
         offset = [slope + strength * eta for slope, eta in zip(score, frame.eta, strict=True)]
     except TooLarge:
         return None
-    if any(field.depends_on(value, geometry.theta) for value in offset):
+    if any(field.depends_on(value, frame.symbols) for value in offset):
         return None
     return Conjugacy(tuple(map(field.expression, offset)), field.expression(strength))
 
@@ -96,6 +96,7 @@ def _polynomial_part(component: sp.Expr, marginal: Marginal) -> sp.Expr:
     return sp.Mul(*found)
 
 
+@lru_cache(maxsize=16)  # the formula, the assumptions and the values all ask
 def integrate_exactly(weight: Weight, observables: tuple[sp.Expr, ...], likelihood: bool = True) -> Integrated | None:
     if weight.given.has(AppliedUndef):
         return None

@@ -124,6 +124,12 @@ def expand(rule: Rule, frame: Frame, quantity: str, functions: Sequence[sp.Expr]
     return tuple(rows)
 
 
+def first_correction(rule: Rule, functions: Sequence[sp.Expr]) -> list[sp.Expr]:
+    """The coefficient of 1/N in the estimate of each function, in θ."""
+    frame = rule.geometry.easiest
+    return frame.in_theta(expand(rule, frame, "estimate", functions, 1)[1])
+
+
 def _cancelled(rule: Rule, frame: Frame, quantity: str, functions: Sequence[sp.Expr], order: int) -> list[tuple]:
     """The rows, for as long as they stay short."""
     calculus, rows = Cancelling(frame), []

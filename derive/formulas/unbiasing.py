@@ -10,7 +10,7 @@ import sympy as sp
 
 from derive.algebra.dag import symbols_in
 from derive.algebra.patience import within_patience
-from derive.algebra.ratios import Ratio
+from derive.algebra.ratios import Ratio, TooLarge
 from derive.algebra.separation import basis
 from derive.errors import InvalidInput
 from derive.formulas.calculus import Cancelling, Taylor
@@ -71,7 +71,10 @@ class Unbiasing:
         bases = [f for f in found.values() if field.depends_on(f, frame.symbols)]
         bases.sort(key=lambda f: (not field.signs.of(f), len(f)))  # those that keep their sign give smooth priors
         candidates = [*(self.rate(f) / f for f in bases), *map(self.rate, plain)]
-        *_, recipe = basis(field, [*candidates, -self.source], frame.symbols)
+        try:
+            *_, recipe = basis(field, [*candidates, -self.source], frame.symbols)
+        except TooLarge:
+            return None
         if len(candidates) in recipe:
             return None
         parts = [

@@ -1,6 +1,6 @@
 """The geometry of a family, written in one system of coordinates."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import sympy as sp
@@ -32,6 +32,10 @@ class Frame:
 
     def express(self, expression: sp.Expr) -> sp.Expr:
         return self.field.tidy(self.rewrite(expression))
+
+    def in_theta(self, expressions: Sequence[sp.Expr]) -> list[sp.Expr]:
+        """The reverse of `rewrite`."""
+        return substitute(expressions, dict(zip(self.symbols, self.coordinates.values, strict=True)))
 
     def jacobian(self, values: Sequence[Ratio]) -> Matrix:
         return [[self.field.diff(value, symbol) for symbol in self.symbols] for value in values]
@@ -77,9 +81,11 @@ class Frame:
 
     @cached_property
     def determinant(self) -> Ratio:
-        determinant = eliminate(self.jacobian(self.eta), invert=False)[0] / self._by_theta[0]
-        self.field.signs.assume_positive(determinant)
+        self.field.signs.assume_positive(determinant := self._determinant())
         return determinant
+
+    def _determinant(self) -> Ratio:
+        return eliminate(self.jacobian(self.eta), invert=False)[0] / self._by_theta[0]
 
     def log_gradient(self, value: Ratio) -> list[Ratio]:
         """∂_i ln|value|, factor by factor, which keeps every step small."""
@@ -91,3 +97,24 @@ class Frame:
     def jeffreys_score(self) -> list[Ratio]:
         """∂_i ln √det g, which is T_ijk g^jk / 2 by equation (1)."""
         return [slope / 2 for slope in self.log_gradient(self.determinant)]
+
+
+class NativeFrame(Frame):
+    """In θ itself. Where `detour` offers other coordinates, g is inverted there and brought back."""
+
+    def __init__(self, model: Model, field: Field, eta: Sequence[sp.Expr], detour: Callable[[], Frame | None]) -> None:
+        super().__init__(model, Coordinates(model.theta, model.theta), model.theta, field, eta)
+        self._detour = detour
+
+    def _brought_back(self, other: Frame, value: Ratio) -> Ratio:
+        return self.field(other.in_theta([other.field.expression(value)])[0])
+
+    @cached_property
+    def eta_rates(self) -> Matrix:
+        if (other := self._detour()) is None:
+            return super().eta_rates
+        return [[self._brought_back(other, entry) for entry in row] for row in other.inverse_metric]
+
+    def _determinant(self) -> Ratio:
+        other = self._detour()
+        return super()._determinant() if other is None else self._brought_back(other, other.determinant)

@@ -1,6 +1,6 @@
 """Everything that follows from ψ alone, derived on first use."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 from itertools import combinations_with_replacement, product
 from typing import Any
@@ -10,19 +10,19 @@ from flint import arb_mat
 
 from derive.algebra.dag import Differentiator, inner, substitute, symbols_in
 from derive.algebra.field import Field
-from derive.algebra.matrices import Matrix
 from derive.algebra.symbols import real
 from derive.algebra.walls import must_be_positive
 from derive.declaration.model import Coordinates, Model, read_coordinates
 from derive.declaration.region import SAMPLE_BITS, Region, trial_values
 from derive.errors import InvalidInput, NoClosedForm, suggestion
-from derive.geometry.frame import Frame
+from derive.geometry.frame import Frame, NativeFrame
 from derive.geometry.inverse import Witness, solve_system
 from derive.numerics.balls import Ball, ball_sign, square
 from derive.numerics.lambdify import ball
 from derive.precision import working_bits
 
 COORDINATE_NAMES = ["theta", "eta", "standard"]
+_LONG = 100  # monomials
 
 
 def facts(model: Model, region: Region) -> list[sp.Expr]:
@@ -35,8 +35,15 @@ class Geometry:
         self.model, self.theta, self.size = model, model.theta, len(model.theta)
         self.field = Field(facts(model, model.natural))
         psi = self.field(model.psi)
-        self.eta = tuple(self.field.expression(self.field.diff(psi, axis)) for axis in self.theta)
-        self.native = Frame(model, Coordinates(self.theta, self.theta), self.theta, self.field, self.eta)
+        eta = [self.field.diff(psi, axis) for axis in self.theta]
+        self._differentiate = Differentiator()
+        # Multiplied out, the derivatives of a bulky ψ fill pages. They keep its structure instead.
+        self.bulky = max(map(len, eta)) > _LONG
+        self.eta = tuple(
+            self._differentiate(model.psi, axis) if self.bulky else self.field.expression(value)
+            for axis, value in zip(self.theta, eta, strict=True)
+        )
+        self.native = NativeFrame(model, self.field, self.eta, self._detour)
         self._frames: dict[Coordinates, Frame | None] = {self.native.coordinates: self.native}
         self.mean = tuple(sp.Dummy(f"x{i + 1}", real=True) for i in range(self.size))  # x̄, in derived expressions
         self._orientations: dict[Coordinates, int] = {}
@@ -46,15 +53,27 @@ class Geometry:
 
     @cached_property
     def metric(self) -> sp.ImmutableMatrix:
-        return self._symmetric(self.native.metric)
+        if self.bulky:
+            return self._symmetric(lambda i, j: self._differentiate(self.eta[i], self.theta[j]))
+        return self._symmetric(lambda i, j: self.field.expression(self.native.metric[i][j]))
 
     @cached_property
     def inverse_metric(self) -> sp.ImmutableMatrix:
-        return self._symmetric(self.native.inverse_metric)
+        return self._symmetric(lambda i, j: self.field.expression(self.native.inverse_metric[i][j]))
 
-    def _symmetric(self, matrix: Matrix) -> sp.ImmutableMatrix:
-        write = cache(lambda i, j: self.field.expression(matrix[i][j]))
-        return sp.ImmutableMatrix(self.size, self.size, lambda i, j: write(*sorted((i, j))))
+    def _symmetric(self, entry: Callable[[int, int], sp.Expr]) -> sp.ImmutableMatrix:
+        upper = cache(entry)
+        return sp.ImmutableMatrix(self.size, self.size, lambda i, j: upper(*sorted((i, j))))
+
+    def _detour(self) -> Frame | None:
+        """The standard parameters, where θ itself is too bulky to work in."""
+        frame = self.find_frame(self.model.standard) if self.bulky else None
+        return None if frame is self.native else frame
+
+    @cached_property
+    def easiest(self) -> Frame:
+        """For results that need not be written in any particular coordinates."""
+        return self._detour() or self.native
 
     @cached_property
     def determinant(self) -> sp.Expr:
@@ -191,7 +210,10 @@ class Geometry:
         return [self.frame(source).express(value) for value in target.values]
 
     def _invert(self, coordinates: Coordinates) -> list[sp.Expr] | None:
-        return self._solve(coordinates, coordinates.values, self.native.coordinates)
+        if coordinates == self.model.standard or (detour := self._detour()) is None:
+            return self._solve(coordinates, coordinates.values, self.native.coordinates)
+        solution = self._solve(coordinates, list(map(detour.express, coordinates.values)), detour.coordinates)
+        return solution and substitute(detour.theta, dict(zip(detour.symbols, solution, strict=True)))
 
     def _solve(self, coordinates: Coordinates, values: Sequence[sp.Expr], unknown: Coordinates) -> list[sp.Expr] | None:
         """The unknown coordinates in terms of others, whose `values` are written in the unknown ones."""

@@ -41,7 +41,8 @@ def solve_system(
 ) -> list[sp.Expr] | None:
     """The solution through the witness's points, or None if it has no closed form within reach."""
     field = Field(positive)
-    field.budget = _BUDGET
+    scale = max(len(unknowns) - _FEW, 1)
+    field.budget = _BUDGET * scale
     left, steps = list(unknowns), list[tuple[sp.Symbol, sp.Expr]]()
     try:
         pending = [_true_factor(field, equation, left, witness) for equation in equations]
@@ -72,7 +73,7 @@ def solve_system(
     except (Unsolved, TooLarge, ZeroDivisionError):
         return None
     values = [solution[unknown] for unknown in unknowns]
-    return values if max(map(tree_size, values)) <= _LARGEST else None
+    return values if max(map(tree_size, values)) <= _LARGEST * scale else None
 
 
 def _solve_linear(

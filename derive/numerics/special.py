@@ -1,6 +1,7 @@
 """Special functions on balls, where a sympy function is not simply an Arb method."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from math import factorial
 from typing import Any
 
@@ -11,10 +12,23 @@ from derive.numerics.balls import NAN, ONE, ZERO, Ball, from_mpf, to_mpf, widen
 from derive.precision import current_bits, working_bits
 
 _HALF = arb(0.5)
+_DEAR_BITS = 512
 
 
 def polygammas(x: Ball, count: int) -> list[Ball]:
     """loggamma and its first count - 1 derivatives, from one series."""
+    if current_bits() > _DEAR_BITS and x.is_exact() and x.is_finite():
+        return _remembered_polygammas(x, count, current_bits())
+    return _polygammas(x, count)
+
+
+@lru_cache(maxsize=512)
+def _remembered_polygammas(x: Ball, count: int, _bits: int) -> list[Ball]:
+    """Far along a ray most arguments stay as they were."""
+    return _polygammas(x, count)
+
+
+def _polygammas(x: Ball, count: int) -> list[Ball]:
     if not x > 0:
         return [NAN] * count if not x < 0 else [NAN, x.digamma(), *(polygamma(k, x) for k in range(1, count - 1))]
     terms = arb_series([x, 1], prec=count).lgamma().coeffs()

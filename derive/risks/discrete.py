@@ -3,6 +3,7 @@
 import heapq
 from dataclasses import dataclass
 from itertools import combinations, islice, product
+from operator import add
 
 import numpy as np
 import sympy as sp
@@ -50,7 +51,9 @@ def enumerate_atoms(geometry: Geometry, truth: Truth) -> Atoms | None:
     supported = lambdify(x, [sp.Piecewise((1, sp.And(*observation.conditions)), (0, True))])
     function = lambdify(x, [sp.log(observation.carrier, evaluate=False) + exponent, *observation.statistic])
     units = list(np.eye(len(x), dtype=int))
-    moves = [sign * move for move in [*units, *(a - b for a, b in combinations(units, 2))] for sign in (1, -1)]
+    moves = [
+        (sign * move).tolist() for move in [*units, *(a - b for a, b in combinations(units, 2))] for sign in (1, -1)
+    ]
     named = sorted({0, 1, *(int(k) for condition in observation.conditions for k in condition.atoms(sp.Integer))})
     seen: set[tuple[int, ...]] = set()
     heap: list[_Entry] = []
@@ -72,7 +75,7 @@ def enumerate_atoms(geometry: Geometry, truth: Truth) -> Atoms | None:
             found.append(heapq.heappop(heap))
             total += np.exp(-found[-1][0])
             for move in moves:
-                visit(tuple((found[-1][1] + move).tolist()))
+                visit(tuple(map(add, found[-1][1], move)))
     complete = len(found) < _MAX_POINTS
     if total > 1 + 1e-9 or (complete and total < 1 - 1e-9):
         raise InvalidInput(f"the probabilities sum to {total:.6g}, not 1: the carrier or the support does not fit psi")

@@ -39,9 +39,14 @@ def sampler_for(geometry: Geometry, truth: Truth, atoms: Atoms | None) -> Sample
         return draw
     if observation and observation.carrier is not None and len(observation.x) == 1 and not observation.integer:
         return _by_inversion(geometry, truth)
+    if atoms:
+        raise InvalidInput(
+            f"an observation spreads over more than {len(atoms.points)} points, too many to sum or to draw from; "
+            "name its distribution with scipy= so that it can be simulated"
+        )
     raise InvalidInput(
         "the law of this family's statistic is not known, and it cannot be simulated: declare its statistic, carrier "
-        "and support, and for a continuous observation of several components or a heavy-tailed count also scipy="
+        "and support, and for a continuous observation of several components also scipy="
     )
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import sympy as sp
@@ -121,7 +122,10 @@ def _integrable(
 ) -> Assumption:
     if (exact := integrate_exactly(weight, observables)) and (found := _from_conditions(name, statement, exact)):
         return found
-    expectations, samples = Expectations(weight, observables, ""), _means(weight.geometry, means)
+    expectations, samples = (
+        Expectations(weight, observables, "", analytic=not symbols_in(weight.given)),
+        _means(weight.geometry, means),
+    )
     reach = expectations.reach(samples[0])
     along_rays = _from_needs(name, statement, [_needs(expectations.tails.trends(s.mean, reach)) for s in samples])
     funnels = weight.geometry.size > 1 and expectations.dimension < MAX_NESTED and not weight.geometry.model.summed
@@ -156,6 +160,7 @@ def _ridge_needs(expectations: Expectations, sample: Sample, n: sp.Integer, reac
     return trends
 
 
+@lru_cache(maxsize=16)  # estimators that share a prior share its verdicts
 def integrability(weight: Weight, means: Means) -> list[Assumption]:
     geometry, differentiate = weight.geometry, Differentiator()
     name, statement, linear = "Assumption 2", "the posterior is proper and its mean of η is finite", conjugacy(weight)

@@ -1,6 +1,7 @@
 """The projected Bayes estimate: the member whose mean is the posterior mean of η (Proposition 1)."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from derive import limits
 from derive.errors import PrecisionNotReached
@@ -13,6 +14,8 @@ from derive.values.digits import certain_digits
 from derive.values.posterior import MAX_NESTED, PATIENT_NODES, QUICK_NODES, Expectations, ratios
 from derive.values.sample import Sample
 from derive.values.solution import AtMean, GivenEta, Solution
+
+_LATTICE_DIGITS = 10  # up to here, double precision is worth a try before balls
 
 
 class Projection:
@@ -31,15 +34,15 @@ class Projection:
         expectations.require_reachable(digits or 1)
         if expectations.dimension > MAX_NESTED and method == "mpmath":
             raise PrecisionNotReached(f"method='mpmath' handles up to {MAX_NESTED} dimensions", 0)
-        if expectations.dimension > MAX_NESTED or (
-            expectations.dimension == MAX_NESTED and not digits and method != "mpmath"
-        ):
-            try:
-                solution = self._on_lattice(sample, digits)
-                return solution, digits or _reached(solution)
-            except Unresolved:
-                if expectations.dimension > MAX_NESTED:
-                    raise
+        if expectations.dimension > MAX_NESTED:
+            solution = self._on_lattice(sample, digits, PATIENT_NODES if digits else QUICK_NODES)
+            return solution, digits or _reached(solution)
+        few = method != "mpmath" if digits is None else method == "auto" and digits <= _LATTICE_DIGITS
+        if expectations.dimension == MAX_NESTED and few:
+            with suppress(Unresolved):
+                solution = self._on_lattice(sample, None, QUICK_NODES)
+                if (reached := _reached(solution)) >= (digits or 0):
+                    return solution, digits or reached
 
         def compute(working: float) -> Vector:
             return ratios(expectations.integrals(sample, working, method == "mpmath"), working)
@@ -47,8 +50,7 @@ class Projection:
         label = "mpmath" if method == "mpmath" else "quadrature"
         return GivenEta(sample, label, compute, cheap=False), digits or expectations.quick_digits
 
-    def _on_lattice(self, sample: Sample, digits: int | None) -> Solution:
-        budget = PATIENT_NODES if digits else QUICK_NODES
+    def _on_lattice(self, sample: Sample, digits: int | None, budget: int) -> Solution:
         shifts = ratios(self.expectations.on_lattice(sample, (digits or 12) + 1, budget, self.geometry.mean), 20)
         with working_bits(128):
             eta = [ball(x) + shift for x, shift in zip(sample.mean, shifts, strict=True)]

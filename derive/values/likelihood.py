@@ -8,7 +8,7 @@ from flint import arb
 from derive.algebra.dag import Differentiator
 from derive.algebra.symbols import N
 from derive.errors import DoesNotExist, InvalidInput
-from derive.formulas.series import expand
+from derive.formulas.series import first_correction
 from derive.geometry.means import Place
 from derive.numerics.balls import NAN, ONE, ZERO, Ball, Vector, finite, rising_bits, short, solve
 from derive.numerics.lambdify import Bound, across_holes, ball, lambdify
@@ -36,7 +36,7 @@ class Correction:
 
     def __init__(self, rule: BiasCorrected) -> None:
         self.rule, self.geometry, self.coordinates = rule, rule.geometry, rule.unbiased_in
-        self.terms = expand(rule, self.geometry.native, "estimate", self.coordinates.values, 1)[1]
+        self.terms = first_correction(rule, self.coordinates.values)
         corrected = [u + term / N for u, term in zip(self.coordinates.values, self.terms, strict=True)]
         self.corrected = across_holes(lambdify((N, *self.geometry.theta), corrected))
 

@@ -34,11 +34,14 @@ MAX_NESTED = 3
 class Expectations:
     """The integrals of the posterior, alone and times each observable. Built once, and used for any data."""
 
-    def __init__(self, weight: Weight, observables: Sequence[sp.Expr], name: str, likelihood: bool = True) -> None:
+    def __init__(
+        self, weight: Weight, observables: Sequence[sp.Expr], name: str, likelihood: bool = True, analytic: bool = False
+    ) -> None:
+        """Observables that are known to be `analytic` in Θ are not searched for corners and poles."""
         self.weight, self.observables, self.name, self.likelihood = weight, tuple(observables), name, likelihood
         self.geometry = weight.geometry
         self.parameters = (N, *self.geometry.mean)
-        self.pieces = weight.pieces_for(self.observables) if self._user_observables else weight.pieces
+        self.pieces = weight.pieces_for(self.observables) if self._user_observables and not analytic else weight.pieces
         for piece in self.pieces:
             for observable in piece.observables:
                 require_real(weight.region, self.geometry.local_field, piece.cell, observable, name)
