@@ -1,7 +1,7 @@
 import pytest
 
 from derive.cli.main import main
-from derive.formulas import posterior
+from derive.formulas import moments, posterior
 from derive.geometry.frame import Frame
 from derive.verification import takeuchi
 from derive.verification.claims import check_all

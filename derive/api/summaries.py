@@ -12,11 +12,14 @@ from derive.api.results import Formula
 from derive.api.steps import MAX_LISTED_T, cumulants, inverse, potential, standard, vector
 from derive.declaration.region import as_condition, as_inequality
 from derive.errors import DoesNotExist, InvalidInput, NoClosedForm, PrecisionNotReached
+from derive.numerics.failures import Unresolved
 from derive.output.abbreviate import abbreviate
 from derive.output.document import Document, Equations, Heading, Label, Paragraph, Table
 from derive.priors import weigh
 from derive.rules import MaximumLikelihood, ShortestDescription
-from derive.values.normaliser import exact_mass, require_proper
+from derive.values.normaliser import exact_mass, prior_mass, require_proper
+
+_QUICK_NODES = 2_000
 
 
 def _jeffreys_mass(family: Family) -> sp.Expr | None:
@@ -25,11 +28,13 @@ def _jeffreys_mass(family: Family) -> sp.Expr | None:
     try:
         if (mass := exact_mass(weight)) is not None or weight.region.constants:
             return mass
+        if family.dimension <= 2:
+            return sp.Float(prior_mass(weight, family.means, 10, _QUICK_NODES), 10)
         require_proper(weight, family.means)
-        return sp.Float(family.jeffreys_normaliser(10), 10) if family.dimension <= 2 else None
+        return None
     except DoesNotExist:
         return sp.oo
-    except PrecisionNotReached:
+    except (PrecisionNotReached, Unresolved):
         return None
 
 

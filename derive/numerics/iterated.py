@@ -4,6 +4,7 @@ One pass gives the mass and every observable. Centring each inner line at each o
 what handles funnels and strong correlation.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -45,6 +46,7 @@ class Request:
     use_mpmath: bool = False
     advance: Callable[[int], object] = lambda steps: None
     landmark: Mapping[sp.Symbol, Ball] | None = None  # a point near which there may be a peak
+    most_nodes: float = math.inf  # on the outermost axis
 
 
 def integrate(integrands: Sequence[Integrand], request: Request) -> list[Ball]:
@@ -78,7 +80,7 @@ class Job:
         self.steps: list[tuple[float, float] | None] = [None] * self.dimension
         self.tolerances = [arb(10) ** -(request.digits + level) / 2 for level in range(self.dimension)]
         self._quiet = [0] * self.dimension
-        self.swept, self.splits = 0, 0
+        self.swept, self.splits, self.nodes = 0, 0, 0
 
     def functions(self, outer: Vector) -> tuple[Any, Any]:
         if (bits := current_bits()) not in self._parameters:

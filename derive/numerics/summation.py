@@ -157,8 +157,8 @@ class Summed:
             ):
                 return None
             totals, previous = [total + b for total, b in zip(totals, block, strict=True)], height
-            if power > 5 and not self._mixture and block[0] < small[0] * 2.0**-1000:
-                return [2 * total for total in totals]
+            if power > 5 and block[0] < small[0] * 2.0**-1000:
+                return None if self._mixture and self._rises_again(theta, k, side) else [2 * total for total in totals]
         return [2 * total for total in totals] if block[0] < small[0] * 2.0**-64 else None
 
     def _windowed(self, theta: Vector, order: int, centre: Vector) -> Vector:

@@ -145,6 +145,9 @@ class _Sweep:
         """On the outermost axis, each node moves the progress bar and is timed."""
 
         def counting(u: Ball) -> Vector:
+            self.job.nodes += 1
+            if self.job.nodes > self.job.request.most_nodes:
+                raise Unresolved("the quadrature needs too many nodes")
             self.job.request.advance(1)
             self.require_time()
             return row(u)

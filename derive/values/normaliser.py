@@ -1,5 +1,6 @@
 """The total mass of a prior."""
 
+import math
 from typing import Any
 
 import sympy as sp
@@ -32,9 +33,9 @@ def require_proper(weight: Weight, means: Means) -> Expectations:
     return expectations
 
 
-def prior_mass(weight: Weight, means: Means, digits: int | None) -> Any:
+def prior_mass(weight: Weight, means: Means, digits: int | None, most_nodes: float = math.inf) -> Any:
     if read_digits(digits) is None and (mass := exact_mass(weight)) is not None:
         return mass
     expectations, sample = require_proper(weight, means), central_sample(means)
-    digits = digits or expectations.quick_digits
+    digits, expectations.most_nodes = digits or expectations.quick_digits, most_nodes
     return certify(lambda working: expectations.totals(sample, working, digits), digits, lambda: [NAN], cheap=False)[0]

@@ -1,5 +1,6 @@
 """Posterior expectations in numbers: the existence check, then the integrator that suits the dimension."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
@@ -33,6 +34,8 @@ MAX_NESTED = 3
 
 class Expectations:
     """The integrals of the posterior, alone and times each observable. Built once, and used for any data."""
+
+    most_nodes = math.inf  # for a result that is only worth having if it comes quickly
 
     def __init__(
         self, weight: Weight, observables: Sequence[sp.Expr], name: str, likelihood: bool = True, analytic: bool = False
@@ -167,9 +170,8 @@ class Expectations:
             )
         with progress("integrating", "nodes") as advance:
             try:
-                return integrate(
-                    self.integrands, Request(sample.values, digits, self.reach(sample), use_mpmath, advance)
-                )
+                request = Request(sample.values, digits, self.reach(sample), use_mpmath, advance, None, self.most_nodes)
+                return integrate(self.integrands, request)
             except Diverges as error:
                 raise self.failure(not error.component, error.where, sample) from None
 
