@@ -9,7 +9,7 @@ from sympy.codegen.cfunctions import expm1, log1p
 from derive.algebra.dag import parts, tree_size
 from derive.algebra.field import Field
 from derive.algebra.symbols import N
-from derive.numerics.arrays import scaled_besseli, scaled_besselk, without_overflow
+from derive.numerics.scaled import scaled_besseli, scaled_besselk, without_overflow
 
 _SHORT = 400  # leaves of a sum that sympy can factor at once
 _SPELLED: dict[type, Callable[..., sp.Expr]] = {

@@ -12,7 +12,7 @@ from sympy.codegen.cfunctions import expm1, log1p
 
 from derive.algebra.dag import parts
 from derive.algebra.symbols import IsolatedRoot
-from derive.numerics.arrays import scaled_besseli, scaled_besselk
+from derive.numerics.scaled import scaled_besseli, scaled_besselk
 from derive.output.languages import Inaccuracies
 from derive.output.rewrites import KnownSigns
 
