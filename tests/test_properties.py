@@ -79,3 +79,20 @@ def test_invariances(build, seed):
     # The statistic a x + b has the natural parameter θ/a.
     old = f"({a})*t"
     assert a * estimate(f"{psi.format(old)} + ({b})*t", prior.format(old), a * mean + b) == expected
+
+
+@pytest.mark.parametrize("build", [derive.mdl, derive.projected_bayes])
+def test_invariance_under_an_affine_map_that_mixes_two_statistics(build):
+    """The statistic M x + b has the mean M η + b, and the natural parameter u with θ = Mᵀ u."""
+    rng = random.Random(1)
+    matrix = sp.Matrix(2, 2, lambda i, j: sp.Rational(rng.randint(1, 9), 10) + 2 * int(i == j))
+    shift, mean = (sp.Matrix(2, 1, lambda *_: sp.Rational(rng.randint(1, 4), 10)) for _ in range(2))
+    u = sp.Matrix(sp.symbols("u v"))
+
+    def estimate(theta, offset, mean):
+        psi = sp.log(1 + sp.exp(theta[0]) + sp.exp(theta[1])) + offset
+        prior = sp.exp(-((theta[0] - 1) ** 2) - theta[1] ** 2 - theta[0] * theta[1])
+        return sp.Matrix(build(derive.Family(psi, list(u)), prior).evaluate(9, mean, 12).eta)
+
+    mapped = estimate(matrix.T * u, shift.dot(u), matrix * mean + shift)
+    assert list(map(float, mapped)) == pytest.approx(list(map(float, matrix * estimate(u, 0, mean) + shift)), rel=1e-11)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import sympy as sp
 
-from derive.algebra.dag import parts, substitute, symbols_in, tree_size
+from derive.algebra.dag import parts, symbols_in, tree_size
 from derive.algebra.field import Field
 from derive.algebra.ratios import TooLarge
 from derive.algebra.walls import must_be_positive
@@ -76,8 +76,7 @@ class Possible:
 
     def _sign(self, value: sp.Expr) -> int:
         """The sign that a function of the coordinates has at every sample, or 0."""
-        meaning = dict(zip(self.frame.symbols, self.frame.coordinates.values, strict=True))
-        return self._sign_in_theta(*substitute([value], meaning))
+        return self._sign_in_theta(*self.frame.in_theta([value]))
 
     def _sign_in_theta(self, value: sp.Expr) -> int:
         function = self.region.function([value])

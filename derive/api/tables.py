@@ -127,9 +127,8 @@ class Numbers:
 
     def _rows(self, argument: Argument, centre: Estimate) -> Iterator[Row]:
         functions, source = argument.target.values[:_SHOWN], argument.frame.coordinates
-        meaning = dict(zip(source.symbols, source.values, strict=True))
         for n in SIZES:
-            series = _at(centre, substitute(truncated(argument.terms)[:_SHOWN], {**meaning, N: sp.Integer(n)}))
+            series = _at(centre, substitute(truncated(argument.terms)[:_SHOWN], {**source.meaning, N: sp.Integer(n)}))
             exact = self._exact(argument, n, centre.mean, functions)
             for i, value in enumerate(series):
                 yield Row(argument.rule.kind, n, i, exact if isinstance(exact, str) else exact[i], value)

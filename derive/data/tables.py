@@ -151,7 +151,9 @@ class TableFile:
         last = frame.iloc[:, len(self.names) - 1]
         if self.separator in (r"\s+", " ") and (last.isna() | (last == "")).any():
             self._require_full_rows()
-        return frame.iloc[:, : len(self.names)]
+        for spare in range(len(self.names), self.width):  # a slice would keep them in memory
+            del frame[spare]
+        return frame
 
     def _require_full_rows(self) -> None:
         """Between spaces a blank cell leaves no trace, and the cells after it would move one column to the left."""
@@ -250,7 +252,8 @@ class TableFile:
     def _column(self, index: int, rows: Array) -> Column:
         mark, doubles = self._decimal(index), None
         if self._doubles is not None and self._mark == mark and self._doubles[index].dtype.kind in "iuf":
-            doubles = self._doubles[index].to_numpy(float)[rows]
+            doubles = self._doubles[index].to_numpy(float)
+            doubles = doubles if len(rows) == len(doubles) else doubles[rows]
 
         def read(cell: str) -> sp.Expr | None:
             text = cell.strip()

@@ -31,8 +31,12 @@ class Coordinates:
     values: tuple[sp.Expr, ...]  # in θ
 
     @property
+    def meaning(self) -> dict[sp.Symbol, sp.Expr]:
+        return dict(zip(self.symbols, self.values, strict=True))
+
+    @property
     def scope(self) -> dict[str, sp.Expr]:
-        return {symbol.name: value for symbol, value in zip(self.symbols, self.values, strict=True)}
+        return {symbol.name: value for symbol, value in self.meaning.items()}
 
 
 @dataclass(frozen=True)
@@ -211,7 +215,6 @@ def _regions(
     seed: Vector | None,
 ) -> tuple[Region, Region]:
     names = {**{symbol.name: symbol for symbol in standard.symbols}, **scope}
-    meaning = dict(zip(standard.symbols, standard.values, strict=True))
     margins = [*assumed, *read_margins(sources[0], names, "domain")]
     # Standard parameters mean nothing outside the natural domain, so conditions on them only narrow it.
     direct = [margin for margin in margins if symbols_in(margin) <= {*space.theta, *space.constants}]
@@ -229,7 +232,7 @@ def _regions(
             raise InvalidInput(f"the natural domain is empty: no point satisfies {natural}")
     if declared and set(declared.positive) != set(natural.positive):
         require_inside(declared, natural)
-    domain = _narrowed(natural, substitute(margins, meaning))
+    domain = _narrowed(natural, substitute(margins, standard.meaning))
     curvature.require_convex(domain)
     if domain != natural:
         try:

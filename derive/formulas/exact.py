@@ -121,7 +121,7 @@ def _stationary(rule: ShortestDescription, mean: tuple[sp.Expr, ...], frame: Fra
     for working in dict.fromkeys([geometry.best_frame("standard"), geometry.best_frame("eta", "standard")] * solvable):
         sides = estimating_equations(rule, working)
         constants = trial_values(region.constants)
-        back = dict(zip(working.symbols, working.coordinates.values, strict=True))
+        back = working.coordinates.meaning
         witness = []
         with working_bits(SAMPLE_BITS):
             for k, point in enumerate(geometry.samples[:6]):  # the branch that a large sample takes

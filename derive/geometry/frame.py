@@ -35,7 +35,7 @@ class Frame:
 
     def in_theta(self, expressions: Sequence[sp.Expr]) -> list[sp.Expr]:
         """The reverse of `rewrite`."""
-        return substitute(expressions, dict(zip(self.symbols, self.coordinates.values, strict=True)))
+        return substitute(expressions, self.coordinates.meaning)
 
     def jacobian(self, values: Sequence[Ratio]) -> Matrix:
         return [[self.field.diff(value, symbol) for symbol in self.symbols] for value in values]

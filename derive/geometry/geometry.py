@@ -171,7 +171,7 @@ class Geometry:
 
     def field_in(self, coordinates: Coordinates, positive: Sequence[sp.Expr] = ()) -> Field:
         """A field that proves signs in these coordinates by going back to θ."""
-        meaning = dict(zip(coordinates.symbols, coordinates.values, strict=True))
+        meaning = coordinates.meaning
         return Field(positive, lambda expression: self.local_field.sign(substitute([expression], meaning)[0]))
 
     def find_frame(self, coordinates: Coordinates) -> Frame | None:
