@@ -75,7 +75,8 @@ def smml(
         else:
             raise InvalidInput(f"method={method!r} is for a continuous statistic; a count has an exact algorithm")
     if regions and len(record.q) < regions:
-        reason = "the sum has no more values" if record.firsts else "the others' cells vanished or grew too light"
+        ended = record.last is not None
+        reason = "the sum has no more values" if ended else "the others' cells vanished or grew too light"
         note = f"Only {len(record.q)} of the {regions} regions asked for could be kept: {reason}."
         warnings.warn(note, stacklevel=3)
         record = replace(record, notes=(note, *record.notes))

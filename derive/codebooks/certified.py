@@ -10,6 +10,7 @@ from flint import arb
 
 from derive.codebooks.problem import Problem
 from derive.codebooks.record import stored
+from derive.errors import PrecisionNotReached
 from derive.numerics.balls import NAN, ONE, ZERO, Ball, Vector, finite
 from derive.numerics.lambdify import across_holes, ball, lambdify
 from derive.precision import bits_for, current_bits, working_bits
@@ -91,6 +92,8 @@ def reported(compute: Callable[[float], Enclosed], n: int, digits: int | None) -
 
     if digits is None:
         balls = values(DOUBLE_DIGITS + 6)
+        if not last[0][0].length.is_finite():
+            raise PrecisionNotReached("the length of the book cannot be found: a cell's assertion is out of reach", 0)
         reached = int(max(0, min(DOUBLE_DIGITS, certain_digits(balls, lambda: last[0][2]))))
         numbers = np.array([float(rounded(value, 20)) for value in balls])
     else:

@@ -1,6 +1,7 @@
 """The globally optimal book for a count, by Farr's dynamic programme."""
 
 import math
+from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -11,11 +12,13 @@ from derive.codebooks.certified import Enclosed, Member, boundary_member, member
 from derive.codebooks.dual import UNREACHABLE
 from derive.codebooks.farr import Atoms
 from derive.codebooks.law import Counts
+from derive.codebooks.mixing_balls import SharedRule
 from derive.codebooks.problem import Problem
 from derive.codebooks.record import GAIN, Record
 from derive.errors import InvalidInput, PrecisionNotReached
 from derive.numerics.balls import ZERO, Ball, widen
 from derive.numerics.cells import Cell
+from derive.numerics.failures import Unresolved
 from derive.numerics.iterated import Integrand, Request, integrate
 from derive.numerics.lambdify import lambdify
 from derive.precision import bits_for, working_bits
@@ -24,16 +27,17 @@ from derive.progress import progress
 MAX_VALUES = 20_001
 MAX_WORK = 3e10  # regions × values²
 _MAX_HEAD = {"closed form": 12_800, "quadrature": 1_600}
-_FEW = 300  # values: beyond so many, a default call does its quadrature in double precision
-_TAIL_DIGITS = 24
+_MAX_SHARED = 5e8  # values × digits², by quadrature
+_MAX_SINGLY = 100_000  # values × digits, where each value needs a quadrature of its own
+_TAIL_DIGITS, _CELL_DIGITS = 24, 20
 _GREGORY = [(1, 2), (-1, 12), (1, 24), (-19, 720), (3, 160), (-863, 60480), (275, 24192)]
 
 
 class _Marginal:
     """r at the first so many values, and what is left for the tail."""
 
-    def __init__(self, problem: Problem, law: Counts, digits: int, rough: bool) -> None:
-        self.problem, self.law, self.digits, self.rough = problem, law, digits, rough
+    def __init__(self, problem: Problem, law: Counts, digits: int) -> None:
+        self.problem, self.law, self.digits = problem, law, digits
         self.log_mixture = problem.log_mixture([law.total])
         self.route = "quadrature" if self.log_mixture is None else "closed form"
         self.bits = bits_for(digits) + 64
@@ -42,29 +46,63 @@ class _Marginal:
         self.carriers: list[Ball] = []
         self.r: list[Ball] = []
 
+    @cached_property
+    def _rule(self) -> SharedRule | None:
+        return SharedRule(self.problem.weight, self.problem.n, self.log_mass, self.digits)
+
+    def _mixtures_at(self, totals: range) -> list[Ball]:
+        if not totals:
+            return []
+        if self.log_mixture is not None:
+            function = lambdify((self.law.total,), [self.log_mixture])
+            return [function(arb(total))[0].exp() for total in totals]
+        count = len(self._mixtures) + len(totals)
+        if count * self.digits**2 > _MAX_SHARED:
+            raise PrecisionNotReached(
+                f"the marginal needs quadrature at {count} values to {self.digits} working digits, past the limit "
+                f"of {math.isqrt(int(_MAX_SHARED / count))}; ask for fewer digits"
+            )
+        try:
+            if self._rule:
+                return self._rule(totals)
+        except Unresolved as error:
+            self._rule, self._obstacle = None, str(error)
+        if count * self.digits > _MAX_SINGLY:
+            raise PrecisionNotReached(
+                f"each value of the sum needs its own quadrature, since {self._obstacle}; "
+                f"at this precision the limit is {_MAX_SINGLY // self.digits} values"
+            )
+        found = []
+        with progress("the marginal", "values") as advance:
+            for total in totals:
+                found.append(self.problem.mixture_by_quadrature(sp.Integer(total), self.digits))
+                advance(1)
+        return found
+
     def extend(self, count: int) -> None:
-        totals = range(self.law.first + len(self._mixtures), self.law.first + count)
-        with working_bits(self.bits), progress("the marginal", "values") as advance:
-            if self.log_mixture is not None:
-                function = lambdify((self.law.total,), [self.log_mixture])
-                self._mixtures += [function(arb(total))[0].exp() for total in totals]
-            elif self.rough:
-                logs = self.problem.mixing(np.array(totals, float)[:, None])
-                self._mixtures += [arb(log, 1e-13 + 2e-15 * (abs(log) + totals.stop)).exp() for log in logs]
-            else:
-                for total in totals:
-                    self._mixtures.append(self.problem.mixture_by_quadrature(sp.Integer(total), self.digits))
-                    advance(1)
+        with working_bits(self.bits):
+            self._mixtures += self._mixtures_at(range(self.law.first + len(self._mixtures), self.law.first + count))
             self.carriers, scale = self.law.carriers(count), (-self.log_mass).exp()
             self.r = [h * m * scale for h, m in zip(self.carriers, self._mixtures, strict=True)]
             moment = sum((r * k for k, r in enumerate(self.r, self.law.first)), ZERO)
             self.tail, self.tail_moment = 1 - sum(self.r, ZERO), self.mean - moment
         adds_up = self.tail.contains(0) and self.tail_moment.contains(0)
         if self.tail < 0 or not self.tail.is_finite() or (self.law.last is not None and not adds_up):
-            if self.rough:
-                self.rough, self._mixtures = False, []
-                return self.extend(count)
             raise InvalidInput("the marginal does not sum to one: the carrier and the support do not match psi")
+
+    @property
+    def _least_cell(self) -> Ball:
+        """The tail is known only as one less the rest, so a last cell lighter than this would lack digits."""
+        return self.tail.rad() * 10**_CELL_DIGITS
+
+    def trim(self) -> int:
+        """Give the tail every value from which no cell could start, and say how many are left."""
+        beyond = accumulate(reversed(self.r), initial=self.tail)
+        spare = sum(not mass > self._least_cell for mass in beyond) - 1
+        if self.law.last is None and spare > 0:
+            del self._mixtures[max(len(self.r) - spare, 1) :]
+            self.extend(len(self._mixtures))
+        return len(self.r)
 
     def tail_sums(self) -> tuple[Ball, Ball]:
         """Σ r ln h and Σ r ln r over the tail."""
@@ -90,7 +128,7 @@ class _Marginal:
     def atoms(self) -> Atoms:
         totals, mass = np.arange(len(self.r), dtype=float) + self.law.first, np.array(list(map(float, self.r)))
         alone = {k: -float(self.carriers[k].log()) for k in ([0] if self.law.last is None else [0, len(mass) - 1])}
-        if self.law.last is None and self.tail.rel_accuracy_bits() > 8:
+        if self.law.last is None and self.tail > self._least_cell:
             totals, mass = np.append(totals, float(self.tail_moment / self.tail)), np.append(mass, float(self.tail))
         atoms = Atoms(self.problem.dual, totals, mass, alone)
         if atoms.unreachable:
@@ -129,7 +167,7 @@ def solve_counts(problem: Problem, law: Counts, regions: int | None, digits: int
         raise InvalidInput(f"the sum takes {count} values, past the limit of {MAX_VALUES}")
     _require_feasible(regions and min(regions, count), count)
     depth = 0 if law.last is not None else _TAIL_DIGITS + (digits or 0) + min(6 * (regions or 0), 200)
-    marginal = _Marginal(problem, law, (digits or 16) + 12 + depth, digits is None and count > _FEW)
+    marginal = _Marginal(problem, law, (digits or 16) + 12 + depth)
     marginal.extend(count)
     while law.last is None and count < _MAX_HEAD[marginal.route]:
         if marginal.tail < arb(10) ** -(_TAIL_DIGITS + (digits or 0)) and (
@@ -139,7 +177,7 @@ def solve_counts(problem: Problem, law: Counts, regions: int | None, digits: int
         marginal.extend(count := 2 * count)
     if law.last is None and not marginal.tail < 1e-3:
         raise InvalidInput(f"the marginal has a mass of {float(marginal.tail):.2g} beyond the limit of {count} values")
-    atoms = marginal.atoms()
+    count, atoms = marginal.trim(), marginal.atoms()
     kept = regions and min(regions, len(atoms.mass))
     _require_feasible(kept, count)
     options = atoms.best(kept, toll=0 if regions else GAIN)
@@ -151,7 +189,7 @@ def solve_counts(problem: Problem, law: Counts, regions: int | None, digits: int
     def compute(working: float) -> Enclosed:
         source = marginal
         if working + depth > marginal.digits:
-            source = _Marginal(problem, law, math.ceil(working) + depth, False)
+            source = _Marginal(problem, law, math.ceil(working) + depth)
             source.extend(count)
         with working_bits(source.bits):
             return source.enclosed(firsts)

@@ -45,8 +45,6 @@ class MarginalDensity:
     def __init__(self, problem: Problem, law: Density) -> None:
         self.problem, self.law, self.size = problem, law, problem.size
         self.order = np.array([axis.index for axis in law.axes])
-        self.log_prior_mass, mean = problem.rough_moments
-        self.mean = np.array(mean)
         totals = [axis.total for axis in law.axes]
         self._edges = [on_rows(totals[:k], [axis.edge]) for k, axis in enumerate(law.axes)]
         self._totals, self._carrier = (
@@ -64,10 +62,12 @@ class MarginalDensity:
             raise InvalidInput(
                 "in 3 dimensions the marginal must have a closed form, as under a conjugate prior or one on a box"
             )
-        self._table = Table(self._on_chart, self._rounding, self.size) if costly else None
         self.route = "quadrature" if costly else "closed form"
-        self.depth = self._table.negligible if self._table else -200.0
+        self.depth = -75.0 if costly and self.size > 1 else -200.0
+        log_mass, mean = problem.prior_moments(16)
+        self.log_prior_mass, self.mean = float(log_mass), np.array([float(component) for component in mean])
         self.lightest = float(np.exp(self.depth + 32))  # a cell with less mass would feel the cut at that depth
+        self._table = Table(self._on_chart, self._rounding, self._window, self.depth) if costly else None
 
     def log_carrier(self, gaps: Array) -> Array:
         return self._carrier(gaps)[:, 0]
@@ -149,6 +149,10 @@ class MarginalDensity:
         value = self._table(mapped) - log_volume if self._table else self.log_density(gaps)
         return np.where(np.isfinite(log_volume), value, -np.inf)
 
+    def log_on_chart(self, mapped: Array) -> Array:
+        """ln of r as a density with respect to the chart."""
+        return self._table(mapped) if self._table else self._on_chart(mapped)
+
     def table_error(self, totals: Array) -> float:
         """The largest error of the tabulated ln r at these sums, against quadrature at the points themselves."""
         if not self._table:
@@ -171,7 +175,7 @@ class MarginalDensity:
         reach = np.arcsinh(
             [(300 if axis.side else 1e120) / abs(c) for axis, c in zip(self.law.axes, scale, strict=True)]
         )
-        count = 41 if self._table and self.size > 1 else _SCAN[self.size]
+        count = 41 if self.route == "quadrature" and self.size > 1 else _SCAN[self.size]
         lines = [np.sinh(np.linspace(-1, 1, count) * np.arcsinh(end)) for end in reach]
         mapped = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1).reshape(-1, self.size)
         size = np.abs(self.totals(mapped) - self.mean).max(axis=1)
@@ -195,10 +199,10 @@ class MarginalDensity:
         centre, scale = self._frame
         return np.arcsinh((self._fold(level, outer, values) - centre[level]) / scale[level])
 
-    def place(self, level: int, owner: Array, outer: Array, mapped: Array) -> tuple[Array, Array]:
+    def place(self, level: int, owner: Array, outer: Array, mapped: Array) -> Array:
         (centre, scale), axis = self._frame, self.law.axes[level]
-        gap, slope = self._unfold(level, centre[level] + scale[level] * np.sinh(mapped))
-        return self._edges[level](outer)[:, 0] + (axis.side or 1) * gap, slope * abs(scale[level]) * np.cosh(mapped)
+        gap = self._unfold(level, centre[level] + scale[level] * np.sinh(mapped))[0]
+        return self._edges[level](outer)[:, 0] + (axis.side or 1) * gap
 
     @cached_property
     def walls(self) -> tuple[Array, Array]:

@@ -1,11 +1,11 @@
 """ln M(s) = ln ∫ w(θ) exp(θ·s − nψ) dθ in double precision, for many s, where it has no closed form."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import reduce
 
 import numpy as np
 import sympy as sp
-from scipy.special import expit, log_ndtr
+from scipy.special import expit, log_ndtr, ndtr
 
 from derive.algebra.dag import substitute, symbols_in
 from derive.algebra.field import Field
@@ -15,21 +15,28 @@ from derive.codebooks.panels import FINE, gauss, integrate_ranges
 from derive.formulas.integrals import Marginal, integrate_innermost
 from derive.formulas.posterior import marginals
 from derive.geometry.geometry import facts
+from derive.numerics.arrays import vectorised
 from derive.numerics.cells import Cell
 from derive.numerics.failures import Unresolved
 from derive.priors import Weight
 
 _ENTRIES = 60_000
-_ORDERS = {2: (24, 36, 54, 80, 120, 180), 3: (16, 24, 36, 54)}
+_ORDERS = {1: (18, 28, 42, 64), 2: (24, 36, 54, 80, 120), 3: (16, 24, 36)}
+_SURVEY, _ZOOMS, _SPLITS = 20, 12, 0
+_REACH = {1: 4.5, 2: 12.0}  # of a half line and of the whole line, under sinh
 _FAR = 1e30
 _MATTERS = 30.0  # nats above the floor, from where an unsettled value would spoil the book
 
 
 def log_normal_mass(low: Array, high: Array) -> Array:
     """ln(Φ(high) − Φ(low)), to full relative accuracy in both tails."""
-    flip = low + high > 0
-    top, bottom = log_ndtr(np.where(flip, -low, high)), log_ndtr(np.where(flip, -high, low))
-    return top + np.log(-np.expm1(bottom - top))
+    top = np.minimum(high, -low)
+    share = ndtr(top) - ndtr(bottom := np.minimum(low, -high))
+    found = np.log(share)
+    if (far := top < -30).any():
+        near = log_ndtr(top[far])
+        found[far] = near + np.log(-np.expm1(log_ndtr(bottom[far]) - near))
+    return found
 
 
 class Mixing:
@@ -58,19 +65,20 @@ class _Part:
                 break
         self.cell, self.n = marginal.cell, n
         expressions = substitute([marginal.log_density, *ends], {N: sp.Integer(n)})
-        self.function = on_rows((*geometry.mean, *self.cell.axes), expressions)
+        self.function = vectorised((), (*geometry.mean, *self.cell.axes), tuple(expressions))()
         # While no axis is integrated out, the mean enters the exponent through n·θ·mean alone.
         self.linear = [geometry.theta.index(t) for t in self.cell.axes] * (len(self.cell.axes) == geometry.size)
-        self._grids: dict[int, tuple[Array, Array]] = {}
         self.bounds = [
             [None if end is None else on_rows(self.cell.axes[:k], [end]) for end in pair]
             for k, pair in enumerate(self.cell.bounds)
         ]
 
     def log_density(self, means: Array, theta: Array) -> Array:
-        shape = np.broadcast_shapes(means.shape[:-1], theta.shape[:-1])
-        values = self.function(np.concatenate([np.broadcast_to(x, (*shape, x.shape[-1])) for x in (means, theta)], -1))
-        total = values[..., 0] + log_normal_mass(values[..., 1::2], values[..., 2::2]).sum(axis=-1)
+        """The two broadcast, so terms in only one of them are cheap."""
+        total, *ends = self.function(*np.moveaxis(means, -1, 0), *np.moveaxis(theta, -1, 0))
+        total = total + np.zeros(np.broadcast_shapes(means.shape[:-1], theta.shape[:-1]))
+        for low, high in zip(ends[::2], ends[1::2], strict=True):
+            total += log_normal_mass(low, high)
         return np.where(total < np.inf, total, -np.inf)
 
     def place(self, mapped: Array, linear: bool = False) -> tuple[Array, Array]:
@@ -85,7 +93,8 @@ class _Part:
                 log_volume += np.log((high - low) * (1 if linear else share * rest))
                 continue
             if linear:
-                y, log_volume = np.sinh(9 * y - 4.5), log_volume + np.log(9 * np.cosh(9 * y - 4.5))
+                reach = _REACH[pair.count(None)]
+                y, log_volume = np.sinh(reach * (2 * y - 1)), log_volume + np.log(2 * reach * np.cosh(reach * (2 * y - 1)))
             if low is None and high is None:
                 theta[..., k] = y
             else:
@@ -96,9 +105,70 @@ class _Part:
     def __call__(self, means: Array, floor: Array) -> Array:
         if not self.cell.axes:
             return self.log_density(means, means[:, :0])
-        if len(self.cell.axes) > 1:
-            return self._on_grid(means, floor)
-        return _in_blocks(self._along_line, means, 2000)
+        size = len(self.cell.axes)
+        return self._shared(means, floor, np.array([[0.0, 1.0]] * size), _SPLITS)
+
+    def _shared(self, means: Array, floor: Array, box: Array, splits: int) -> Array:
+        """Product rules of rising order, until two agree. One rule serves all the rows, so the result is smooth."""
+        if not len(means):
+            return np.zeros(0)
+        if any(None in pair for pair in self.bounds):
+            box = self._zoomed(means, box)
+        first, *orders = _ORDERS[len(box)]
+        found = self._by_rule(means, box, first)
+        unsettled = ~(found < floor - 5)
+        for order in orders:
+            if not unsettled.any():
+                break
+            rough, found = found, self._by_rule(means, box, order)
+            # The error of the finer rule is about the difference to the power 3/2.
+            unsettled = ~(np.abs(found - rough) < 1e-9) & ~(found < floor - 5)
+        if unsettled.any() and len(box) == 1:
+            return _in_blocks(self._along_line, means, 2000)
+        if unsettled.any() and splits and len(means) > 1:
+            spread = means.std(axis=0) / (np.abs(means).mean(axis=0) + 1e-300)
+            for half in np.array_split(np.argsort(means[:, spread.argmax()]), 2):
+                found[half] = self._shared(means[half], floor[half], box, splits - 1)
+        elif (found > floor + _MATTERS)[unsettled].any() and np.isfinite(floor).all():
+            raise Unresolved("the marginal's quadrature does not settle for this prior; try truncating it to a box")
+        return found
+
+    def _zoomed(self, means: Array, box: Array) -> Array:
+        """The part of the box outside which the integrands are negligible."""
+        marks, size = np.concatenate([[0], gauss(_SURVEY)[0], [1]]), len(box)
+        for _ in range(_ZOOMS):
+            matters = np.zeros(_SURVEY**size, bool)
+            for terms in self._terms(means, box, _SURVEY):
+                matters |= (terms > terms.max(axis=1, keepdims=True) - 40).any(axis=0)
+            if not matters.any():
+                break
+            kept = np.argwhere(matters.reshape((_SURVEY,) * size))
+            shares = marks[np.column_stack([kept.min(axis=0), kept.max(axis=0) + 2])]
+            box = box[:, :1] + shares * np.diff(box)
+            if np.diff(shares).min() > 0.7:
+                break
+        return box
+
+    def _terms(self, means: Array, box: Array, order: int) -> Iterator[Array]:
+        """The logarithms of a Gauss rule's terms on part of the unit cube, for some rows at a time."""
+        (nodes, weights), size = gauss(order), len(box)
+        index = np.indices((order,) * size).reshape(size, -1).T
+        theta, log_weights = self.place(box[:, 0] + nodes[index] * np.diff(box).T, linear=True)
+        log_weights += np.log(weights[0][index] * np.diff(box).T).sum(axis=1)
+        if self.linear:
+            log_weights += self.log_density(np.zeros((1, size)), theta)
+        for start in range(0, len(means), step := max(1, _ENTRIES // len(theta))):
+            block = means[start : start + step]
+            terms = self.n * block[:, self.linear] @ theta.T if self.linear else self.log_density(block[:, None], theta)
+            terms += log_weights
+            yield terms
+
+    def _by_rule(self, means: Array, box: Array, order: int) -> Array:
+        found = []
+        for terms in self._terms(means, box, order):
+            terms -= (top := terms.max(axis=1, keepdims=True))
+            found.append(top[:, 0] + np.log(np.exp(terms.clip(-60, out=terms), out=terms).sum(axis=1)))
+        return np.concatenate(found)
 
     def _along_line(self, means: Array) -> Array:
         """Zoom in on each integrand's peak, then integrate outwards from it."""
@@ -133,45 +203,6 @@ class _Part:
         marks = np.array([-9, -4, -1.5, 0, 1.5, 4, 9])
         ranges = np.repeat(everyone, len(marks) - 1), np.tile(marks[:-1], count), np.tile(marks[1:], count)
         return top + np.log(scale * integrate_ranges(integrand, *ranges, floor, FINE)[:, 0])
-
-    def _grid(self, order: int) -> tuple[Array, Array]:
-        if order not in self._grids:
-            (nodes, weights), size = gauss(order), len(self.cell.axes)
-            index = np.indices((order,) * size).reshape(size, -1).T
-            theta, log_weights = self.place(nodes[index], linear=True)
-            log_weights += np.log(weights[0][index]).sum(axis=1)
-            if self.linear:
-                log_weights += self.log_density(np.zeros((1, size)), theta)
-            self._grids[order] = theta, log_weights
-        return self._grids[order]
-
-    def _by_rule(self, means: Array, order: int) -> Array:
-        theta, log_weights = self._grid(order)
-
-        def total(block: Array) -> Array:
-            terms = self.n * block[:, self.linear] @ theta.T if self.linear else self.log_density(block[:, None], theta)
-            terms += log_weights
-            top = terms.max(axis=1, keepdims=True)
-            terms -= top
-            return top[:, 0] + np.log(np.exp(terms.clip(-60, out=terms), out=terms).sum(axis=1))
-
-        return _in_blocks(total, means, max(1, _ENTRIES // len(theta)))
-
-    def _on_grid(self, means: Array, floor: Array) -> Array:
-        """Product rules of rising order, until two agree. One rule serves all the rows, so the result is smooth."""
-        first, *orders = _ORDERS[len(self.cell.axes)]
-        found = self._by_rule(means, first)
-        rows, rough, chosen = np.arange(len(means)), found, first
-        for order in orders:
-            rows, rough = rows[rough > floor[rows] - 5], rough[rough > floor[rows] - 5]
-            if not len(rows):
-                break
-            better, chosen = self._by_rule(means[rows], order), order
-            unsettled = ~(np.abs(better - rough) < 1e-8)  # the error of the finer rule is about that to the 3/2
-            rows, rough = rows[unsettled], better[unsettled]
-        if (rough > floor[rows] + _MATTERS).any() and np.isfinite(floor).all():
-            raise Unresolved("the marginal's quadrature does not settle for this prior; try truncating it to a box")
-        return found if chosen == first else self._by_rule(means, chosen)
 
 
 def _in_blocks(function: Callable[[Array], Array], rows: Array, size: int) -> Array:

@@ -84,8 +84,8 @@ class Coordinates(Protocol):
 
     def locate(self, level: int, owner: Array, outer: Array, values: Array) -> Array: ...
 
-    def place(self, level: int, owner: Array, outer: Array, mapped: Array) -> tuple[Array, Array]:
-        """The point on this axis, and its derivative."""
+    def place(self, level: int, owner: Array, outer: Array, mapped: Array) -> Array:
+        """The inverse of `locate`."""
 
 
 def corners(normals: Array, offsets: Array) -> Array:
@@ -118,12 +118,12 @@ def integrate_polytopes(
 ) -> Array:
     """The integrals over normals·x + offsets ≥ 0, in slabs between the vertices, inside which all is smooth.
 
-    integrand(owners, points, mapped points) is a density in x. `breaks` are further cuts of the first axis,
+    integrand(owners, points, mapped points) is a density in the mapped variables. `breaks` are further cuts of the first axis,
     where a curved boundary makes the integrand behave like a root.
     """
     size = normals.shape[2]
 
-    def level(k: int, owner: Array, outer: Array, mapped: Array, volume: Array) -> Array:
+    def level(k: int, owner: Array, outer: Array, mapped: Array) -> Array:
         slopes = normals[owner]
         shifted = offsets[owner] + (slopes[:, :, :k] * outer[:, None]).sum(axis=2)
         window, rooted = coordinates.window(k), breaks is not None and k == 0
@@ -142,13 +142,11 @@ def integrate_polytopes(
 
         def inner(rows: Array, points: Array) -> Array:
             owners, before = owner[rows], outer[rows]
-            value, slope = coordinates.place(k, owners, before, points)
+            value = coordinates.place(k, owners, before, points)
             where = np.column_stack([before, value]), np.column_stack([mapped[rows], points])
-            if k == size - 1:
-                return integrand(owners, *where) * (volume[rows] * slope)[:, None]
-            return level(k + 1, owners, *where, volume[rows] * slope)
+            return integrand(owners, *where) if k == size - 1 else level(k + 1, owners, *where)
 
         return integrate_ranges(inner, row, cuts[row, column], cuts[row, column + 1], floor[owner], rule, rooted)
 
     count = len(normals)
-    return level(0, np.arange(count), np.zeros((count, 0)), np.zeros((count, 0)), np.ones(count))
+    return level(0, np.arange(count), np.zeros((count, 0)), np.zeros((count, 0)))

@@ -69,11 +69,6 @@ class Problem:
             return mass.log(), [self.n * moment / mass for moment in moments]
 
     @cached_property
-    def rough_moments(self) -> tuple[float, list[float]]:
-        log_mass, mean = self.prior_moments(16)
-        return float(log_mass), [float(component) for component in mean]
-
-    @cached_property
     def _exact_mixture(self) -> sp.Expr | None:
         found = integrate_exactly(self.weight, ())
         return found.log_mass if found and not symbols_in(found.log_mass) & set(self.geometry.theta) else None

@@ -193,9 +193,9 @@ class Search:
                 return -float(marginal.log_carrier(points[:, marginal.order]).mean()), float(entropy)
 
         def integrand(owner: Array, points: Array, mapped: Array) -> Array:
-            log_r = marginal.log_at(mapped)
-            logs = np.column_stack([marginal.log_carrier(marginal.gaps(mapped)[0]), log_r])
-            return np.nan_to_num(-logs * np.exp(log_r)[:, None], posinf=0, neginf=0)
+            (gaps, log_volume), height = marginal.gaps(mapped), marginal.log_on_chart(mapped)
+            logs = np.column_stack([marginal.log_carrier(gaps), height - log_volume])
+            return np.nan_to_num(-logs * np.exp(height)[:, None], posinf=0, neginf=0)
 
         whole = np.zeros((1, size, size)), np.ones((1, size))
         first, second = (

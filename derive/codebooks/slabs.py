@@ -30,8 +30,8 @@ class _Planes:
     def locate(self, level: int, owner: Array, outer: Array, values: Array) -> Array:
         return np.arcsinh(values / 2) * 2
 
-    def place(self, level: int, owner: Array, outer: Array, mapped: Array) -> tuple[Array, Array]:
-        return 2 * np.sinh(mapped / 2), np.cosh(mapped / 2)
+    def place(self, level: int, owner: Array, outer: Array, mapped: Array) -> Array:
+        return 2 * np.sinh(mapped / 2)
 
 
 class Slabs:
@@ -56,8 +56,12 @@ class Slabs:
         spread = np.linalg.norm(root, axis=2)
 
         def integrand(owner: Array, points: Array, mapped: Array) -> Array:
-            values = np.column_stack([np.ones(len(owner)), (points - centre[owner]) / spread[owner]])
-            return np.nan_to_num(values * np.exp(marginal.log_at(mapped))[:, None], copy=False, posinf=0, neginf=0)
+            values = np.empty((1 + marginal.size, len(owner)))
+            np.exp(marginal.log_on_chart(mapped), out=values[0])
+            for k, row in enumerate(values[1:]):
+                np.multiply((points[:, k] - centre[:, k].take(owner)) / spread[:, k].take(owner), values[0], out=row)
+            values[~np.isfinite(values)] = 0
+            return values.T
 
         found = integrate_polytopes(integrand, normals, offsets, marginal, _FLOOR * np.exp(sites.log_q), rule, breaks)
         shift = (found[:, 1:] * spread / found[:, :1])[:, self.back]
@@ -96,16 +100,17 @@ class Slabs:
     def _faces(self, planes: _Planes, sites: Sites, rule: Rule) -> Faces:
         marginal, size, count = self.marginal, self.marginal.size, len(planes.pairs)
 
-        def integrand(owner: Array, t: Array, _: Array) -> Array:
+        def integrand(owner: Array, t: Array, stretched: Array) -> Array:
             points = planes.origin[owner] + (planes.basis[owner] * t[:, None]).sum(axis=2)
             mapped, density = marginal.chart(points), np.zeros(len(owner))
             inside = marginal.in_window(mapped)
             density[inside] = np.exp(marginal.log_at(mapped[inside])) * planes.density[owner[inside]]
+            density *= np.cosh(stretched / 2).prod(axis=1)
             powers = np.column_stack([np.ones(len(owner)), t])
             return (density[:, None, None] * powers[:, :, None] * powers[:, None]).reshape(len(owner), size * size)
 
         if size == 1:
-            moments = integrand(np.arange(count), np.zeros((count, 0)), np.zeros(0))
+            moments = integrand(np.arange(count), np.zeros((count, 0)), np.zeros((count, 0)))
             moments *= (planes.offsets >= 0).all(axis=1, keepdims=True)
         else:
             floor = _FLOOR * np.exp(sites.log_q[planes.pairs].min(axis=1))
