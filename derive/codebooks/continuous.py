@@ -35,15 +35,22 @@ def solve_continuous(
         raise PrecisionNotReached("beyond one dimension, and by the fixed-point method, books have double precision")
     search, steps = Search(problem, law, seed), None
     constant, entropy = search.constants()
+    search.budget.limit *= max(1, (starts or 1) / 10)
+    advice = "raise tolerance" if tolerance else "ask for fewer regions or starts" if regions else "give regions="
+    search.budget.task = f"searching; {advice}"
     if regions and tolerance:
         state, steps = search.fine.fixed_point(search.starts.start(regions, seed), tolerance)
     elif regions:
-        state = search.best(regions, starts or search.default_starts)
+        state = search.best(regions, starts)
     else:
-        state = search.unlimited(starts or search.default_starts)
-    order = np.argsort(state.sites.theta[:, 0] if problem.size == 1 else -state.sites.log_q)
-    state = _audited(search, state.sites[order], converged=steps is None)
-    record = replace(_record(problem, search, state, constant, entropy), steps=steps)
+        state = search.unlimited(starts)
+    try:
+        state = _audited(search, state.sites, converged=steps is None)
+    except PrecisionNotReached:
+        if steps is not None or search.integrator.exact:
+            raise
+        state = _audited(search, search.tightened(state).sites, converged=True)
+    record = replace(_record(problem, search, state, constant, entropy), steps=steps, notes=search.notes)
     if regions == 1:  # there is only one partition
         record = replace(record, optimality="global")
     if steps is not None:
@@ -59,7 +66,7 @@ def solve_continuous(
 
 def _audited(search: Search, sites: Sites, converged: bool) -> State:
     """The same book by a rule that shares no node with the first."""
-    state = search.audit.state(sites)
+    state = search.audit.state(sites[np.argsort(sites.theta[:, 0] if search.dual.size == 1 else -sites.log_q)])
     mass, shift, _ = state.integrals
     centres = state.sites.centre + shift
     scale = mass @ (np.abs(centres) + np.sqrt(np.einsum("kii->ki", state.sites.covariance)))
@@ -161,7 +168,7 @@ def _record(problem: Problem, search: Search, state: State, constant: float, ent
     points, share = search.starts.points[:, 0], np.cumsum(search.starts.mass)
     first, last = np.interp([1e-4, 1 - 1e-4], share, np.arange(len(points))).astype(int)
     points = points[first : last + 1 : 1 + (last - first) // 300, None]
-    outline = np.array([points[:, 0] / n, n * np.exp(marginal.log_at(marginal.chart(points)))])
+    outline = np.array([points[:, 0] / n, n * np.exp(marginal.log_at(points))])
     return replace(record, cuts=np.array([low, *_cuts(state) / n, high]), outline=outline)
 
 
@@ -171,6 +178,6 @@ def _refined(record: Record, cuts: Cuts, digits: int) -> Record:
     fields["cuts"] = stored([low, *fields.get("cuts", []), high], digits)
     if "excess" not in fields:
         fields["excess"] = stored(record.excess, digits).item()
-        fields["notes"] = ("The marginal has no closed form, so the excess alone has double precision.",)
+        fields["notes"] = (*record.notes, "The marginal has no closed form, so the excess alone has double precision.")
     residuals = 0 * record.residuals  # q and θ now come from the cells, by (5) and (6) themselves
     return replace(record, method="newton on the cuts", resolution=None, residuals=residuals, **fields)

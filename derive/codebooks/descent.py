@@ -21,6 +21,8 @@ from derive.progress import progress
 
 _LEAST_DAMPING, _LONGEST_STEP = 1e-10, 1.0
 _COLLAPSE = 1e-4  # a cell whose mass and det Q have both shrunk to this share is collapsing onto the boundary
+_BALANCED = 0.2  # a residual from which Newton's steps do better than the paper's
+_FADING = 4  # steps for which an idle cell may shrink before a search gives it up
 _PLAIN_STEP_LIMIT, _DENSE = 2_000_000, 64
 Solve = Callable[[Array], Array]
 
@@ -97,6 +99,17 @@ class State:
             count * width, -1
         )
 
+    @property
+    def idle(self) -> Array:
+        """Cells that save less than their q costs, so that the code would be shorter without them.
+
+        Cell i saves at most its mass times λ_i − λ_j at its centre of mass, for any other j.
+        """
+        levels = (self.sites.centre + self.integrals.shift) @ self.sites.theta.T + self.sites.offset
+        own = levels.diagonal().copy()
+        np.fill_diagonal(levels, -np.inf)
+        return np.asarray(own - levels.max(axis=1) < np.exp(self.residuals[:, 0]))
+
     def step(self, solve: Solve, residuals: Array) -> Array:
         root = np.sqrt(self.integrals.mass)[:, None]
         return -solve((residuals * root).ravel()).reshape(residuals.shape) / root
@@ -128,7 +141,9 @@ class Descent:
     def settle(self, sites: Sites, steps: int) -> State:
         state = self.state(sites, faces=not steps)
         for left in reversed(range(steps)):
-            state = self.plain_step(state, faces=not left)
+            if not left or (state.worst < _BALANCED and not self.integrator.exact):
+                return self.plain_step(state, faces=True)
+            state = self.plain_step(state)
         return state
 
     def fixed_point(self, sites: Sites, tolerance: float) -> tuple[State, int]:
@@ -168,7 +183,7 @@ class Descent:
         With a `rival` length, only the length matters: stop once it has settled, or clearly will not beat the rival.
         """
         damping, peak, stalled, best = 0.03, state.bulk, 0, state
-        least = _LEAST_DAMPING
+        least, fading = _LEAST_DAMPING, np.zeros(len(state.sites))
         for _ in range(steps):
             if state.worst <= goal:
                 return state, True
@@ -188,7 +203,7 @@ class Descent:
                 gain = -(step * state.residuals).sum(axis=1) @ state.integrals.mass
                 if gain < self.noise * 10 or (damping < 2e-3 and gain * 300 < state.length - rival):
                     return state, True
-            trial = self.moved(state, step)
+            before, trial = state.integrals.mass, self.moved(state, step)
             if trial is not None and not self._improves(state, trial):  # follow a curved valley back to its floor
                 trial = self.moved(trial, state.step(factor, trial.residuals + damping * step).clip(-1, 1))
             if trial is not None and self._improves(state, trial):
@@ -199,11 +214,15 @@ class Descent:
                 damping *= 6
             if damping > 1:  # a cell is far from balance, and may be dying
                 state, damping = self.plain_step(self.plain_step(state), faces=True), 0.1
-            if (
-                self.integrator.bounded
-                and len(peak) == len(state.sites)
-                and (dying := (state.bulk < _COLLAPSE * peak).all(axis=1)).any()
-            ):
-                state = self.settle(state.sites[~dying], 1)
-            peak = np.maximum(peak, state.bulk) if len(peak) == len(state.sites) else state.bulk
+            if len(peak) == len(state.sites):
+                dying = self.integrator.bounded & (state.bulk < _COLLAPSE * peak).all(axis=1)
+                if rival is not None and not self.integrator.exact:
+                    fading = (fading + (state.integrals.mass < 0.95 * before)) * state.idle
+                    dying |= fading >= _FADING
+                if dying.any() and not dying.all():
+                    state, peak, fading = self.settle(state.sites[~dying], 1), peak[~dying], fading[~dying]
+            if len(peak) == len(state.sites):
+                peak = np.maximum(peak, state.bulk)
+            else:
+                peak, fading = state.bulk, np.zeros(len(state.sites))
         return state, state.worst <= goal

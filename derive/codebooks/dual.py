@@ -17,13 +17,24 @@ from derive.numerics.lambdify import across_holes, lambdify
 from derive.precision import working_bits
 
 Array: TypeAlias = NDArray[Any]
+Columns: TypeAlias = Sequence[Array]  # one array for each coordinate, which broadcast together
 UNREACHABLE = "some values of the statistic are not the mean of any member that can be found, so equation (6) fails"
 _NEWTON_STEPS, _HALVINGS = 200, 60
 
 
+def on_columns(variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> Callable[..., Columns]:
+    """Expressions as a function of one array for each variable. Each result has the shape of those it depends on."""
+    function: Callable[..., Columns] = vectorised((), tuple(variables), tuple(map(sp.sympify, expressions)))()
+    return function
+
+
+def as_rows(columns: Columns) -> Array:
+    return np.stack(np.broadcast_arrays(*columns), axis=-1).reshape(-1, len(columns))
+
+
 def on_rows(variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> Callable[[Array], Array]:
     """Expressions as a function from (..., variables) to (..., expressions)."""
-    function = vectorised((), tuple(variables), tuple(map(sp.sympify, expressions)))()
+    function = on_columns(variables, expressions)
 
     def evaluate(points: Array) -> Array:
         result = np.empty((*points.shape[:-1], len(expressions)))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import erf, erfc
 
+from derive.codebooks.budget import Budget
 from derive.codebooks.dual import Array
 from derive.codebooks.panels import AUDIT, Rule, extent, gauss
 from derive.codebooks.partition import Faces, Integrals, Sites, adjacency, half_spaces, lower_hull
@@ -121,7 +122,8 @@ def _face_edges(theta: Array, offset: Array, count: int) -> tuple[Array, ...]:
 class Gaussian:
     exact, bounded, lightest = True, False, 1e-250
 
-    def __init__(self, mean: Array, covariance: Array) -> None:
+    def __init__(self, mean: Array, covariance: Array, budget: Budget) -> None:
+        self.budget = budget
         self.mean, self.root, self.size = mean, np.linalg.cholesky(covariance), len(mean)
         # Far assertions whose cells begin beyond the radius close every real cell, and keep the hull from being flat.
         corners = np.linalg.svd(np.eye(self.size + 1) - 1 / (self.size + 1))[0][:, : self.size]
@@ -129,6 +131,7 @@ class Gaussian:
 
     def __call__(self, sites: Sites, rule: Rule, faces: bool = True) -> Integrals:
         count, size = len(sites), self.size
+        self.budget.spend(1500 + count * (100 if size == 2 else 2000))
         theta, offset = sites.theta @ self.root, sites.offset + sites.theta @ self.mean
         heaviest = sites.log_q.argmax()
         theta, offset = theta - theta[heaviest], offset - offset[heaviest]

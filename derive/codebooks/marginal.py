@@ -12,8 +12,10 @@ from scipy.special import expit
 
 from derive.algebra.dag import symbols_in
 from derive.algebra.field import Field
-from derive.codebooks.dual import Array, on_rows
+from derive.codebooks.budget import Budget
+from derive.codebooks.dual import Array, Columns, as_rows, on_columns, on_rows
 from derive.codebooks.law import Density
+from derive.codebooks.mixing import Mixing
 from derive.codebooks.problem import Problem
 from derive.codebooks.table import Table
 from derive.errors import InvalidInput, PrecisionNotReached
@@ -42,22 +44,20 @@ def _without_overflow(expression: sp.Expr) -> sp.Expr:
 
 
 class MarginalDensity:
-    def __init__(self, problem: Problem, law: Density) -> None:
-        self.problem, self.law, self.size = problem, law, problem.size
+    def __init__(self, problem: Problem, law: Density, budget: Budget) -> None:
+        self.problem, self.law, self.size, self.budget = problem, law, problem.size, budget
         self.order = np.array([axis.index for axis in law.axes])
         totals = [axis.total for axis in law.axes]
         self._edges = [on_rows(totals[:k], [axis.edge]) for k, axis in enumerate(law.axes)]
-        self._totals, self._carrier = (
-            on_rows(law.gaps, law.totals),
-            on_rows(law.gaps, [_without_overflow(law.log_carrier)]),
-        )
+        self._totals = on_columns(law.gaps, law.totals)
+        self._carrier = on_columns(law.gaps, [_without_overflow(law.log_carrier)])
         self.curved = any(symbols_in(axis.edge) for axis in law.axes)
         if self.curved and self.size > 2:
             raise InvalidInput("a code book on a curved support has a limit of 2 dimensions")
         mixture = problem.log_mixture(law.totals)
         self.formula = None if mixture is None else Field().tidy(law.log_carrier + mixture)  # ln(Z·r), in the gaps
-        self._formula = None if self.formula is None else on_rows(law.gaps, [_without_overflow(self.formula)])
-        costly = self.formula is None and problem.mixing.axes > 0
+        self._formula = None if self.formula is None else on_columns(law.gaps, [_without_overflow(self.formula)])
+        costly = self.formula is None and self._mixing.axes > 0
         if costly and self.size > 2:
             raise InvalidInput(
                 "in 3 dimensions the marginal must have a closed form, as under a conjugate prior or one on a box"
@@ -69,26 +69,35 @@ class MarginalDensity:
         self.lightest = float(np.exp(self.depth + 32))  # a cell with less mass would feel the cut at that depth
         self._table = Table(self._on_chart, self._rounding, self._window, self.depth) if costly else None
 
-    def log_carrier(self, gaps: Array) -> Array:
-        return self._carrier(gaps)[:, 0]
+    @cached_property
+    def _mixing(self) -> Mixing:
+        return Mixing(self.problem.weight, self.problem.n, self.budget)
 
-    def log_density(self, gaps: Array, negligible: Array | float = -np.inf) -> Array:
-        """Values below `negligible` may be rough."""
+    def log_carrier(self, gaps: Columns) -> Array:
+        return self._carrier(*gaps)[0]
+
+    def _log_density(self, gaps: Columns, log_volume: Array) -> Array:
+        """ln r plus the logarithm of a Jacobian. Values near the depth may be rough."""
+        shift = log_volume - self.log_prior_mass
         if self._formula:
-            value = self._formula(gaps)[:, 0]
+            value = self._formula(*gaps)[0] + shift
         else:
             carrier = self.log_carrier(gaps)
-            value, usable = np.full(len(gaps), -np.inf), np.abs(carrier) < _NOISE
-            floor = negligible + self.log_prior_mass - carrier
-            value[usable] = carrier[usable] + self.problem.mixing(self._totals(gaps[usable]), floor[usable])
-        return np.where(value < np.inf, value - self.log_prior_mass, -np.inf)
+            value = np.where(np.abs(carrier) < _NOISE, carrier + shift, -np.inf)
+            if self._mixing.axes:
+                rows, totals = np.isfinite(value), as_rows([*self._totals(*gaps), value])[:, :-1]
+                value[rows] += self._mixing(totals[rows.ravel()], self.depth + 20 - value[rows])
+            else:
+                value += self._mixing.exactly(self._totals(*gaps))
+        return np.where(value < np.inf, value, -np.inf)
 
-    def _unfold(self, level: int, y: Array) -> tuple[Array, Array]:
-        """The gap for a real number, and its derivative."""
+    def _unfold(self, level: int, y: Array) -> tuple[Array, Array | float]:
+        """The gap for a real number, and the logarithm of its derivative."""
         axis = self.law.axes[level]
         if axis.width is not None:
-            return float(axis.width) * expit(y), float(axis.width) * expit(y) * expit(-y)
-        return (np.exp(y),) * 2 if axis.side else (y, np.ones_like(y))
+            gap = float(axis.width) * expit(y)
+            return gap, np.log(gap * expit(-y))
+        return (np.exp(y), y) if axis.side else (y, 0.0)
 
     def _fold(self, level: int, outer: Array, values: Array) -> Array:
         axis = self.law.axes[level]
@@ -98,17 +107,13 @@ class MarginalDensity:
         rest = 1 if axis.width is None else np.maximum(float(axis.width) - gap, 0)
         return np.log(np.maximum(gap, 0)) - np.log(rest)
 
-    def _unfolded(self, y: Array) -> tuple[Array, Array]:
-        gaps, slopes = zip(*(self._unfold(k, y[:, k]) for k in range(self.size)), strict=True)
-        return np.stack(gaps, axis=1), np.log(slopes).sum(axis=0)
-
     @cached_property
     def _frame(self) -> tuple[Array, Array]:
         """The mode and the widths of the unfolded density. A side of −1 turns its axis, to keep the chart rising."""
 
         def height(y: Array) -> Array:
-            gaps, log_slope = self._unfolded(y)
-            return np.nan_to_num(self.log_density(gaps, self.depth + 20) + log_slope, nan=-1e300, neginf=-1e300)
+            gaps, slopes = zip(*(self._unfold(k, column) for k, column in enumerate(y.T)), strict=True)
+            return self._log_density(gaps, sum(slopes, np.zeros(len(y)))).clip(-1e300)
 
         mean = self.mean[self.order][None]
         centre = np.array([self._fold(k, mean[:, :k], mean[:, k : k + 1])[0, 0] for k in range(self.size)])
@@ -124,34 +129,39 @@ class MarginalDensity:
                 centre = minimize(lambda y: -height(y[None])[0], centre, method="Nelder-Mead", options=options).x
         return centre, scale * [axis.side or 1 for axis in self.law.axes]
 
-    def gaps(self, mapped: Array) -> tuple[Array, Array]:
+    def gaps(self, mapped: Columns) -> tuple[Columns, Array]:
         """The gaps at points of the chart, and the logarithm of the Jacobian."""
-        centre, scale = self._frame
-        gaps, log_slope = self._unfolded(centre + scale * np.sinh(mapped))
-        return gaps, log_slope + np.log(np.abs(scale) * np.cosh(mapped)).sum(axis=1)
+        gaps, log_volume = [], np.zeros(1)
+        for k, (column, centre, scale) in enumerate(zip(mapped, *self._frame, strict=True)):
+            gap, log_slope = self._unfold(k, centre + scale * np.sinh(column))
+            gaps.append(gap)
+            log_volume = log_volume + (log_slope + np.log(abs(scale) * np.cosh(column)))
+        return gaps, log_volume
 
     def totals(self, mapped: Array) -> Array:
         """The sum, in the family's order."""
-        return self._totals(self.gaps(mapped)[0])
+        return as_rows(self._totals(*self.gaps(list(mapped.T))[0]))
 
     def _on_chart(self, mapped: Array) -> Array:
-        gaps, log_volume = self.gaps(mapped)
-        return np.nan_to_num(
-            self.log_density(gaps, self.depth + 20 - log_volume) + log_volume, nan=-np.inf, neginf=-np.inf
-        )
+        return self._log_density(*self.gaps(list(mapped.T)))
 
     def _rounding(self, mapped: Array) -> Array:
-        return 2e-15 * np.abs(self.log_carrier(self.gaps(mapped)[0]))
+        return 2e-15 * np.abs(self.log_carrier(self.gaps(list(mapped.T))[0]))
 
-    def log_at(self, mapped: Array) -> Array:
-        """ln r at points of the chart."""
-        gaps, log_volume = self.gaps(mapped)
-        value = self._table(mapped) - log_volume if self._table else self.log_density(gaps)
-        return np.where(np.isfinite(log_volume), value, -np.inf)
-
-    def log_on_chart(self, mapped: Array) -> Array:
+    def log_on_chart(self, mapped: Columns) -> Array:
         """ln of r as a density with respect to the chart."""
-        return self._table(mapped) if self._table else self._on_chart(mapped)
+        self.budget.spend(2000 + mapped[-1].size * (1.5 if self._table else 0.3))
+        if self._table:
+            return self._table(as_rows(mapped)).reshape(mapped[-1].shape)
+        return self._log_density(*self.gaps(mapped))
+
+    def log_at(self, totals: Array) -> Array:
+        """ln r at sums whose components are in the order of the law's axes, and −∞ outside the window."""
+        mapped, found = self.chart(totals), np.full(len(totals), -np.inf)
+        inside = ((mapped > self._window[:, 0]) & (mapped < self._window[:, 1])).all(axis=1)
+        columns = list(mapped[inside].T)
+        found[inside] = self.log_on_chart(columns) - self.gaps(columns)[1]
+        return np.where(found < np.inf, found, -np.inf)
 
     def table_error(self, totals: Array) -> float:
         """The largest error of the tabulated ln r at these sums, against quadrature at the points themselves."""
@@ -162,7 +172,7 @@ class MarginalDensity:
 
     def chart(self, points: Array) -> Array:
         """Infinite outside the support."""
-        return np.hstack([self.locate(k, points, points[:, :k], points[:, k : k + 1]) for k in range(self.size)])
+        return np.hstack([self.locate(k, points[:, :k], points[:, k : k + 1]) for k in range(self.size)])
 
     def margin(self, points: Array) -> Array:
         """The gap on the last axis, a concave function that is positive inside the support."""
@@ -192,17 +202,14 @@ class MarginalDensity:
     def window(self, level: int) -> tuple[float, float]:
         return self._window[level, 0], self._window[level, 1]
 
-    def in_window(self, mapped: Array) -> Array:
-        return np.asarray(((mapped > self._window[:, 0]) & (mapped < self._window[:, 1])).all(axis=1))
-
-    def locate(self, level: int, owner: Array, outer: Array, values: Array) -> Array:
+    def locate(self, level: int, outer: Array, values: Array) -> Array:
         centre, scale = self._frame
         return np.arcsinh((self._fold(level, outer, values) - centre[level]) / scale[level])
 
-    def place(self, level: int, owner: Array, outer: Array, mapped: Array) -> Array:
+    def place(self, level: int, outer: Array, mapped: Array) -> Array:
         (centre, scale), axis = self._frame, self.law.axes[level]
         gap = self._unfold(level, centre[level] + scale[level] * np.sinh(mapped))[0]
-        return self._edges[level](outer)[:, 0] + (axis.side or 1) * gap
+        return self._edges[level](outer) + (axis.side or 1) * gap
 
     @cached_property
     def walls(self) -> tuple[Array, Array]:

@@ -7,16 +7,14 @@ import numpy as np
 import sympy as sp
 from scipy.special import expit, log_ndtr, ndtr
 
-from derive.algebra.dag import substitute, symbols_in
-from derive.algebra.field import Field
+from derive.algebra.dag import substitute
 from derive.algebra.symbols import N
-from derive.codebooks.dual import Array, on_rows
+from derive.codebooks.budget import Budget
+from derive.codebooks.dual import Array, Columns, on_columns, on_rows
 from derive.codebooks.panels import FINE, gauss, integrate_ranges
-from derive.formulas.integrals import Marginal, integrate_innermost
+from derive.codebooks.reduction import Reduced, reduced
 from derive.formulas.posterior import marginals
-from derive.geometry.geometry import facts
-from derive.numerics.arrays import vectorised
-from derive.numerics.cells import Cell
+from derive.geometry.geometry import Geometry
 from derive.numerics.failures import Unresolved
 from derive.priors import Weight
 
@@ -24,7 +22,6 @@ _ENTRIES = 60_000
 _ORDERS = {1: (18, 28, 42, 64), 2: (24, 36, 54, 80, 120), 3: (16, 24, 36)}
 _SURVEY, _ZOOMS, _SPLITS = 20, 12, 0
 _REACH = {1: 4.5, 2: 12.0}  # of a half line and of the whole line, under sinh
-_FAR = 1e30
 _MATTERS = 30.0  # nats above the floor, from where an unsettled value would spoil the book
 
 
@@ -40,32 +37,27 @@ def log_normal_mass(low: Array, high: Array) -> Array:
 
 
 class Mixing:
-    def __init__(self, weight: Weight, n: int) -> None:
-        self.n, self.parts = n, [_Part(weight, marginal, n) for marginal, _ in marginals(weight, ())]
+    def __init__(self, weight: Weight, n: int, budget: Budget) -> None:
+        self.n, geometry = n, weight.geometry
+        self.parts = [_Part(geometry, reduced(geometry, part), n, budget) for part, _ in marginals(weight, ())]
         self.axes = max(len(part.cell.axes) for part in self.parts)  # left to quadrature
 
-    def __call__(self, totals: Array, floor: Array | None = None) -> Array:
+    def exactly(self, totals: Columns) -> Array:
+        """Where no axis is left."""
+        return reduce(np.logaddexp, (part.log_density([s / self.n for s in totals]) for part in self.parts))
+
+    def __call__(self, totals: Array, floor: Array) -> Array:
         """Values below `floor` may be rough."""
-        floor = np.full(len(totals), -np.inf) if floor is None else floor
         return reduce(np.logaddexp, (part(totals / self.n, floor) for part in self.parts))
 
 
 class _Part:
-    """One smooth piece of the prior. Axes of Gaussian type, truncated or not, and of gamma or beta type are exact."""
+    """One smooth piece of the prior."""
 
-    def __init__(self, weight: Weight, marginal: Marginal, n: int) -> None:
-        geometry, ends = weight.geometry, list[sp.Expr]()
-        known = facts(geometry.model, geometry.model.domain)
-        while marginal.cell.axes and marginal.cell.axes[-1] not in symbols_in(sp.S.Zero, *ends):
-            if simpler := integrate_innermost(marginal, known):
-                marginal = simpler
-            elif truncated := _truncated_gaussian(marginal, Field(known)):
-                marginal, ends = truncated[0], ends + truncated[1]
-            else:
-                break
-        self.cell, self.n = marginal.cell, n
-        expressions = substitute([marginal.log_density, *ends], {N: sp.Integer(n)})
-        self.function = vectorised((), (*geometry.mean, *self.cell.axes), tuple(expressions))()
+    def __init__(self, geometry: Geometry, part: Reduced, n: int, budget: Budget) -> None:
+        self.cell, self.n, self.budget = part.cell, n, budget
+        expressions = substitute([part.log_density, *part.ends], {N: sp.Integer(n)})
+        self.function = on_columns((*geometry.mean, *self.cell.axes), expressions)
         # While no axis is integrated out, the mean enters the exponent through n·θ·mean alone.
         self.linear = [geometry.theta.index(t) for t in self.cell.axes] * (len(self.cell.axes) == geometry.size)
         self.bounds = [
@@ -73,12 +65,13 @@ class _Part:
             for k, pair in enumerate(self.cell.bounds)
         ]
 
-    def log_density(self, means: Array, theta: Array) -> Array:
-        """The two broadcast, so terms in only one of them are cheap."""
-        total, *ends = self.function(*np.moveaxis(means, -1, 0), *np.moveaxis(theta, -1, 0))
-        total = total + np.zeros(np.broadcast_shapes(means.shape[:-1], theta.shape[:-1]))
+    def log_density(self, columns: Columns) -> Array:
+        """Of the mean, then the axes that are left."""
+        total, *ends = self.function(*columns)
+        total = total + np.zeros(np.broadcast_shapes(*map(np.shape, columns)))
         for low, high in zip(ends[::2], ends[1::2], strict=True):
             total += log_normal_mass(low, high)
+        self.budget.spend(total.size / 2)
         return np.where(total < np.inf, total, -np.inf)
 
     def place(self, mapped: Array, linear: bool = False) -> tuple[Array, Array]:
@@ -94,7 +87,10 @@ class _Part:
                 continue
             if linear:
                 reach = _REACH[pair.count(None)]
-                y, log_volume = np.sinh(reach * (2 * y - 1)), log_volume + np.log(2 * reach * np.cosh(reach * (2 * y - 1)))
+                y, log_volume = (
+                    np.sinh(reach * (2 * y - 1)),
+                    log_volume + np.log(2 * reach * np.cosh(reach * (2 * y - 1))),
+                )
             if low is None and high is None:
                 theta[..., k] = y
             else:
@@ -104,7 +100,7 @@ class _Part:
 
     def __call__(self, means: Array, floor: Array) -> Array:
         if not self.cell.axes:
-            return self.log_density(means, means[:, :0])
+            return self.log_density(list(means.T))
         size = len(self.cell.axes)
         return self._shared(means, floor, np.array([[0.0, 1.0]] * size), _SPLITS)
 
@@ -116,20 +112,19 @@ class _Part:
             box = self._zoomed(means, box)
         first, *orders = _ORDERS[len(box)]
         found = self._by_rule(means, box, first)
-        unsettled = ~(found < floor - 5)
         for order in orders:
-            if not unsettled.any():
-                break
             rough, found = found, self._by_rule(means, box, order)
-            # The error of the finer rule is about the difference to the power 3/2.
-            unsettled = ~(np.abs(found - rough) < 1e-9) & ~(found < floor - 5)
+            # The finer rule's error is about the change to the power 3/2. A rule that misses a peak is far too low.
+            change = np.abs(found - rough)
+            if not (unsettled := ~((change < 1e-9) | (found + 10 * change < floor - 5))).any():
+                break
         if unsettled.any() and len(box) == 1:
             return _in_blocks(self._along_line, means, 2000)
         if unsettled.any() and splits and len(means) > 1:
             spread = means.std(axis=0) / (np.abs(means).mean(axis=0) + 1e-300)
             for half in np.array_split(np.argsort(means[:, spread.argmax()]), 2):
                 found[half] = self._shared(means[half], floor[half], box, splits - 1)
-        elif (found > floor + _MATTERS)[unsettled].any() and np.isfinite(floor).all():
+        elif (found + 10 * change > floor + _MATTERS)[unsettled].any() and np.isfinite(floor).all():
             raise Unresolved("the marginal's quadrature does not settle for this prior; try truncating it to a box")
         return found
 
@@ -156,10 +151,14 @@ class _Part:
         theta, log_weights = self.place(box[:, 0] + nodes[index] * np.diff(box).T, linear=True)
         log_weights += np.log(weights[0][index] * np.diff(box).T).sum(axis=1)
         if self.linear:
-            log_weights += self.log_density(np.zeros((1, size)), theta)
+            log_weights += self.log_density([*np.zeros(size), *theta.T])
         for start in range(0, len(means), step := max(1, _ENTRIES // len(theta))):
             block = means[start : start + step]
-            terms = self.n * block[:, self.linear] @ theta.T if self.linear else self.log_density(block[:, None], theta)
+            if self.linear:
+                terms = self.n * block[:, self.linear] @ theta.T
+                self.budget.spend(terms.size / 25)
+            else:
+                terms = self.log_density([*block.T[..., None], *theta.T])
             terms += log_weights
             yield terms
 
@@ -175,14 +174,14 @@ class _Part:
 
         def height(rows: Array, y: Array) -> Array:
             theta, log_volume = self.place(y[..., None])
-            return np.nan_to_num(self.log_density(means[rows], theta) + log_volume, nan=-np.inf, neginf=-np.inf)
+            return np.fmax(self.log_density([*means[rows].T[..., None], theta[..., 0]]) + log_volume, -np.inf)
 
         count = len(means)
         everyone, reach = np.arange(count), 15.0 if self.cell.bounds[0] == (None, None) else 6.0
         grid = np.tile(np.sinh(np.linspace(-reach, reach, 31) + 0.01), (count, 1))
         centre, scale, top, rows = np.zeros(count), np.ones(count), np.zeros(count), everyone
         for _ in range(24):
-            values = height(rows[:, None], grid)
+            values = height(rows, grid)
             at = (
                 np.arange(len(rows))[:, None],
                 np.clip(values.argmax(axis=1), 1, grid.shape[1] - 2)[:, None] + [-1, 0, 1],
@@ -195,35 +194,17 @@ class _Part:
                 break
 
         def integrand(rows: Array, t: Array) -> Array:
-            value = np.exp(height(rows, centre[rows] + scale[rows] * np.sinh(t)) - top[rows]) * np.cosh(t)
-            return np.nan_to_num(value, posinf=0)[:, None]
+            value = np.exp(
+                height(rows, centre[rows, None] + scale[rows, None] * np.sinh(t)) - top[rows, None]
+            ) * np.cosh(t)
+            return np.nan_to_num(value, posinf=0)[None]
 
         size = np.abs(top) + self.n * np.abs(means * self.place(centre[:, None])[0]).max(axis=1)
         floor = np.nan_to_num(size * 1e-15 / FINE.tolerance)  # the rounding of the exponent
         marks = np.array([-9, -4, -1.5, 0, 1.5, 4, 9])
         ranges = np.repeat(everyone, len(marks) - 1), np.tile(marks[:-1], count), np.tile(marks[1:], count)
-        return top + np.log(scale * integrate_ranges(integrand, *ranges, floor, FINE)[:, 0])
+        return top + np.log(scale * integrate_ranges(integrand, *ranges, floor, FINE)[0])
 
 
 def _in_blocks(function: Callable[[Array], Array], rows: Array, size: int) -> Array:
     return np.concatenate([np.zeros(0), *(function(rows[k : k + size]) for k in range(0, len(rows), size))])
-
-
-def _truncated_gaussian(marginal: Marginal, field: Field) -> tuple[Marginal, list[sp.Expr]] | None:
-    """The integral over the whole line, and the ends of the range in standard units."""
-    cell, axis = marginal.cell, marginal.cell.axes[-1]
-    kernel = field(marginal.log_density)
-    slope = field.diff(kernel, axis)
-    precision = -field.diff(slope, axis)
-    if field.depends_on(precision, [axis]) or field.sign(field.expression(precision)) <= 0:
-        return None
-    centre, root = field.expression(slope / precision + field(axis)), sp.sqrt(field.expression(precision))
-    peak = field.expression(kernel + slope * slope / (2 * precision))
-    if axis in symbols_in(peak):
-        return None
-    ends = [
-        side * sp.Integer(int(_FAR)) if end is None else (end - centre) * root
-        for side, end in zip((-1, 1), cell.bounds[-1], strict=True)
-    ]
-    outer = Cell(cell.axes[:-1], cell.bounds[:-1], cell.sample[:-1])
-    return Marginal(outer, peak + sp.log(sp.sqrt(2 * sp.pi) / root), ()), ends

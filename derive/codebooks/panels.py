@@ -8,9 +8,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.polynomial import legendre
 
-from derive.codebooks.dual import Array
+from derive.codebooks.dual import Array, Columns
 
-_DEPTH, _PANELS_PER_RANGE, _BLOCK = 26, 48, 4096
+_DEPTH, _PANELS_PER_RANGE, _BLOCK = 26, 48, 1024
 _MARKS = (-3.0, 0.0, 3.0)
 
 
@@ -21,6 +21,7 @@ class Rule(NamedTuple):
 
 # AUDIT shares no node with FINE, so that their agreement is evidence.
 ROUGH, FINE, AUDIT = Rule(10, 1e-6), Rule(16, 1e-12), Rule(23, 1e-13)
+FINER, FINER_AUDIT = Rule(20, 1e-16), Rule(27, 1e-16)  # for where those two disagree
 
 
 @lru_cache
@@ -42,39 +43,39 @@ def integrate_ranges(
 ) -> Array:
     """For each owner, the sum of the integrals over its ranges.
 
-    integrand(owners, points) has a column for each component. The tolerance is relative to the owner's largest
-    integral of an absolute value, plus its `floor`. `rooted` removes square-root behaviour at the ends of ranges.
+    integrand(owners, points) gets a row of points for each owner, and returns such an array for each component. The
+    result has a row for each component. The tolerance is relative to the owner's largest integral, plus its `floor`.
+    `rooted` removes square-root behaviour at the ends of ranges.
     """
     nodes, rows = gauss(rule.nodes)
-    width = integrand(owner[:0], low[:0]).shape[1] if not len(owner) else 0
-    totals, sizes = np.zeros((len(floor), width)), floor.copy()
+    if not len(owner):
+        return np.zeros((len(integrand(owner, np.zeros((0, len(nodes))))), len(floor)))
+    totals, sizes, width = [], floor.copy(), high - low
     which, start, length = np.arange(len(owner)), np.zeros(len(owner)), np.ones(len(owner))
-    for depth in range(_DEPTH if len(owner) else 0):
+    for depth in range(_DEPTH):
         parts = []
         for block in range(0, len(which), _BLOCK):
             ranges, at = which[block : block + _BLOCK], slice(block, block + _BLOCK)
-            share, scale = start[at, None] + length[at, None] * nodes, ((high - low)[ranges] * length[at])[:, None]
+            share, scale = start[at, None] + length[at, None] * nodes, (width[ranges] * length[at])[:, None]
             if rooted:
                 share, scale = np.sin(np.pi / 2 * share) ** 2, scale * np.pi / 2 * np.sin(np.pi * share)
-            points = low[ranges, None] + (high - low)[ranges, None] * share
-            values = integrand(np.repeat(owner[ranges], len(nodes)), points.ravel())
-            parts.append((rows * scale[:, None, :]) @ values.reshape(len(ranges), len(nodes), -1))
-        found, owners = np.concatenate(parts), owner[which]
-        size, tail = np.abs(found[:, 0]).max(axis=1), np.abs(found[:, 1:]).max(axis=(1, 2))
+            values = integrand(owner[ranges], low[ranges, None] + width[ranges, None] * share)
+            parts.append(rows @ (values * scale).transpose(0, 2, 1))
+        found, owners = np.concatenate(parts, axis=2), owner[which]
+        size, tail = np.abs(found[:, 0]).max(axis=0), np.abs(found[:, 1:]).max(axis=(0, 1))
         # A Gauss rule is exact to twice the degree of the interpolant, so its error is about the tail squared.
         error = tail * np.minimum(1, tail / (size + 1e-300)) ** 0.7
         split = error > rule.tolerance * (sizes + np.bincount(owners, size, len(floor)))[owners]
         if depth == _DEPTH - 1:
             split[:] = False
         split &= np.bincount(which[split], minlength=len(owner))[which] <= _PANELS_PER_RANGE  # noise never settles
-        totals = totals if depth else np.zeros((len(floor), found.shape[2]))
-        np.add.at(totals, owners[~split], found[~split, 0])
+        totals.append([np.bincount(owners[~split], row[~split], len(floor)) for row in found[:, 0]])
         sizes += np.bincount(owners[~split], size[~split], len(floor))
         if not split.any():
             break
         which, length = np.tile(which[split], 2), np.tile(length[split] / 2, 2)
         start = np.concatenate([start[split], start[split] + length[: split.sum()]])
-    return totals
+    return np.sum(totals, axis=0, dtype=float)
 
 
 class Coordinates(Protocol):
@@ -82,9 +83,9 @@ class Coordinates(Protocol):
 
     def window(self, level: int) -> tuple[float, float]: ...
 
-    def locate(self, level: int, owner: Array, outer: Array, values: Array) -> Array: ...
+    def locate(self, level: int, outer: Array, values: Array) -> Array: ...
 
-    def place(self, level: int, owner: Array, outer: Array, mapped: Array) -> Array:
+    def place(self, level: int, outer: Array, mapped: Array) -> Array:
         """The inverse of `locate`."""
 
 
@@ -108,7 +109,7 @@ def extent(slopes: Array, offsets: Array) -> tuple[Array, Array]:
 
 
 def integrate_polytopes(
-    integrand: Callable[[Array, Array, Array], Array],
+    integrand: Callable[[Array, Columns, Columns], Array],
     normals: Array,
     offsets: Array,
     coordinates: Coordinates,
@@ -118,8 +119,8 @@ def integrate_polytopes(
 ) -> Array:
     """The integrals over normals·x + offsets ≥ 0, in slabs between the vertices, inside which all is smooth.
 
-    integrand(owners, points, mapped points) is a density in the mapped variables. `breaks` are further cuts of the first axis,
-    where a curved boundary makes the integrand behave like a root.
+    integrand(owners, points, mapped points) is a density in the mapped variables. `breaks` are further cuts of the
+    first axis, where a curved boundary makes the integrand behave like a root.
     """
     size = normals.shape[2]
 
@@ -129,24 +130,28 @@ def integrate_polytopes(
         window, rooted = coordinates.window(k), breaks is not None and k == 0
         if k == size - 1:
             ends = np.stack(extent(slopes[:, :, k], shifted), axis=1)
-            ends = np.clip(coordinates.locate(k, owner, outer, ends), *window)
+            ends = np.clip(coordinates.locate(k, outer, ends), *window)
             cuts = np.hstack([ends, np.clip(_MARKS, ends[:, :1], ends[:, 1:])])
             cuts[~(ends[:, 0] < ends[:, 1])] = np.nan
         else:
             vertices = corners(slopes[:, :, k:], shifted)[..., 0]
             vertices = np.hstack([vertices, breaks]) if rooted and breaks is not None else vertices
             fixed = np.broadcast_to([*window, *_MARKS], (len(owner), 2 + len(_MARKS)))
-            cuts = np.clip(np.hstack([coordinates.locate(k, owner, outer, vertices), fixed]), *window)
+            cuts = np.clip(np.hstack([coordinates.locate(k, outer, vertices), fixed]), *window)
         cuts.sort(axis=1)
         row, column = np.nonzero(cuts[:, 1:] > cuts[:, :-1])
 
         def inner(rows: Array, points: Array) -> Array:
-            owners, before = owner[rows], outer[rows]
-            value = coordinates.place(k, owners, before, points)
-            where = np.column_stack([before, value]), np.column_stack([mapped[rows], points])
-            return integrand(owners, *where) if k == size - 1 else level(k + 1, owners, *where)
+            before, count = outer[rows], points.shape[1]
+            value = coordinates.place(k, before, points)
+            if k == size - 1:  # the outer axes stay single columns, so terms in them alone cost little
+                return integrand(owner[rows], [*before.T[..., None], value], [*mapped[rows].T[..., None], points])
+            rows = np.repeat(rows, count)
+            where = np.column_stack([outer[rows], value.ravel()]), np.column_stack([mapped[rows], points.ravel()])
+            found = level(k + 1, owner[rows], *where)
+            return found.reshape(len(found), *points.shape)
 
         return integrate_ranges(inner, row, cuts[row, column], cuts[row, column + 1], floor[owner], rule, rooted)
 
     count = len(normals)
-    return level(0, np.arange(count), np.zeros((count, 0)), np.zeros((count, 0)))
+    return level(0, np.arange(count), np.zeros((count, 0)), np.zeros((count, 0))).T

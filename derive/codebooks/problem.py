@@ -13,7 +13,6 @@ from derive.algebra.dag import substitute, symbols_in
 from derive.algebra.symbols import N
 from derive.codebooks.dual import Dual
 from derive.codebooks.law import law_of_sum
-from derive.codebooks.mixing import Mixing
 from derive.errors import DoesNotExist, InvalidInput
 from derive.formulas.posterior import integrate_exactly
 from derive.geometry.means import Means, magnitude, reach_for
@@ -85,10 +84,6 @@ class Problem:
     def log_mixture(self, totals: Sequence[sp.Expr]) -> sp.Expr | None:
         """ln M, where it has a closed form."""
         return None if self._exact_mixture is None else self.at(self._exact_mixture, totals)
-
-    @cached_property
-    def mixing(self) -> Mixing:
-        return Mixing(self.weight, self.n)
 
     @cached_property
     def posterior(self) -> Expectations:

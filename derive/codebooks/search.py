@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh
 
+from derive.codebooks.budget import LIMIT, Budget
 from derive.codebooks.descent import Descent, State, cholesky
-from derive.codebooks.dual import Array
+from derive.codebooks.dual import Array, Columns
 from derive.codebooks.gaussian import Gaussian
 from derive.codebooks.law import Density
 from derive.codebooks.marginal import MarginalDensity
-from derive.codebooks.panels import AUDIT, FINE, ROUGH, integrate_polytopes
+from derive.codebooks.panels import AUDIT, FINE, FINER, FINER_AUDIT, ROUGH, integrate_polytopes
 from derive.codebooks.partition import Integrator, Sites
 from derive.codebooks.problem import Problem
 from derive.codebooks.record import GAIN
@@ -24,6 +25,9 @@ from derive.progress import progress
 RESIDUAL = 1e-10
 FLAT = 1e-9  # an eigenvalue of the scaled Hessian that cannot be told from zero
 MAX_REGIONS = 400
+_PATIENCE = LIMIT / 8
+_MOST_WANTED = {True: {2: 400, 3: 150}, False: {1: 400, 2: 100, 3: 5}}  # by whether the marginal is Gaussian, and d
+_LIGHT = 1e-5  # nats
 _GOAL, _PLAIN_STEPS, _STEPS, _RETRIES = 1e-13, 6, 400, 3
 
 
@@ -37,12 +41,14 @@ class Curvature(NamedTuple):
 
 class Search:
     def __init__(self, problem: Problem, law: Density, seed: int) -> None:
-        self.dual, self.marginal = problem.dual, MarginalDensity(problem, law)
+        self.dual, self.budget = problem.dual, Budget()
+        self.marginal = MarginalDensity(problem, law, self.budget)
         covariance = self.marginal.gaussian_covariance() if problem.size > 1 else None
         self.integrator: Integrator = (
-            Slabs(self.marginal) if covariance is None else Gaussian(self.marginal.mean, covariance)
+            Slabs(self.marginal) if covariance is None else Gaussian(self.marginal.mean, covariance, self.budget)
         )
-        self._full: list[tuple[int, float]] = []  # sizes and lengths of books that would take no further cell
+        self._regrown: list[tuple[int, float]] = []  # sizes and lengths of books that lost cells and were given more
+        self.notes: tuple[str, ...] = ()
         self.starts = Starts(self.marginal, seed, covariance)
         self.fine, self.audit = Descent(self.dual, self.integrator, FINE), Descent(self.dual, self.integrator, AUDIT)
         self.rough = (
@@ -50,7 +56,7 @@ class Search:
         )
 
     @property
-    def default_starts(self) -> int:
+    def _default_starts(self) -> int:
         if self.integrator.exact and self.dual.size == 3:
             return 20
         return 12 if self.rough is self.fine else 6 if self.dual.size == 2 else 3
@@ -58,11 +64,14 @@ class Search:
     def _explore(self, sites: Sites, regions: int, rival: float) -> State:
         """Descend until the length has settled. Lost cells are put back elsewhere, for as long as that helps."""
         state = self.rough.newton(self.rough.settle(sites, _PLAIN_STEPS), 1e-6, _STEPS // 3, rival)[0]
-        avoid, failures = np.zeros((0, self.dual.size)), 0
-        if any(kept == len(state.sites) and abs(length - state.length) < 1e-7 for kept, length in self._full):
+        tie = self._tie(state)
+        if sum(kept == len(state.sites) and abs(length - state.length) < tie for kept, length in self._regrown) > 1:
             return state
+        self._regrown.append((len(state.sites), state.length))
+        avoid, failures = np.zeros((0, self.dual.size)), 0
         while len(state.sites) < regions and state.length < rival + 1e-3 and failures < _RETRIES:
-            grown = self.starts.grown(state.sites, regions, avoid, 1.5**failures)  # tail cells need more room
+            target = min(regions, len(state.sites) + max(2, len(state.sites) // 2))
+            grown = self.starts.grown(state.sites, target, avoid, 1.5**failures)  # tail cells need more room
             if len(grown) == len(state.sites):
                 break
             again = self.rough.newton(self.rough.settle(grown, _PLAIN_STEPS), 1e-6, _STEPS // 3, rival)[0]
@@ -70,12 +79,10 @@ class Search:
                 avoid, failures = np.vstack([avoid, grown.centre[len(state.sites) :]]), failures + 1
             if again.length < state.length + self._tie(state):
                 state = again
-        if failures == _RETRIES:
-            self._full.append((len(state.sites), state.length))
         return state
 
     def _tie(self, state: State) -> float:
-        return 30 * self.rough.noise * state.magnitude
+        return (30 if self.rough is self.fine else 3) * self.rough.noise * state.magnitude
 
     def polish(self, state: State) -> State:
         """Bring every residual to the level of rounding, leaving saddle points and dropping dying cells."""
@@ -88,6 +95,8 @@ class Search:
                 unsettled = np.abs(state.residuals).max(axis=1) > state.worst / 10
                 lightest = np.where(unsettled, state.integrals.mass, np.inf).argmin()
                 if state.integrals.mass[lightest] > 1e-6:
+                    if state.worst < 1e-7:  # the rule's own noise, which stricter rules may remove
+                        return state
                     raise PrecisionNotReached(f"Newton's method stalled with a residual of {state.worst:.1e}")
                 state = self.fine.settle(state.sites[np.arange(len(state.sites)) != lightest], 2)
                 continue
@@ -97,18 +106,22 @@ class Search:
             step, escapes = curvature.direction / np.sqrt(state.integrals.mass)[:, None], escapes + 1
             state = self.fine.moved(state, 0.2 * step / np.abs(step).max()) or state
 
-    def best(self, regions: int, starts: int, earlier: State | None = None) -> State:
+    def best(self, regions: int, starts: int | None, earlier: State | None = None, fewest: bool = False) -> State:
+        """Without a number of `starts`, a costly search makes do with fewer than the default."""
         found: list[State] = []
-        starts = 1 if regions == 1 else starts
+        count = 1 if regions == 1 else starts or self._default_starts
+        count, self._regrown, before = min(count, 2) if fewest else count, [], self.budget.spent
         with progress(f"searching with {regions} regions", "starts") as advance:
-            for number in range(starts + (earlier is not None)):
-                sites = (
-                    self.starts.grown(earlier.sites, regions)
-                    if earlier and number == starts
-                    else self.starts.start(regions, number)
-                )
-                found.append(self._explore(sites, regions, min((state.length for state in found), default=np.inf)))
+            for number in range(count):
+                if not starts and self.budget.spent - before > _PATIENCE:
+                    self.notes = (f"The search was costly, so it ended after {number} of its {count} starts.",)
+                    break
+                rival = min((state.length for state in found), default=np.inf)
+                found.append(self._explore(self.starts.start(regions, number), regions, rival))
                 advance(1)
+        if earlier:
+            rival = min(state.length for state in found)
+            found.append(self._explore(self.starts.grown(earlier.sites, regions), regions, rival))
         # Lengths that tie differ in their light cells alone: take the first such book that keeps all its regions.
         shortest = min(found, key=lambda state: state.length)
         tied = [state for state in found if state.length <= shortest.length + self._tie(shortest)]
@@ -119,28 +132,33 @@ class Search:
             polished = sorted([*polished, self.polish(state)], key=lambda state: len(state.sites))
         return polished[-1]
 
-    def unlimited(self, starts: int) -> State:
+    def unlimited(self, starts: int | None) -> State:
         """Add regions until two rounds in a row gain less than GAIN, and keep the smallest book that is as short."""
+        size, most = self.dual.size, _MOST_WANTED[self.integrator.exact][self.dual.size]
+        if self.starts.wanted > most:
+            raise InvalidInput(
+                f"this problem needs about {self.starts.wanted:.0f} regions or more, and without regions= "
+                f"the limit for its kind is {most}; give regions="
+            )
         regions = max(1, round(self.starts.volume / self.starts.cell_volume))
         books: list[State] = []
         idle = 0
         while idle < 2:
-            if regions * (1 if books else self.dual.size**2) > MAX_REGIONS:
+            if regions > MAX_REGIONS:
                 raise InvalidInput(f"this problem needs more than the limit of {MAX_REGIONS} regions; give regions=")
             shortest = min(books, key=lambda state: state.length, default=None)
             # Once only light cells are being added, the earlier book is the best start and few others are needed.
-            settled = len(books) > 1 and abs(books[-1].length - books[-2].length) < 1e-7
-            books.append(
-                self.best(
-                    regions,
-                    min(starts, 2) if settled and (self.dual.size == 3 or not self.integrator.exact) else starts,
-                    shortest,
-                )
-            )
+            settled = len(books) > 1 and abs(books[-1].length - books[-2].length) < _LIGHT
+            books.append(self.best(regions, starts, shortest, settled and (size == 3 or not self.integrator.exact)))
             idle = idle + 1 if shortest and books[-1].length > shortest.length - GAIN else 0
-            regions += max(1, regions // (8 if self.dual.size == 1 else 3))
+            regions += max(1, regions // (8 if size == 1 else 3))
         least = min(state.length for state in books)
         return next(state for state in books if state.length < least + GAIN)
+
+    def tightened(self, state: State) -> State:
+        """Go on with stricter rules for the search and for the audit."""
+        self.fine, self.audit = (Descent(self.dual, self.integrator, rule) for rule in (FINER, FINER_AUDIT))
+        return self.fine.newton(self.fine.state(state.sites), _GOAL * state.magnitude**0.5, 8)[0]
 
     @cached_property
     def _rotations(self) -> list[Array]:
@@ -190,12 +208,12 @@ class Search:
             points = marginal.mean + np.vstack([spread, -spread])
             entropy = (np.linalg.slogdet(2 * np.pi * covariance)[1] + size) / 2
             if marginal.problem.dual.flat:
-                return -float(marginal.log_carrier(points[:, marginal.order]).mean()), float(entropy)
+                return -float(marginal.log_carrier(list(points[:, marginal.order].T)).mean()), float(entropy)
 
-        def integrand(owner: Array, points: Array, mapped: Array) -> Array:
+        def integrand(owner: Array, points: Columns, mapped: Columns) -> Array:
             (gaps, log_volume), height = marginal.gaps(mapped), marginal.log_on_chart(mapped)
-            logs = np.column_stack([marginal.log_carrier(gaps), height - log_volume])
-            return np.nan_to_num(-logs * np.exp(height)[:, None], posinf=0, neginf=0)
+            logs = np.array(np.broadcast_arrays(marginal.log_carrier(gaps), height - log_volume))
+            return np.nan_to_num(-logs * np.exp(height), posinf=0, neginf=0)
 
         whole = np.zeros((1, size, size)), np.ones((1, size))
         first, second = (

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from derive.codebooks.dual import Array
+from derive.codebooks.dual import Array, Columns
 from derive.codebooks.marginal import MarginalDensity
 from derive.codebooks.panels import Rule, extent, integrate_polytopes
 from derive.codebooks.partition import Faces, Integrals, Sites, adjacency, half_spaces
@@ -27,10 +27,10 @@ class _Planes:
     def window(self, level: int) -> tuple[float, float]:
         return -_FACE_REACH, _FACE_REACH
 
-    def locate(self, level: int, owner: Array, outer: Array, values: Array) -> Array:
+    def locate(self, level: int, outer: Array, values: Array) -> Array:
         return np.arcsinh(values / 2) * 2
 
-    def place(self, level: int, owner: Array, outer: Array, mapped: Array) -> Array:
+    def place(self, level: int, outer: Array, mapped: Array) -> Array:
         return 2 * np.sinh(mapped / 2)
 
 
@@ -44,6 +44,7 @@ class Slabs:
 
     def __call__(self, sites: Sites, rule: Rule, faces: bool = True) -> Integrals:
         marginal, count = self.marginal, len(sites)
+        marginal.budget.spend((3000 + 100 * count) * marginal.size**2)
         theta, centre = sites.theta[:, self.order], sites.centre[:, self.order]
         root = np.linalg.cholesky(sites.covariance[:, self.order][:, :, self.order])
         normals, offsets, others = half_spaces(theta, sites.offset, adjacency(theta, sites.offset))
@@ -55,13 +56,13 @@ class Slabs:
             planes, breaks = self._clipped(planes, count)
         spread = np.linalg.norm(root, axis=2)
 
-        def integrand(owner: Array, points: Array, mapped: Array) -> Array:
-            values = np.empty((1 + marginal.size, len(owner)))
+        def integrand(owner: Array, points: Columns, mapped: Columns) -> Array:
+            values = np.empty((1 + marginal.size, *mapped[-1].shape))
             np.exp(marginal.log_on_chart(mapped), out=values[0])
-            for k, row in enumerate(values[1:]):
-                np.multiply((points[:, k] - centre[:, k].take(owner)) / spread[:, k].take(owner), values[0], out=row)
+            for k, column in enumerate(points):
+                np.multiply((column - centre[owner, k, None]) / spread[owner, k, None], values[0], out=values[k + 1])
             values[~np.isfinite(values)] = 0
-            return values.T
+            return values
 
         found = integrate_polytopes(integrand, normals, offsets, marginal, _FLOOR * np.exp(sites.log_q), rule, breaks)
         shift = (found[:, 1:] * spread / found[:, :1])[:, self.back]
@@ -100,18 +101,16 @@ class Slabs:
     def _faces(self, planes: _Planes, sites: Sites, rule: Rule) -> Faces:
         marginal, size, count = self.marginal, self.marginal.size, len(planes.pairs)
 
-        def integrand(owner: Array, t: Array, stretched: Array) -> Array:
-            points = planes.origin[owner] + (planes.basis[owner] * t[:, None]).sum(axis=2)
-            mapped, density = marginal.chart(points), np.zeros(len(owner))
-            inside = marginal.in_window(mapped)
-            density[inside] = np.exp(marginal.log_at(mapped[inside])) * planes.density[owner[inside]]
-            density *= np.cosh(stretched / 2).prod(axis=1)
-            powers = np.column_stack([np.ones(len(owner)), t])
-            return (density[:, None, None] * powers[:, :, None] * powers[:, None]).reshape(len(owner), size * size)
+        def integrand(owner: Array, t: Columns, stretched: Columns) -> Array:
+            points, density = planes.origin[owner, None], planes.density[owner, None]
+            for k, column in enumerate(t):
+                points = points + planes.basis[owner, None, :, k] * column[..., None]
+                density = density * np.cosh(stretched[k] / 2)
+            density = density * np.exp(marginal.log_at(points.reshape(-1, size))).reshape(points.shape[:2])
+            return np.array([density * a * b for a in (1, *t) for b in (1, *t)])
 
         if size == 1:
-            moments = integrand(np.arange(count), np.zeros((count, 0)), np.zeros((count, 0)))
-            moments *= (planes.offsets >= 0).all(axis=1, keepdims=True)
+            moments = integrand(np.arange(count), [], [])[0] * (planes.offsets >= 0).all(axis=1, keepdims=True)
         else:
             floor = _FLOOR * np.exp(sites.log_q[planes.pairs].min(axis=1))
             breaks = np.zeros((count, 0)) if marginal.curved else None

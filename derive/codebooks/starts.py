@@ -3,12 +3,13 @@
 from itertools import product
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import gamma, logsumexp
 
-from derive.codebooks.dual import UNREACHABLE, Array
+from derive.codebooks.dual import UNREACHABLE, Array, on_rows
 from derive.codebooks.farr import Atoms
 from derive.codebooks.marginal import MarginalDensity
 from derive.codebooks.partition import Sites
+from derive.codebooks.record import GAIN
 from derive.errors import PrecisionNotReached
 
 # With many cells, each has the Fisher volume κ^(−d/2), where κ is the best lattice's normalised second moment.
@@ -37,27 +38,32 @@ class Starts:
             windows = [np.arcsinh(np.clip(marginal.window(k), -reach, reach)) for k in range(self.size)]
             lines = [np.linspace(low, high, _GRID[self.size]) for low, high in windows]
             mapped = np.sinh(np.stack(np.meshgrid(*lines), axis=-1).reshape(-1, self.size))
-            self.points, log_volume = marginal.totals(mapped), marginal.gaps(mapped)[1]
-            log_volume += np.log1p(mapped**2).sum(axis=1) / 2
-            log_mass = marginal.log_at(mapped) + log_volume
+            self.points = marginal.totals(mapped)
+            log_mass = marginal.log_on_chart(list(mapped.T)) + np.log1p(mapped**2).sum(axis=1) / 2
         else:
             self.points = self.random.multivariate_normal(marginal.mean, covariance, 2000, method="cholesky")
             log_mass = np.zeros(len(self.points))
-        log_density = self.sites(self.points).log_q
+        log_density = (sites := self.sites(self.points)).log_q
         kept = np.isfinite(log_density) & np.isfinite(log_mass)
         if np.exp(log_mass[~kept & np.isfinite(log_mass)] - logsumexp(log_mass[kept])).sum() > 0.5:
             raise PrecisionNotReached(UNREACHABLE, 0)
         self.points, self.mass = self.points[kept], np.exp(log_mass[kept] - logsumexp(log_mass[kept]))
+        # Roughly how many cells would each gain more than GAIN. Few assertions lie outside the prior's domain.
+        model = marginal.problem.geometry.model
+        within = (on_rows(model.theta, model.domain.positive)(sites.theta[kept]) > 0).all(axis=1)
+        self.wanted = float(np.exp(-log_density[kept]) @ (self.mass * within * (log_density[kept] > np.log(GAIN))))
         self.volume = float(np.exp(-self.mass @ log_density[kept]))  # the Fisher volume that r fills
         self.cell_volume = SECOND_MOMENT[self.size] ** (-self.size / 2)
+        if covariance is not None:  # a sample does not reach the tails, but that set is an ellipsoid
+            peak = self.sites(marginal.mean[None]).log_q[0]
+            self.wanted = max(peak - np.log(GAIN), 0) ** (self.size / 2) / gamma(self.size / 2 + 1) * np.exp(-peak)
+        self.wanted /= self.cell_volume
 
     def sites(self, totals: Array) -> Sites:
         """Assertions with these means. In place of q each has the marginal's density in the Fisher metric."""
         sites = Sites.at(self.dual, np.zeros(len(totals)), self.dual.theta(totals))
         if self.covariance is None:
-            mapped, log_r = self.marginal.chart(totals[:, self.marginal.order]), np.full(len(totals), -np.inf)
-            inside = self.marginal.in_window(mapped)
-            log_r[inside] = self.marginal.log_at(mapped[inside])
+            log_r = self.marginal.log_at(totals[:, self.marginal.order])
         else:
             gap = totals - self.marginal.mean
             log_r = (

@@ -1,0 +1,82 @@
+"""Integrating in closed form as many axes of M(s) as will go, so that few are left to quadrature."""
+
+from collections.abc import Iterator, Sequence
+from itertools import permutations
+from typing import NamedTuple
+
+import sympy as sp
+
+from derive.algebra.dag import symbols_in
+from derive.algebra.field import Field
+from derive.algebra.ratios import TooLarge
+from derive.declaration.region import Region
+from derive.errors import DeriveError
+from derive.formulas.integrals import Marginal, integrate_innermost
+from derive.geometry.geometry import Geometry, facts
+from derive.numerics.cells import Cell
+
+_FAR = 10**30  # stands for an infinite end of a normal integral
+
+
+class Reduced(NamedTuple):
+    """The integrand is exp(log_density) times Φ(high) − Φ(low) for each pair in `ends`."""
+
+    cell: Cell
+    log_density: sp.Expr
+    ends: list[sp.Expr]
+
+
+def reduced(geometry: Geometry, part: Marginal) -> Reduced:
+    """Axes of Gaussian type, truncated or not, and of gamma or beta type are exact, in θ or in standard parameters."""
+    best = _reduced(part, facts(geometry.model, geometry.model.domain))
+    if len(best.cell.axes) > 1:
+        try:
+            return min([best, *_in_standard(geometry, part)], key=lambda option: len(option.cell.axes))
+        except (DeriveError, TooLarge):  # the piece has no cells in those parameters
+            pass
+    return best
+
+
+def _in_standard(geometry: Geometry, part: Marginal) -> Iterator[Reduced]:
+    frame = geometry.best_frame("standard")
+    if frame.coordinates.values == geometry.theta:
+        return
+    margins = [frame.express(gap) for gap in part.cell.gaps()]
+    margins += [symbol * sign for symbol in frame.symbols if (sign := frame.field.sign(symbol))]
+    volume = sp.Matrix(frame.theta).jacobian(frame.symbols).det() * geometry.orientation(frame.coordinates)
+    log_density = frame.express(part.log_density) + frame.field.tidy(sp.log(volume))
+    for order in permutations(frame.symbols):
+        if len(cells := Region(frame.symbols, tuple(margins), order).cells) == 1:
+            yield _reduced(Marginal(cells[0], log_density, ()), margins)
+
+
+def _reduced(part: Marginal, known: Sequence[sp.Expr]) -> Reduced:
+    ends: list[sp.Expr] = []
+    while part.cell.axes and part.cell.axes[-1] not in symbols_in(sp.S.Zero, *ends):
+        if simpler := integrate_innermost(part, known):
+            part = simpler
+        elif truncated := _truncated_gaussian(part, Field(known)):
+            part, ends = truncated[0], ends + truncated[1]
+        else:
+            break
+    return Reduced(part.cell, part.log_density, ends)
+
+
+def _truncated_gaussian(marginal: Marginal, field: Field) -> tuple[Marginal, list[sp.Expr]] | None:
+    """The integral over the whole line, and the ends of the range in standard units."""
+    cell, axis = marginal.cell, marginal.cell.axes[-1]
+    kernel = field(marginal.log_density)
+    slope = field.diff(kernel, axis)
+    precision = -field.diff(slope, axis)
+    if field.depends_on(precision, [axis]) or field.sign(field.expression(precision)) <= 0:
+        return None
+    centre, root = field.expression(slope / precision + field(axis)), sp.sqrt(field.expression(precision))
+    peak = field.expression(kernel + slope * slope / (2 * precision))
+    if axis in symbols_in(peak):
+        return None
+    ends = [
+        side * sp.Integer(_FAR) if end is None else (end - centre) * root
+        for side, end in zip((-1, 1), cell.bounds[-1], strict=True)
+    ]
+    outer = Cell(cell.axes[:-1], cell.bounds[:-1], cell.sample[:-1])
+    return Marginal(outer, peak + sp.log(sp.sqrt(2 * sp.pi) / root), ()), ends
