@@ -44,6 +44,10 @@ class Density:
         return tuple(axis.gap for axis in self.axes)
 
     @property
+    def curved(self) -> bool:
+        return any(symbols_in(axis.edge) for axis in self.axes)
+
+    @property
     def totals(self) -> list[sp.Expr]:
         """The components of the sum, in the family's order, as functions of the gaps."""
         placed = _placed(self.axes)

@@ -51,8 +51,7 @@ class MarginalDensity:
         self._edges = [on_rows(totals[:k], [axis.edge]) for k, axis in enumerate(law.axes)]
         self._totals = on_columns(law.gaps, law.totals)
         self._carrier = on_columns(law.gaps, [_without_overflow(law.log_carrier)])
-        self.curved = any(symbols_in(axis.edge) for axis in law.axes)
-        if self.curved and self.size > 2:
+        if law.curved and self.size > 2:
             raise InvalidInput("a code book on a curved support has a limit of 2 dimensions")
         mixture = problem.log_mixture(law.totals)
         self.formula = None if mixture is None else Field().tidy(law.log_carrier + mixture)  # ln(Z·r), in the gaps
@@ -71,7 +70,7 @@ class MarginalDensity:
 
     @cached_property
     def _mixing(self) -> Mixing:
-        return Mixing(self.problem.weight, self.problem.n, self.budget)
+        return Mixing(self.problem, self.law, self.budget)
 
     def log_carrier(self, gaps: Columns) -> Array:
         return self._carrier(*gaps)[0]
@@ -85,10 +84,10 @@ class MarginalDensity:
             carrier = self.log_carrier(gaps)
             value = np.where(np.abs(carrier) < _NOISE, carrier + shift, -np.inf)
             if self._mixing.axes:
-                rows, totals = np.isfinite(value), as_rows([*self._totals(*gaps), value])[:, :-1]
-                value[rows] += self._mixing(totals[rows.ravel()], self.depth + 20 - value[rows])
+                rows = np.isfinite(value)
+                value[rows] += self._mixing(as_rows(gaps)[rows.ravel()], self.depth + 20 - value[rows])
             else:
-                value += self._mixing.exactly(self._totals(*gaps))
+                value += self._mixing.exactly(gaps)
         return np.where(value < np.inf, value, -np.inf)
 
     def _unfold(self, level: int, y: Array) -> tuple[Array, Array | float]:

@@ -1,12 +1,12 @@
 """Integrating in closed form as many axes of M(s) as will go, so that few are left to quadrature."""
 
 from collections.abc import Iterator, Sequence
-from itertools import permutations
+from dataclasses import replace
 from typing import NamedTuple
 
 import sympy as sp
 
-from derive.algebra.dag import symbols_in
+from derive.algebra.dag import substitute, symbols_in
 from derive.algebra.field import Field
 from derive.algebra.ratios import TooLarge
 from derive.declaration.region import Region
@@ -45,21 +45,48 @@ def _in_standard(geometry: Geometry, part: Marginal) -> Iterator[Reduced]:
     margins += [symbol * sign for symbol in frame.symbols if (sign := frame.field.sign(symbol))]
     volume = sp.Matrix(frame.theta).jacobian(frame.symbols).det() * geometry.orientation(frame.coordinates)
     log_density = frame.express(part.log_density) + frame.field.tidy(sp.log(volume))
-    for order in permutations(frame.symbols):
-        if len(cells := Region(frame.symbols, tuple(margins), order).cells) == 1:
-            yield _reduced(Marginal(cells[0], log_density, ()), margins)
+    if len(cells := Region(frame.symbols, tuple(margins), frame.symbols).cells) == 1:
+        yield _reduced(Marginal(cells[0], log_density, ()), margins)
 
 
 def _reduced(part: Marginal, known: Sequence[sp.Expr]) -> Reduced:
     ends: list[sp.Expr] = []
-    while part.cell.axes and part.cell.axes[-1] not in symbols_in(sp.S.Zero, *ends):
-        if simpler := integrate_innermost(part, known):
-            part = simpler
-        elif truncated := _truncated_gaussian(part, Field(known)):
-            part, ends = truncated[0], ends + truncated[1]
+    while True:
+        for cell in _orders(part.cell, ends):
+            turned = replace(part, cell=cell)
+            if simpler := integrate_innermost(turned, known) or _gamma(turned, Field(known)):
+                part = simpler
+                break
+            if truncated := _truncated_gaussian(turned, Field(known)):
+                part, ends = truncated[0], ends + truncated[1]
+                break
         else:
-            break
-    return Reduced(part.cell, part.log_density, ends)
+            return Reduced(part.cell, part.log_density, ends)
+
+
+def _orders(cell: Cell, ends: list[sp.Expr]) -> Iterator[Cell]:
+    """The cell with each axis innermost on which no bound depends."""
+    bound = symbols_in(sp.S.Zero, *ends, *(end for pair in cell.bounds for end in pair if end is not None))
+    for k in reversed(range(len(cell.axes))):
+        if cell.axes[k] not in bound:
+            yield Cell(*((*x[:k], *x[k + 1 :], x[k]) for x in (cell.axes, cell.bounds, cell.sample)))
+
+
+def _outer(cell: Cell) -> Cell:
+    return Cell(cell.axes[:-1], cell.bounds[:-1], cell.sample[:-1])
+
+
+def _gamma(marginal: Marginal, field: Field) -> Marginal | None:
+    """∫ z^(shape − 1) exp(−rate·z) dz. The signs need no proof: under a proper prior M is finite on the support."""
+    if marginal.cell.bounds[-1] != (0, None):
+        return None
+    axis = marginal.cell.axes[-1]
+    growth = field(axis) * field.diff(field(marginal.log_density), axis)
+    if field.depends_on(slope := field.diff(growth, axis), [axis]) or not slope:
+        return None
+    rate, shape = field.expression(-slope), field.expression(growth - slope * field(axis)) + 1
+    height = field.tidy(substitute([marginal.log_density], {axis: sp.S.One})[0] + rate)
+    return Marginal(_outer(marginal.cell), height + sp.loggamma(shape) - shape * sp.log(rate, evaluate=False), ())
 
 
 def _truncated_gaussian(marginal: Marginal, field: Field) -> tuple[Marginal, list[sp.Expr]] | None:
@@ -78,5 +105,4 @@ def _truncated_gaussian(marginal: Marginal, field: Field) -> tuple[Marginal, lis
         side * sp.Integer(_FAR) if end is None else (end - centre) * root
         for side, end in zip((-1, 1), cell.bounds[-1], strict=True)
     ]
-    outer = Cell(cell.axes[:-1], cell.bounds[:-1], cell.sample[:-1])
-    return Marginal(outer, peak + sp.log(sp.sqrt(2 * sp.pi) / root), ()), ends
+    return Marginal(_outer(cell), peak + sp.log(sp.sqrt(2 * sp.pi) / root), ()), ends

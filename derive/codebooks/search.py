@@ -110,7 +110,7 @@ class Search:
         """Without a number of `starts`, a costly search makes do with fewer than the default."""
         found: list[State] = []
         count = 1 if regions == 1 else starts or self._default_starts
-        count, self._regrown, before = min(count, 2) if fewest else count, [], self.budget.spent
+        count, self._regrown, before = 1 if fewest else count, [], self.budget.spent
         with progress(f"searching with {regions} regions", "starts") as advance:
             for number in range(count):
                 if not starts and self.budget.spent - before > _PATIENCE:

@@ -50,9 +50,9 @@ class Slabs:
         normals, offsets, others = half_spaces(theta, sites.offset, adjacency(theta, sites.offset))
         walls = [np.broadcast_to(part, (count, *part.shape)) for part in marginal.walls]
         normals, offsets = np.concatenate([normals, walls[0]], axis=1), np.hstack([offsets, walls[1]])
-        planes = _planes(normals, offsets, others, centre, root, sites.log_q) if faces or marginal.curved else None
+        planes = _planes(normals, offsets, others, centre, root, sites.log_q) if faces or marginal.law.curved else None
         breaks = None
-        if planes and marginal.curved:
+        if planes and marginal.law.curved:
             planes, breaks = self._clipped(planes, count)
         spread = np.linalg.norm(root, axis=2)
 
@@ -113,7 +113,7 @@ class Slabs:
             moments = integrand(np.arange(count), [], [])[0] * (planes.offsets >= 0).all(axis=1, keepdims=True)
         else:
             floor = _FLOOR * np.exp(sites.log_q[planes.pairs].min(axis=1))
-            breaks = np.zeros((count, 0)) if marginal.curved else None
+            breaks = np.zeros((count, 0)) if marginal.law.curved else None
             moments = integrate_polytopes(integrand, planes.normals, planes.offsets, planes, floor, rule, breaks)
         lift = np.zeros((count, size + 1, size))
         lift[:, 0, 0], lift[:, 1:, 1:] = 1, planes.basis[:, self.back]
