@@ -9,7 +9,7 @@ import sympy as sp
 from derive.algebra.symbols import real
 from derive.codebooks.dual import Array
 from derive.codebooks.panels import corners
-from derive.codebooks.partition import adjacency
+from derive.codebooks.partition import half_spaces
 from derive.codebooks.record import Record
 from derive.declaration.text import parse
 
@@ -50,11 +50,8 @@ def cells_of(record: Record) -> list[Run] | list[Interval] | list[Polytope]:
     if record.cuts is not None:
         return [Interval(low, high) for low, high in zip(record.cuts[:-1], record.cuts[1:], strict=True)]
     assert record.offsets is not None
-    slopes, offsets = record.n * record.theta, record.offsets
-    return [
-        Polytope(slopes[i] - slopes[others], offsets[i] - offsets[others], others)
-        for i, others in enumerate(map(np.flatnonzero, adjacency(slopes, offsets)))
-    ]
+    planes = half_spaces(record.n * record.theta, record.offsets)
+    return [Polytope(*(part[cell[2] >= 0] for part in cell)) for cell in zip(*planes, strict=True)]
 
 
 def support_of(record: Record) -> tuple[list[sp.Symbol], list[sp.Expr]]:

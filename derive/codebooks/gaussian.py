@@ -13,7 +13,7 @@ from scipy.special import erf, erfc
 from derive.codebooks.budget import Budget
 from derive.codebooks.dual import Array
 from derive.codebooks.panels import AUDIT, Rule, extent, gauss
-from derive.codebooks.partition import Faces, Integrals, Sites, adjacency, half_spaces, lower_hull
+from derive.codebooks.partition import Faces, Integrals, Sites, half_spaces, lower_hull
 
 _RADIUS = 40.0  # the density underflows beyond it
 _NEAR_POLYGON, _NEAR_CELL = 2.0, 2.8
@@ -88,7 +88,7 @@ def _face_edges(theta: Array, offset: Array, count: int) -> tuple[Array, ...]:
     Symmetric books have many cells at one vertex, where the hull's own vertices are inaccurate. So the hull only
     names the neighbours, and each face is clipped within its plane.
     """
-    normals, offsets, others = (part[:count] for part in half_spaces(theta, offset, adjacency(theta, offset)))
+    normals, offsets, others = (part[:count] for part in half_spaces(theta, offset))
     cell, column = np.nonzero(others >= 0)
     inward, length = _unit(normals[cell, column])
     first = _unit(np.cross(inward, np.eye(3)[np.abs(inward).argmin(axis=1)]))[0]

@@ -22,6 +22,7 @@ from derive.formulas.posterior import marginals
 _ENTRIES, _ROWS = 60_000, 2000  # in a block
 _ORDERS = {1: (18, 28, 42, 64, 100, 150), 2: (24, 36, 54, 80, 120, 180)}
 _SURVEY, _ZOOMS = 20, 12
+_SPLITS = 60  # how often rows that no product rule serves may be halved, in all
 _REACH = {1: 4.5, 2: 12.0}  # under sinh, by the number of infinite ends
 _MATTERS = 30.0  # nats above the floor, from where an unsettled value would spoil the book
 
@@ -59,7 +60,7 @@ class _Part:
         expressions = [problem.at(expression, law.totals) for expression in (part.log_density, *part.ends)]
         if law.curved:
             expressions[0] = Field().tidy(expressions[0])
-        self.function = on_columns((*law.gaps, *axes), expressions)
+        self.function, self.splits = on_columns((*law.gaps, *axes), expressions), 0
         self.bounds = [
             [None if end is None else on_rows(axes[:k], [end]) for end in pair]
             for k, pair in enumerate(part.cell.bounds)
@@ -120,10 +121,15 @@ class _Part:
         if len(box) == 1:
             return np.concatenate([self._along_line(gaps[k : k + _ROWS]) for k in range(0, len(gaps), _ROWS)])
         if (found > floor + _MATTERS)[unsettled].any():
-            raise PrecisionNotReached(
-                "the prior leaves both axes to quadrature, which does not settle over this marginal's range; "
-                "truncate the prior to a smaller box, or make one parameter's prior normal or gamma"
-            )
+            self.splits += 1
+            if len(gaps) == 1 or self.splits > _SPLITS:
+                raise PrecisionNotReached(
+                    "the prior leaves both axes to quadrature, which does not settle over this marginal's range; "
+                    "truncate the prior to a smaller box, or make one parameter's prior normal or gamma"
+                )
+            spread = np.arcsinh(gaps / np.median(np.abs(gaps), axis=0)).std(axis=0)
+            for half in np.array_split(np.argsort(gaps[:, spread.argmax()]), 2):
+                found[half] = self(gaps[half], floor[half])
         return found
 
     def _box(self, gaps: Array) -> Array:

@@ -27,7 +27,8 @@ FLAT = 1e-9  # an eigenvalue of the scaled Hessian that cannot be told from zero
 MAX_REGIONS = 400
 _PATIENCE = LIMIT / 8
 _MOST_WANTED = {True: {2: 400, 3: 150}, False: {1: 400, 2: 100, 3: 5}}  # by whether the marginal is Gaussian, and d
-_LIGHT = 1e-5  # nats
+_LIGHT = 1e-5  # nats: a round that gains less has only added light cells
+_SETTLED = ROUGH.tolerance  # nats: how far from its minimum the rough rule may leave a start
 _GOAL, _PLAIN_STEPS, _STEPS, _RETRIES = 1e-13, 6, 400, 3
 
 
@@ -122,11 +123,19 @@ class Search:
         if earlier:
             rival = min(state.length for state in found)
             found.append(self._explore(self.starts.grown(earlier.sites, regions), regions, rival))
-        # Lengths that tie differ in their light cells alone: take the first such book that keeps all its regions.
+        return self._chosen(found)
+
+    def _chosen(self, found: list[State]) -> State:
+        """Lengths that tie differ in their light cells alone: take the first such book that keeps all its regions."""
         shortest = min(found, key=lambda state: state.length)
         tied = [state for state in found if state.length <= shortest.length + self._tie(shortest)]
+
+        def rank(state: State) -> tuple[int, bool, float]:
+            least = min(other.length for other in tied if len(other.sites) == len(state.sites))
+            return -len(state.sites), state.length > least + _SETTLED, -state.integrals.mass.min()
+
         polished: list[State] = []
-        for state in sorted(tied, key=lambda state: (-len(state.sites), -state.integrals.mass.min()))[:4]:
+        for state in sorted(tied, key=rank)[:4]:
             if polished and len(state.sites) <= len(polished[-1].sites):
                 break
             polished = sorted([*polished, self.polish(state)], key=lambda state: len(state.sites))

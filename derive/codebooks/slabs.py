@@ -7,7 +7,7 @@ import numpy as np
 from derive.codebooks.dual import Array, Columns
 from derive.codebooks.marginal import MarginalDensity
 from derive.codebooks.panels import Rule, extent, integrate_polytopes
-from derive.codebooks.partition import Faces, Integrals, Sites, adjacency, half_spaces
+from derive.codebooks.partition import Faces, Integrals, Sites, half_spaces
 
 _FACE_REACH = 40.0
 _FLOOR = 1e-2  # of a cell's coding probability: parts of it far below this need no relative accuracy
@@ -47,7 +47,7 @@ class Slabs:
         marginal.budget.spend((3000 + 100 * count) * marginal.size**2)
         theta, centre = sites.theta[:, self.order], sites.centre[:, self.order]
         root = np.linalg.cholesky(sites.covariance[:, self.order][:, :, self.order])
-        normals, offsets, others = half_spaces(theta, sites.offset, adjacency(theta, sites.offset))
+        normals, offsets, others = half_spaces(theta, sites.offset)
         walls = [np.broadcast_to(part, (count, *part.shape)) for part in marginal.walls]
         normals, offsets = np.concatenate([normals, walls[0]], axis=1), np.hstack([offsets, walls[1]])
         planes = _planes(normals, offsets, others, centre, root, sites.log_q) if faces or marginal.law.curved else None

@@ -70,7 +70,7 @@ def _plane(record: Record, axes: Any) -> None:
     )
     low, high = shown.min(axis=0) - margin, shown.max(axis=0) + margin
     inside = on_rows(*support_of(record))
-    for i, j in zip(*np.nonzero(np.triu(adjacency(slopes, offsets))), strict=True):
+    for i, j in zip(*np.nonzero(np.triu(adjacency(slopes, offsets), 1)), strict=True):
         points = _edge(slopes, offsets, i, j, low, high)
         axes.plot(
             *np.where((inside(points) >= 0).all(axis=1, keepdims=True), points, np.nan).T, color="black", linewidth=0.9
