@@ -16,6 +16,7 @@ from derive.codebooks.record import Record, stored
 from derive.codebooks.search import FLAT, MAX_REGIONS, RESIDUAL, Search
 from derive.errors import InvalidInput, PrecisionNotReached
 
+_MAX_NOT_GAUSSIAN = {1: MAX_REGIONS, 2: 150, 3: 16}  # regions, by dimension
 _TOTALS = 1e-10  # how closely the cells must add up to the marginal's known mass and mean
 
 
@@ -34,6 +35,10 @@ def solve_continuous(
     if digits and digits > DOUBLE_DIGITS and (problem.size > 1 or tolerance):
         raise PrecisionNotReached("beyond one dimension, and by the fixed-point method, books have double precision")
     search, steps = Search(problem, law, seed), None
+    if not search.integrator.exact and (regions or 0) > (most := _MAX_NOT_GAUSSIAN[problem.size]):
+        raise InvalidInput(
+            f"regions has a limit of {most} in {problem.size} dimensions, unless the marginal is Gaussian"
+        )
     constant, entropy = search.constants()
     search.budget.limit *= max(1, (starts or 1) / 10)
     advice = "raise tolerance" if tolerance else "ask for fewer regions or starts" if regions else "give regions="
@@ -173,6 +178,7 @@ def _record(problem: Problem, search: Search, state: State, constant: float, ent
 
 
 def _refined(record: Record, cuts: Cuts, digits: int) -> Record:
+    cuts.require_feasible(digits)
     fields = reported(cuts, cuts.problem.n, digits)
     low, high = (str(end.evalf(digits + 10)).replace("oo", "inf") for end in _ends(cuts.law, cuts.problem.n))
     fields["cuts"] = stored([low, *fields.get("cuts", []), high], digits)

@@ -26,7 +26,7 @@ from derive.progress import progress
 
 MAX_VALUES = 20_001
 MAX_WORK = 3e10  # regions × values²
-_MAX_HEAD = {"closed form": 12_800, "quadrature": 1_600}
+_MAX_HEAD, _HEAVY_HEAD = 12_800, 1_600
 _MAX_SHARED = 5e8  # values × digits², by quadrature
 _MAX_SINGLY = 100_000  # values × digits, where each value needs a quadrature of its own
 _TAIL_DIGITS, _CELL_DIGITS = 24, 20
@@ -166,15 +166,20 @@ def solve_counts(problem: Problem, law: Counts, regions: int | None, digits: int
     if count > MAX_VALUES:
         raise InvalidInput(f"the sum takes {count} values, past the limit of {MAX_VALUES}")
     _require_feasible(regions and min(regions, count), count)
-    depth = 0 if law.last is not None else _TAIL_DIGITS + (digits or 0) + min(6 * (regions or 0), 200)
+    wanted = _TAIL_DIGITS + (digits or 0)
+    depth = 0 if law.last is not None else wanted + min(6 * (regions or 0), 200)
     marginal = _Marginal(problem, law, (digits or 16) + 12 + depth)
+    if law.last is None and marginal.mean - law.first > _MAX_HEAD:
+        raise InvalidInput(f"the sum has a mean of {float(marginal.mean):.6g}, past its limit of {_MAX_HEAD} values")
     marginal.extend(count)
-    while law.last is None and count < _MAX_HEAD[marginal.route]:
-        if marginal.tail < arb(10) ** -(_TAIL_DIGITS + (digits or 0)) and (
-            count > 4 * (regions or 0) ** 2 or marginal.tail < arb(10) ** -depth
-        ):
+    while law.last is None and count < _MAX_HEAD:
+        tail = marginal.tail
+        if tail < arb(10) ** -depth or (tail < arb(10) ** -wanted and count > 4 * (regions or 0) ** 2):
             break
         marginal.extend(count := 2 * count)
+        # By quadrature, more values are worth their cost only while the tail falls about exponentially.
+        if marginal.log_mixture is None and count >= _HEAVY_HEAD and tail**1.5 < marginal.tail < 1e-6:
+            break
     if law.last is None and not marginal.tail < 1e-3:
         raise InvalidInput(f"the marginal has a mass of {float(marginal.tail):.2g} beyond the limit of {count} values")
     count, atoms = marginal.trim(), marginal.atoms()

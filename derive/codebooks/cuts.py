@@ -23,6 +23,7 @@ from derive.precision import bits_for, working_bits
 from derive.progress import progress
 
 _GUARD_DIGITS, _STEPS = 5, 40
+_ONE_CELL_DIGITS = {False: 2000, True: 85}  # by whether the marginal itself needs quadrature
 _FLAT = "Newton's method on the cut points does not converge: the minimum is too flat to place them"
 
 
@@ -33,6 +34,22 @@ class Cuts:
         self.cuts: list[Ball] = list(map(arb, start))
         self.observables = (*law.totals, law.log_carrier, *([] if formula is None else [formula]))
         self._point = lambdify(law.gaps, self.observables)
+
+    @property
+    def _gaussian(self) -> bool:
+        gap = self.axis.gap
+        polynomial = self.formula is not None and all(e.is_polynomial(gap) for e in self.observables)
+        return polynomial and sp.degree(self.formula, gap) == 2
+
+    def require_feasible(self, digits: int) -> None:
+        """The work is about the number of cells times digits^2.5."""
+        if self._gaussian:
+            return
+        regions = len(self.cuts) + 1
+        most = int(_ONE_CELL_DIGITS[self.formula is None] / regions**0.4)
+        if digits > most:
+            route = "by quadrature" if self.formula is None else "that is not Gaussian"
+            raise PrecisionNotReached(f"with {regions} regions, a marginal {route} reaches at most {most} digits", most)
 
     def _gap(self, total: Ball) -> sp.Expr:
         return (self.axis.side or 1) * (to_rational(total) - self.axis.edge)
@@ -49,7 +66,7 @@ class Cuts:
                 )
                 for part, _ in marginals(problem.weight, ())
             ]
-        elif all(e.is_polynomial(gap) for e in self.observables) and sp.degree(self.formula, gap) == 2:
+        elif self._gaussian:
             return _gaussian_integrals(sp.Poly(self.formula, gap), [sp.Poly(e, gap) for e in self.observables], ends)
         else:
             parts = [(Cell((gap,), (ends,), ()), self.formula)]

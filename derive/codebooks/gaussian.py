@@ -88,7 +88,7 @@ def _face_edges(theta: Array, offset: Array, count: int) -> tuple[Array, ...]:
     Symmetric books have many cells at one vertex, where the hull's own vertices are inaccurate. So the hull only
     names the neighbours, and each face is clipped within its plane.
     """
-    normals, offsets, others = (part[:count] for part in half_spaces(theta, offset))
+    normals, offsets, others = half_spaces(theta, offset, count)
     cell, column = np.nonzero(others >= 0)
     inward, length = _unit(normals[cell, column])
     first = _unit(np.cross(inward, np.eye(3)[np.abs(inward).argmin(axis=1)]))[0]
@@ -131,7 +131,7 @@ class Gaussian:
 
     def __call__(self, sites: Sites, rule: Rule, faces: bool = True) -> Integrals:
         count, size = len(sites), self.size
-        self.budget.spend(1500 + count * (100 if size == 2 else 2000))
+        self.budget.spend(1500 + count * (100 if size == 2 else 3000))
         theta, offset = sites.theta @ self.root, sites.offset + sites.theta @ self.mean
         heaviest = sites.log_q.argmax()
         theta, offset = theta - theta[heaviest], offset - offset[heaviest]

@@ -35,6 +35,9 @@ class Sites:
     def __getitem__(self, rows: Any) -> "Sites":
         return Sites(self.log_q[rows], self.theta[rows], self.offset[rows], self.centre[rows], self.covariance[rows])
 
+    def __add__(self, other: "Sites") -> "Sites":
+        return Sites(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+
     @property
     def usable(self) -> Array:
         """Whether double precision still resolves Q, which it does not for an assertion at the boundary."""
@@ -114,16 +117,16 @@ def _upper_envelope(slope: Array, offset: Array) -> Array:
     return chain
 
 
-def half_spaces(theta: Array, offset: Array) -> tuple[Array, Array, Array]:
+def half_spaces(theta: Array, offset: Array, count: int | None = None) -> tuple[Array, Array, Array]:
     """Equation (11) as normals·s + offsets ≥ 0, with the neighbour behind each, or −1 for padding.
 
-    Padding always holds, except in an empty cell, where it never does.
+    Padding always holds, except in an empty cell, where it never does. `count` asks for the first cells only.
     """
-    marked = adjacency(theta, offset)
+    marked = adjacency(theta, offset)[:count]
     padding = np.where(marked.diagonal(), 1.0, -1.0)[:, None]
     np.fill_diagonal(marked, False)
     width = max(marked.sum(axis=1).max(), 1)
     others = np.argsort(~marked, axis=1, kind="stable")[:, :width]
     real = np.take_along_axis(marked, others, axis=1)
-    normals = (theta[:, None] - theta[others]) * real[..., None]
-    return normals, np.where(real, offset[:, None] - offset[others], padding), np.where(real, others, -1)
+    normals = (theta[:count, None] - theta[others]) * real[..., None]
+    return normals, np.where(real, offset[:count, None] - offset[others], padding), np.where(real, others, -1)

@@ -26,7 +26,7 @@ RESIDUAL = 1e-10
 FLAT = 1e-9  # an eigenvalue of the scaled Hessian that cannot be told from zero
 MAX_REGIONS = 400
 _PATIENCE = LIMIT / 8
-_MOST_WANTED = {True: {2: 400, 3: 150}, False: {1: 400, 2: 100, 3: 5}}  # by whether the marginal is Gaussian, and d
+_MOST_WANTED = {True: {2: 400, 3: 150}, False: {1: 400, 2: 100, 3: 0}}  # by whether the marginal is Gaussian, and d
 _LIGHT = 1e-5  # nats: a round that gains less has only added light cells
 _SETTLED = ROUGH.tolerance  # nats: how far from its minimum the rough rule may leave a start
 _GOAL, _PLAIN_STEPS, _STEPS, _RETRIES = 1e-13, 6, 400, 3
@@ -144,6 +144,8 @@ class Search:
     def unlimited(self, starts: int | None) -> State:
         """Add regions until two rounds in a row gain less than GAIN, and keep the smallest book that is as short."""
         size, most = self.dual.size, _MOST_WANTED[self.integrator.exact][self.dual.size]
+        if not most:
+            raise InvalidInput("in 3 dimensions only a Gaussian marginal can do without regions=; give it")
         if self.starts.wanted > most:
             raise InvalidInput(
                 f"this problem needs about {self.starts.wanted:.0f} regions or more, and without regions= "
@@ -221,13 +223,19 @@ class Search:
 
         def integrand(owner: Array, points: Columns, mapped: Columns) -> Array:
             (gaps, log_volume), height = marginal.gaps(mapped), marginal.log_on_chart(mapped)
-            logs = np.array(np.broadcast_arrays(marginal.log_carrier(gaps), height - log_volume))
+            logs = np.array(np.broadcast_arrays(marginal.log_carrier(gaps), height - log_volume, -1))
             return np.nan_to_num(-logs * np.exp(height), posinf=0, neginf=0)
 
         whole = np.zeros((1, size, size)), np.ones((1, size))
         first, second = (
             integrate_polytopes(integrand, *whole, marginal, np.ones(1), rule)[0] for rule in (FINE, AUDIT)
         )
+        if not abs(second[2] - 1) < RESIDUAL:
+            raise PrecisionNotReached(
+                f"the marginal's mass comes out as 1 {second[2] - 1:+.1e} in double precision; "
+                "n may be too large, the data too far from zero, or the prior too spiky",
+                0,
+            )
         if not (np.abs(first - second) < 1e-10 * (1 + np.abs(second))).all():
             raise PrecisionNotReached("the entropy of the marginal cannot be found in double precision", 0)
         return float(second[0]), float(second[1])

@@ -132,6 +132,7 @@ class Starts:
         mass = np.add.reduceat(self.mass, lumps)
         totals = np.add.reduceat(self.mass * self.points[:, 0], lumps) / mass
         totals, mass = totals[mass > self.marginal.lightest], mass[mass > self.marginal.lightest]
+        self.marginal.budget.spend(len(mass) * (500 + len(mass) * regions / 100))
         options = Atoms(self.dual, totals, mass).best(min(regions, len(mass)))
         firsts = min(options, key=lambda option: option[0])[1]
         q = np.add.reduceat(mass, firsts)
@@ -150,7 +151,7 @@ class Starts:
 
     def _around(self, sites: Sites, spacing: float) -> Sites:
         """Points about one spacing from each site, reached in short steps that stay inside the support."""
-        count, size, strides = _DIRECTIONS[self.size], self.size, 1 if self.dual.flat else 4 + int(2 * spacing)
+        count, size, strides = _DIRECTIONS[self.size], self.size, 1 if self.dual.flat else min(4 + int(2 * spacing), 60)
         directions = (
             self.random.normal(size=(len(sites), count, size))
             if size > 1
@@ -170,21 +171,15 @@ class Starts:
 
     def extended(self, sites: Sites, regions: int, spacing: float, noise: float, avoid: Array | None = None) -> Sites:
         """Add assertions one at a time, each at the densest point that keeps its distance from the others."""
-        candidates, totals = self._around(sites, spacing), sites.centre
-        while len(totals) < regions and len(candidates):
-            sites = self.sites(totals if avoid is None else np.vstack([totals, avoid]))
-            # (θ − θ')·(μ − μ') is the squared Fisher distance, for near points.
-            distance = ((candidates.theta[:, None] - sites.theta) * (candidates.centre[:, None] - sites.centre)).sum(
-                axis=2
-            )
-            candidates = candidates[distance.min(axis=1) > (0.8 * spacing) ** 2]
-            if len(candidates):
-                chosen = candidates[
-                    np.argmax(candidates.log_q + noise * self.random.normal(size=len(candidates)), keepdims=True)
-                ]
-                totals = np.vstack([totals, chosen.centre])
-                candidates = self.sites(np.vstack([candidates.centre, self._around(chosen, spacing).centre]))
-        return self.sites(totals)
+        others = sites if avoid is None else sites + self.sites(avoid)
+        candidates = _apart(self._around(sites, spacing), others, spacing)
+        sites = self.sites(sites.centre)
+        while len(sites) < regions and len(candidates):
+            self.marginal.budget.spend(5000 + 3 * len(candidates))
+            chosen = candidates[[np.argmax(candidates.log_q + noise * self.random.normal(size=len(candidates)))]]
+            sites, others = sites + chosen, others + chosen
+            candidates = _apart(candidates, chosen, spacing) + _apart(self._around(chosen, spacing), others, spacing)
+        return sites
 
     def grown(self, sites: Sites, regions: int, avoid: Array | None = None, stretch: float = 1.0) -> Sites:
         """A book with further assertions, each with the coding probability that just wins it a cell."""
@@ -196,3 +191,13 @@ class Starts:
         least = level - (new.offset - new.log_q + (new.theta * new.centre).sum(axis=1))
         log_q = np.maximum(new.log_q + np.log(self.cell_volume), least + 0.5)
         return Sites.at(self.dual, np.concatenate([sites.log_q, log_q]), np.vstack([sites.theta, new.theta]))
+
+
+def _apart(candidates: Sites, others: Sites, spacing: float) -> Sites:
+    """(θ − θ')·(μ − μ') is the squared Fisher distance, for near points."""
+    kept = np.ones(len(candidates), bool)
+    for start in range(0, len(others), 32):
+        near = others[start : start + 32]
+        distance = ((candidates.theta[:, None] - near.theta) * (candidates.centre[:, None] - near.centre)).sum(axis=2)
+        kept &= distance.min(axis=1) > (0.8 * spacing) ** 2
+    return candidates[kept]
