@@ -17,10 +17,10 @@ from derive.api.boundary import public
 from derive.api.family import Family
 from derive.api.files import read_path, write_whole
 from derive.codebooks import record as storage
+from derive.codebooks.arrays import Array
 from derive.codebooks.cells import Interval, Polytope, Run, cells_of, support_of
 from derive.codebooks.continuous import solve_continuous
 from derive.codebooks.counts import MAX_VALUES, solve_counts
-from derive.codebooks.dual import Array
 from derive.codebooks.law import Counts
 from derive.codebooks.problem import Problem
 from derive.declaration.text import parse_number, parse_numbers, whole_number

@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 
 from derive.algebra.symbols import real
-from derive.codebooks.dual import Array
+from derive.codebooks.arrays import Array
 from derive.codebooks.panels import corners
 from derive.codebooks.partition import half_spaces
 from derive.codebooks.record import Record

@@ -5,15 +5,18 @@ from dataclasses import replace
 import numpy as np
 import sympy as sp
 
+from derive.codebooks.arrays import Array, Columns, on_rows
 from derive.codebooks.certified import DOUBLE_DIGITS, reported
+from derive.codebooks.curvature import FLAT
 from derive.codebooks.cuts import Cuts
 from derive.codebooks.descent import State
-from derive.codebooks.dual import Array, on_rows
 from derive.codebooks.law import Density
+from derive.codebooks.marginal import MarginalDensity
+from derive.codebooks.panels import AUDIT, FINE, integrate_polytopes
 from derive.codebooks.partition import Sites
 from derive.codebooks.problem import Problem
 from derive.codebooks.record import Record, stored
-from derive.codebooks.search import FLAT, MAX_REGIONS, RESIDUAL, Search
+from derive.codebooks.search import MAX_REGIONS, RESIDUAL, Search
 from derive.errors import InvalidInput, PrecisionNotReached
 
 _MAX_NOT_GAUSSIAN = {1: MAX_REGIONS, 2: 150, 3: 16}  # regions, by dimension
@@ -39,7 +42,7 @@ def solve_continuous(
         raise InvalidInput(
             f"regions has a limit of {most} in {problem.size} dimensions, unless the marginal is Gaussian"
         )
-    constant, entropy = search.constants()
+    constant, entropy = _constants(search.marginal, search.starts.covariance)
     search.budget.limit *= max(1, (starts or 1) / 10)
     advice = "raise tolerance" if tolerance else "ask for fewer regions or starts" if regions else "give regions="
     search.budget.task = f"searching; {advice}"
@@ -67,6 +70,34 @@ def solve_continuous(
             f"only {record.digits} of the {digits} digits asked for can be vouched for", record.digits
         )
     return record
+
+
+def _constants(marginal: MarginalDensity, covariance: Array | None) -> tuple[float, float]:
+    """C = −∫ r ln h and I₀ = −∫ r ln r, each checked by a second rule."""
+    size = marginal.size
+    if covariance is not None:  # both logarithms are quadratic
+        spread = np.linalg.cholesky(covariance).T * size**0.5
+        points = marginal.mean + np.vstack([spread, -spread])
+        entropy = (np.linalg.slogdet(2 * np.pi * covariance)[1] + size) / 2
+        if marginal.problem.dual.flat:
+            return -float(marginal.log_carrier(list(points[:, marginal.order].T)).mean()), float(entropy)
+
+    def integrand(owner: Array, points: Columns, mapped: Columns) -> Array:
+        (gaps, log_volume), height = marginal.gaps(mapped), marginal.log_on_chart(mapped)
+        logs = np.array(np.broadcast_arrays(marginal.log_carrier(gaps), height - log_volume, -1))
+        return np.nan_to_num(-logs * np.exp(height), posinf=0, neginf=0)
+
+    whole = np.zeros((1, size, size)), np.ones((1, size))
+    first, second = (integrate_polytopes(integrand, *whole, marginal, np.ones(1), rule)[0] for rule in (FINE, AUDIT))
+    if not abs(second[2] - 1) < _TOTALS:
+        raise PrecisionNotReached(
+            f"the marginal's mass comes out as 1 {second[2] - 1:+.1e} in double precision; "
+            "n may be too large, the data too far from zero, or the prior too spiky",
+            0,
+        )
+    if not (np.abs(first - second) < 1e-10 * (1 + np.abs(second))).all():
+        raise PrecisionNotReached("the entropy of the marginal cannot be found in double precision", 0)
+    return float(second[0]), float(second[1])
 
 
 def _audited(search: Search, sites: Sites, converged: bool) -> State:

@@ -43,6 +43,7 @@ class _Marginal:
         self.bits = bits_for(digits) + 64
         self.log_mass, (self.mean,) = problem.prior_moments(digits)
         self._mixtures: list[Ball] = []
+        self._obstacle = ""
         self.carriers: list[Ball] = []
         self.r: list[Ball] = []
 

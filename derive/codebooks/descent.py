@@ -13,7 +13,8 @@ from scipy.linalg import lapack
 from scipy.sparse import csc_array
 from scipy.sparse.linalg import splu
 
-from derive.codebooks.dual import Array, Dual
+from derive.codebooks.arrays import Array
+from derive.codebooks.dual import Dual
 from derive.codebooks.panels import Rule
 from derive.codebooks.partition import Integrals, Integrator, Sites
 from derive.errors import PrecisionNotReached

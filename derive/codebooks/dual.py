@@ -1,48 +1,21 @@
 """ψ, its derivatives and the inverse μ⁻¹ of equation (6), for n observations and many points at once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeAlias
 
 import numpy as np
 import sympy as sp
 from flint import arb
-from numpy.typing import NDArray
 
 from derive.algebra.dag import symbols_in
+from derive.codebooks.arrays import Array, on_rows
 from derive.geometry.means import Means
-from derive.numerics.arrays import vectorised
 from derive.numerics.lambdify import across_holes, lambdify
 from derive.precision import working_bits
 
-Array: TypeAlias = NDArray[Any]
-Columns: TypeAlias = Sequence[Array]  # one array for each coordinate, which broadcast together
 UNREACHABLE = "some values of the statistic are not the mean of any member that can be found, so equation (6) fails"
 _NEWTON_STEPS, _HALVINGS = 200, 60
-
-
-def on_columns(variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> Callable[..., Columns]:
-    """Expressions as a function of one array for each variable. Each result has the shape of those it depends on."""
-    function: Callable[..., Columns] = vectorised((), tuple(variables), tuple(map(sp.sympify, expressions)))()
-    return function
-
-
-def as_rows(columns: Columns) -> Array:
-    return np.stack(np.broadcast_arrays(*columns), axis=-1).reshape(-1, len(columns))
-
-
-def on_rows(variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> Callable[[Array], Array]:
-    """Expressions as a function from (..., variables) to (..., expressions)."""
-    function = on_columns(variables, expressions)
-
-    def evaluate(points: Array) -> Array:
-        result = np.empty((*points.shape[:-1], len(expressions)))
-        for k, column in enumerate(function(*(points[..., i] for i in range(len(variables))))):
-            result[..., k] = column
-        return result
-
-    return evaluate
 
 
 class Dual:

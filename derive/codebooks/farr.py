@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from derive.codebooks.dual import Array, Dual
+from derive.codebooks.arrays import Array
+from derive.codebooks.dual import Dual
 from derive.errors import PrecisionNotReached
 from derive.progress import progress
 

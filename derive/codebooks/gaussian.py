@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import erf, erfc
 
+from derive.codebooks.arrays import Array
 from derive.codebooks.budget import Budget
-from derive.codebooks.dual import Array
 from derive.codebooks.panels import AUDIT, Rule, extent, gauss
 from derive.codebooks.partition import Faces, Integrals, Sites, half_spaces, lower_hull
 

@@ -6,14 +6,13 @@ Points have their components in the order of the law's axes; `order` gives the f
 from functools import cached_property
 
 import numpy as np
-import sympy as sp
 from scipy.optimize import minimize
 from scipy.special import expit
 
 from derive.algebra.dag import symbols_in
 from derive.algebra.field import Field
+from derive.codebooks.arrays import Array, Columns, as_rows, on_columns, on_rows, shifted_logs
 from derive.codebooks.budget import Budget
-from derive.codebooks.dual import Array, Columns, as_rows, on_columns, on_rows
 from derive.codebooks.law import Density, tidied
 from derive.codebooks.mixing import Mixing
 from derive.codebooks.problem import Problem
@@ -24,25 +23,6 @@ _SCAN = {1: 801, 2: 161, 3: 49}
 _NOISE = 1e13  # beyond this size, the terms of ln r cancel to nothing in double precision
 
 
-def _without_overflow(expression: sp.Expr) -> sp.Expr:
-    """Take the largest exponent out of each logarithm of a sum of exponentials."""
-
-    def shifted(argument: sp.Expr) -> sp.Expr:
-        terms = [sp.powsimp(term).as_independent(sp.exp) for term in sp.Add.make_args(argument)]
-        if len(terms) == 1 or not all(c.is_positive and (e == 1 or isinstance(e, sp.exp)) for c, e in terms):
-            return sp.log(argument, evaluate=False)
-        exponents = [sp.S.Zero if e == 1 else e.exp for _, e in terms]
-        if not any(exponents):
-            return sp.log(argument, evaluate=False)
-        top = sp.Max(*exponents, evaluate=False)
-        parts = [c * sp.exp(e - top, evaluate=False) for (c, _), e in zip(terms, exponents, strict=True)]
-        return top + sp.log(sp.Add(*parts), evaluate=False)
-
-    if not expression.has(sp.exp, sp.cosh):
-        return expression
-    return expression.replace(sp.cosh, lambda x: (sp.exp(x) + sp.exp(-x)) / 2).replace(sp.log, shifted)
-
-
 class MarginalDensity:
     def __init__(self, problem: Problem, law: Density, budget: Budget) -> None:
         self.problem, self.law, self.size, self.budget = problem, law, problem.size, budget
@@ -50,12 +30,12 @@ class MarginalDensity:
         totals = [axis.total for axis in law.axes]
         self._edges = [on_rows(totals[:k], [axis.edge]) for k, axis in enumerate(law.axes)]
         self._totals = on_columns(law.gaps, law.totals)
-        self._carrier = on_columns(law.gaps, [_without_overflow(law.log_carrier)])
+        self._carrier = on_columns(law.gaps, [shifted_logs(law.log_carrier)])
         if law.curved and self.size > 2:
             raise InvalidInput("a code book on a curved support has a limit of 2 dimensions")
         mixture = problem.log_mixture(law.totals)
         self.formula = None if mixture is None else tidied(law.log_carrier + mixture)  # ln(Z·r), in the gaps
-        self._formula = None if self.formula is None else on_columns(law.gaps, [_without_overflow(self.formula)])
+        self._formula = None if self.formula is None else on_columns(law.gaps, [shifted_logs(self.formula)])
         costly = self.formula is None and self._mixing.axes > 0
         if costly and self.size > 2:
             raise InvalidInput(
@@ -149,7 +129,7 @@ class MarginalDensity:
 
     def log_on_chart(self, mapped: Columns) -> Array:
         """ln of r as a density with respect to the chart."""
-        self.budget.spend(2000 + mapped[-1].size * (1.5 if self._table else 0.3))
+        self.budget.spend(2000 + mapped[-1].size * (1.5 if self._table else 0.4))
         if self._table:
             return self._table(as_rows(mapped)).reshape(mapped[-1].shape)
         return self._log_density(*self.gaps(mapped))

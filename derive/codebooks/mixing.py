@@ -9,8 +9,8 @@ from functools import reduce
 import numpy as np
 from scipy.special import expit, log_ndtr, ndtr
 
+from derive.codebooks.arrays import Array, Columns, on_columns, on_rows
 from derive.codebooks.budget import Budget
-from derive.codebooks.dual import Array, Columns, on_columns, on_rows
 from derive.codebooks.law import Density, tidied
 from derive.codebooks.panels import FINE, gauss, integrate_ranges
 from derive.codebooks.problem import Problem

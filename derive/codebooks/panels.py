@@ -6,9 +6,11 @@ from itertools import combinations
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from flint import arb
 from numpy.polynomial import legendre
 
-from derive.codebooks.dual import Array, Columns
+from derive.codebooks.arrays import Array, Columns
+from derive.precision import working_bits
 
 _DEPTH, _PANELS_PER_RANGE, _BLOCK = 26, 48, 1024
 _MARKS = (-3.0, 0.0, 3.0)
@@ -27,7 +29,8 @@ FINER, FINER_AUDIT = Rule(20, 1e-16), Rule(27, 1e-16)  # for where those two dis
 @lru_cache
 def gauss(count: int) -> tuple[Array, Array]:
     """Nodes on (0, 1), and rows that give the integral and the last two Legendre coefficients."""
-    nodes, weights = legendre.leggauss(count)
+    with working_bits(80):  # NumPy vouches for its own rule only up to 100 nodes
+        nodes, weights = np.array([arb.legendre_p_root(count, k, weight=True) for k in range(count)][::-1], float).T
     rows = [legendre.legval(nodes, [0] * k + [1]) * weights * (2 * k + 1) ** 0.5 / 2 for k in (0, count - 2, count - 1)]
     return (nodes + 1) / 2, np.array(rows)
 

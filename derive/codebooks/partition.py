@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy.spatial import ConvexHull, QhullError
 
-from derive.codebooks.dual import Array, Dual
+from derive.codebooks.arrays import Array
+from derive.codebooks.dual import Dual
 from derive.codebooks.panels import Rule
 from derive.errors import PrecisionNotReached
 

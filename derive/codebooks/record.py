@@ -10,7 +10,7 @@ import mpmath
 import numpy as np
 
 from derive import limits
-from derive.codebooks.dual import Array
+from derive.codebooks.arrays import Array
 from derive.errors import InvalidInput
 from derive.precision import bits_for, working_bits
 

@@ -1,19 +1,14 @@
-"""The best book for a continuous statistic from several starts, and what its Hessian says about it."""
-
-from functools import cached_property
-from itertools import combinations
-from typing import NamedTuple
+"""The best book for a continuous statistic from several starts."""
 
 import numpy as np
-from scipy.linalg import eigh
 
 from derive.codebooks.budget import LIMIT, Budget
-from derive.codebooks.descent import Descent, State, cholesky
-from derive.codebooks.dual import Array, Columns
+from derive.codebooks.curvature import FLAT, Curvature, curvature_of, free_rotations
+from derive.codebooks.descent import Descent, State
 from derive.codebooks.gaussian import Gaussian
 from derive.codebooks.law import Density
 from derive.codebooks.marginal import MarginalDensity
-from derive.codebooks.panels import AUDIT, FINE, FINER, FINER_AUDIT, ROUGH, integrate_polytopes
+from derive.codebooks.panels import AUDIT, FINE, FINER, FINER_AUDIT, ROUGH
 from derive.codebooks.partition import Integrator, Sites
 from derive.codebooks.problem import Problem
 from derive.codebooks.record import GAIN
@@ -23,21 +18,12 @@ from derive.errors import InvalidInput, PrecisionNotReached
 from derive.progress import progress
 
 RESIDUAL = 1e-10
-FLAT = 1e-9  # an eigenvalue of the scaled Hessian that cannot be told from zero
 MAX_REGIONS = 400
-_PATIENCE = LIMIT / 8
+_PATIENCE = LIMIT / 6
 _MOST_WANTED = {True: {2: 400, 3: 150}, False: {1: 400, 2: 100, 3: 0}}  # by whether the marginal is Gaussian, and d
 _LIGHT = 1e-5  # nats: a round that gains less has only added light cells
 _SETTLED = ROUGH.tolerance  # nats: how far from its minimum the rough rule may leave a start
 _GOAL, _PLAIN_STEPS, _STEPS, _RETRIES = 1e-13, 6, 400, 3
-
-
-class Curvature(NamedTuple):
-    """The least eigenvalue of the scaled Hessian, apart from the rotations that leave the problem unchanged."""
-
-    least: float
-    direction: Array
-    correction: float  # the largest component of the full Newton step, where the Hessian allows one
 
 
 class Search:
@@ -51,6 +37,7 @@ class Search:
         self._regrown: list[tuple[int, float]] = []  # sizes and lengths of books that lost cells and were given more
         self.notes: tuple[str, ...] = ()
         self.starts = Starts(self.marginal, seed, covariance)
+        self._rotations = free_rotations(self.starts)
         self.fine, self.audit = Descent(self.dual, self.integrator, FINE), Descent(self.dual, self.integrator, AUDIT)
         self.rough = (
             self.fine if self.integrator.exact or problem.size == 1 else Descent(self.dual, self.integrator, ROUGH)
@@ -82,6 +69,9 @@ class Search:
                 state = again
         return state
 
+    def curvature(self, state: State) -> Curvature:
+        return curvature_of(state, self._rotations, self.marginal.mean)
+
     def _tie(self, state: State) -> float:
         return (30 if self.rough is self.fine else 3) * self.rough.noise * state.magnitude
 
@@ -109,17 +99,16 @@ class Search:
 
     def best(self, regions: int, starts: int | None, earlier: State | None = None, fewest: bool = False) -> State:
         """Without a number of `starts`, a costly search makes do with fewer than the default."""
-        found: list[State] = []
-        count = 1 if regions == 1 else starts or self._default_starts
-        count, self._regrown, before = 1 if fewest else count, [], self.budget.spent
-        with progress(f"searching with {regions} regions", "starts") as advance:
-            for number in range(count):
-                if not starts and self.budget.spent - before > _PATIENCE:
-                    self.notes = (f"The search was costly, so it ended after {number} of its {count} starts.",)
-                    break
-                rival = min((state.length for state in found), default=np.inf)
+        count = 1 if regions == 1 or fewest else starts or self._default_starts
+        self._regrown, mark = [], np.inf if starts else self.budget.spent + _PATIENCE
+        found = [self._explore(self.starts.start(regions, 0), regions, np.inf)]
+        with progress(f"searching with {regions} regions", "starts") as advance, self.budget.until(mark):
+            for number in range(1, count):
+                rival = min(state.length for state in found)
                 found.append(self._explore(self.starts.start(regions, number), regions, rival))
                 advance(1)
+        if len(found) < count:
+            self.notes = (f"The search was costly, so it ended after {len(found)} of its {count} starts.",)
         if earlier:
             rival = min(state.length for state in found)
             found.append(self._explore(self.starts.grown(earlier.sites, regions), regions, rival))
@@ -170,72 +159,3 @@ class Search:
         """Go on with stricter rules for the search and for the audit."""
         self.fine, self.audit = (Descent(self.dual, self.integrator, rule) for rule in (FINER, FINER_AUDIT))
         return self.fine.newton(self.fine.state(state.sites), _GOAL * state.magnitude**0.5, 8)[0]
-
-    @cached_property
-    def _rotations(self) -> list[Array]:
-        """The matrices A for which s → s + εA(s − mean) changes neither the metric nor r."""
-        size, starts, mean = self.dual.size, self.starts, self.marginal.mean
-        if not self.dual.flat or size == 1:
-            return []
-        metric, basis = starts.sites(mean[None]).covariance[0], np.eye(size)
-        turns = [
-            metric @ (np.outer(basis[a], basis[b]) - np.outer(basis[b], basis[a]))
-            for a, b in combinations(range(size), 2)
-        ]
-        turns = [turn / np.abs(turn).max() for turn in turns]
-        points = starts.points[np.random.default_rng(0).choice(len(starts.mass), 60, p=starts.mass)]
-        slopes = [
-            (
-                starts.sites(points + 1e-4 * (points - mean) @ turn.T).log_q
-                - starts.sites(points - 1e-4 * (points - mean) @ turn.T).log_q
-            )
-            / 2e-4
-            for turn in turns
-        ]
-        _, sizes, mixtures = np.linalg.svd(np.nan_to_num(np.array(slopes).T), full_matrices=False)
-        return [np.tensordot(mixture, turns, 1) for mixture in mixtures[sizes < 1e-6]]
-
-    def curvature(self, state: State) -> Curvature:
-        hessian, root = state.hessian, np.sqrt(state.integrals.mass)[:, None]
-        if self._rotations:
-            moves = [
-                (state.whitening @ ((state.sites.centre - self.marginal.mean) @ turn.T)[..., None])[..., 0]
-                for turn in self._rotations
-            ]
-            free = np.array([(np.column_stack([0 * root, move]) * root).ravel() for move in moves])
-            _, sizes, directions = np.linalg.svd(free, full_matrices=False)
-            directions = directions[sizes > 1e-7]
-            hessian = hessian + directions.T @ directions
-        values, vectors = eigh(hessian, subset_by_index=[0, 0])
-        factor = cholesky(hessian)
-        correction = np.inf if factor is None else float(np.abs(state.step(factor, state.residuals)).max())
-        return Curvature(float(values[0]), vectors.reshape(state.residuals.shape), correction)
-
-    def constants(self) -> tuple[float, float]:
-        """C = −∫ r ln h and I₀ = −∫ r ln r, each checked by a second rule."""
-        marginal, size = self.marginal, self.dual.size
-        if (covariance := self.starts.covariance) is not None:  # both logarithms are quadratic
-            spread = np.linalg.cholesky(covariance).T * size**0.5
-            points = marginal.mean + np.vstack([spread, -spread])
-            entropy = (np.linalg.slogdet(2 * np.pi * covariance)[1] + size) / 2
-            if marginal.problem.dual.flat:
-                return -float(marginal.log_carrier(list(points[:, marginal.order].T)).mean()), float(entropy)
-
-        def integrand(owner: Array, points: Columns, mapped: Columns) -> Array:
-            (gaps, log_volume), height = marginal.gaps(mapped), marginal.log_on_chart(mapped)
-            logs = np.array(np.broadcast_arrays(marginal.log_carrier(gaps), height - log_volume, -1))
-            return np.nan_to_num(-logs * np.exp(height), posinf=0, neginf=0)
-
-        whole = np.zeros((1, size, size)), np.ones((1, size))
-        first, second = (
-            integrate_polytopes(integrand, *whole, marginal, np.ones(1), rule)[0] for rule in (FINE, AUDIT)
-        )
-        if not abs(second[2] - 1) < RESIDUAL:
-            raise PrecisionNotReached(
-                f"the marginal's mass comes out as 1 {second[2] - 1:+.1e} in double precision; "
-                "n may be too large, the data too far from zero, or the prior too spiky",
-                0,
-            )
-        if not (np.abs(first - second) < 1e-10 * (1 + np.abs(second))).all():
-            raise PrecisionNotReached("the entropy of the marginal cannot be found in double precision", 0)
-        return float(second[0]), float(second[1])

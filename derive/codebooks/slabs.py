@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from derive.codebooks.dual import Array, Columns
+from derive.codebooks.arrays import Array, Columns
 from derive.codebooks.marginal import MarginalDensity
 from derive.codebooks.panels import Rule, extent, integrate_polytopes
 from derive.codebooks.partition import Faces, Integrals, Sites, half_spaces

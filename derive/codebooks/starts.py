@@ -5,7 +5,8 @@ from itertools import product
 import numpy as np
 from scipy.special import gamma, logsumexp
 
-from derive.codebooks.dual import UNREACHABLE, Array, on_rows
+from derive.codebooks.arrays import Array, on_rows
+from derive.codebooks.dual import UNREACHABLE
 from derive.codebooks.farr import Atoms
 from derive.codebooks.marginal import MarginalDensity
 from derive.codebooks.partition import Sites
@@ -121,8 +122,7 @@ class Starts:
             if not (gain > 0).any():
                 break
             chosen = gain.argmax()
-            theta = np.vstack([sites.theta, candidates.theta[chosen]])
-            sites = Sites.at(self.dual, np.append(sites.log_q, log_q[chosen]), theta)
+            sites += Sites.at(self.dual, log_q[[chosen]], candidates.theta[[chosen]])
         return sites
 
     def _by_farr(self, regions: int) -> Sites:
@@ -190,7 +190,7 @@ class Starts:
         level = (new.centre @ sites.theta.T + sites.offset).max(axis=1)
         least = level - (new.offset - new.log_q + (new.theta * new.centre).sum(axis=1))
         log_q = np.maximum(new.log_q + np.log(self.cell_volume), least + 0.5)
-        return Sites.at(self.dual, np.concatenate([sites.log_q, log_q]), np.vstack([sites.theta, new.theta]))
+        return sites + Sites.at(self.dual, log_q, new.theta)
 
 
 def _apart(candidates: Sites, others: Sites, spacing: float) -> Sites:

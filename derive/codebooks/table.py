@@ -6,12 +6,14 @@ from itertools import pairwise, product
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from derive.codebooks.dual import Array
+from derive.codebooks.arrays import Array
+from derive.errors import PrecisionNotReached
 
 _ORDER, _WIDTH = 18, 1.5
 _NODES = chebyshev.chebpts1(_ORDER)
 _ANALYSIS = np.linalg.inv(chebyshev.chebvander(_NODES, _ORDER - 1))
 _UNBUILT, _EMPTY = -1, 0
+_MAX_TILES, _MAX_PLACES = 4000, 2e7
 _BLOCK = 4096  # points whose polynomials stay in the processor's cache
 
 
@@ -28,12 +30,16 @@ class Table:
         self.widest = 256 if self.size == 1 else 32
         first, last = np.floor(box[:, 0] / _WIDTH), np.ceil(box[:, 1] / _WIDTH)
         self.origin, self.unit = first * _WIDTH, _WIDTH / self.widest
-        self.owners = np.full(((last - first) * self.widest).astype(int), _UNBUILT, np.int16)
-        self.spans = np.full(self.owners.shape, self.widest)
+        shape = ((last - first) * self.widest).astype(int)
+        if shape.prod() > _MAX_PLACES:
+            raise PrecisionNotReached("the marginal's tails are too heavy to tabulate; truncate the prior to a box")
+        self.owners, self.spans = np.full(shape, _UNBUILT, np.int16), np.full(shape, self.widest, np.int16)
         self.tiles: list[tuple[Array, int, Array]] = [(first, 0, first)]  # the first stands for every empty one
 
     def _build(self, place: tuple[int, ...]) -> None:
         """Build the tile that holds this place, or else split it."""
+        if len(self.tiles) > _MAX_TILES:
+            raise PrecisionNotReached("the marginal is too rough to tabulate in double precision")
         span = int(self.spans[place])
         corner = np.array(place) // span * span
         points = self.origin + (corner + self.nodes * span) * self.unit

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from derive.codebooks.arrays import Array, on_rows
 from derive.codebooks.cells import support_of
-from derive.codebooks.dual import Array, on_rows
 from derive.codebooks.panels import extent
 from derive.codebooks.partition import adjacency
 from derive.codebooks.record import Record
