@@ -10,12 +10,14 @@ import pytest
 import families
 from derive import CodeBook, DoesNotExist, InvalidInput, NoClosedForm, PrecisionNotReached, Prior, smml
 from derive.cli.main import main
+from derive.codebooks import budget, search
 from derive.verification import dowty
 from derive.verification.claims import check_all
 
 matplotlib.use("agg")
 LINE, WIDE = families.normal_location(), "exp(-mean^2/8)"
 PLANE, FIGURE = families.normal_location(2), "exp(-(mean_1^2 + mean_2^2)/8)"
+CUBE = families.normal_location(3).restrict("0 < mean_1 < 1, 0 < mean_2 < 1, 0 < mean_3 < 1")
 
 
 @pytest.fixture(scope="module")
@@ -52,11 +54,30 @@ def books():
         (LINE, WIDE, {"method": "fixed-point"}, InvalidInput, "number of regions"),
         (LINE, WIDE, {"tolerance": 1e-3}, InvalidInput, "fixed-point"),
         (PLANE, FIGURE, {"regions": 3, "digits": 30}, PrecisionNotReached, "double precision"),
+        (PLANE, "exp(-(mean_1^2 + mean_2^2)/800)", {}, InvalidInput, "needs about .* regions"),
+        (CUBE, "jeffreys", {}, InvalidInput, "without regions"),
+        (CUBE, "jeffreys", {"regions": 40}, InvalidInput, "limit of 16"),
+        (families.wishart(2, 7), Prior.conjugate(3, [7, 0, 7]), {"n": 5}, InvalidInput, "curved support"),
+        (families.poisson(), Prior.conjugate(1, [3]), {"n": 10**6}, InvalidInput, "mean of 3e"),
+        (families.exponential().restrict("1 < rate < 2"), "jeffreys", {"n": 10**6}, PrecisionNotReached, "too large"),
+        (LINE, "exp(-Abs(mean))", {"regions": 2, "digits": 100}, PrecisionNotReached, "at most 64 digits"),
     ],
 )
 def test_refusals(family, prior, options, error, message):
     with pytest.raises(error, match=message):
         smml(family, prior, **options)
+
+
+def test_the_limit_on_work_ends_an_iteration(monkeypatch):
+    monkeypatch.setattr(budget, "LIMIT", 1e6)
+    with pytest.raises(PrecisionNotReached, match=r"limit on work.*raise tolerance"):
+        smml(PLANE, FIGURE, regions=19, method="fixed-point", tolerance=1e-10)
+
+
+def test_a_costly_search_says_that_it_left_starts_out(monkeypatch):
+    monkeypatch.setattr(search, "_PATIENCE", 1)
+    assert "after 1 of its 12 starts" in str(smml(PLANE, FIGURE, regions=7))
+    assert not smml(PLANE, FIGURE, regions=7, starts=2).notes
 
 
 def test_books_load_unchanged(books, tmp_path):

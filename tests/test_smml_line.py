@@ -70,7 +70,46 @@ def test_a_truncated_prior_goes_by_quadrature(trials):
     r = 2 * special.betainc(k + 1, trials - k + 1, 0.5) / (trials + 1)
     firsts = [cell.first for cell in book.cells]
     expected = length_of_runs(r, firsts, lambda k, mean: stats.binom.logpmf(k, trials, mean / trials))
-    assert book.length == pytest.approx(expected, abs=1e-9)
+    assert book.length == pytest.approx(expected, abs=1e-12)
+
+
+def test_cells_far_out_in_an_endless_tail_keep_their_digits():
+    book = smml(families.poisson().restrict("1 < rate < 2"), "uniform-eta", regions=60)
+    assert book.digits == 15
+    assert book.q[-1] < 1e-150
+    with mp.workdps(30):
+        for cell, q in zip(book.cells, book.q, strict=True):
+            counts = range(cell.first, (cell.first + 40 if cell.last is None else cell.last) + 1)
+            masses = [mp.gammainc(k + 1, 0, 2) - mp.gammainc(k + 1, 0, 1) for k in counts]
+            assert abs(mp.fdot(masses, [1 / mp.factorial(k) for k in counts]) / q - 1) < 1e-14
+
+
+@pytest.mark.parametrize("spike", [0, 1])
+def test_one_rule_over_theta_serves_every_count_and_misses_no_spike(spike):
+    book = smml(families.poisson(), f"exp(-8*t^2) + {spike}*exp(-10^6*(t - 2)^2)", n=2)
+    z, weights = np.polynomial.hermite.hermgauss(100)
+    theta, weights = np.append(z / 8**0.5, 2 + z / 1000), np.append(weights / 8**0.5, spike * weights / 1000)
+    r = stats.poisson.pmf(np.arange(200)[:, None], 2 * np.exp(theta)) @ weights / weights.sum()
+    expected = length_of_runs(r, [cell.first for cell in book.cells], stats.poisson.logpmf)
+    assert book.length == pytest.approx(expected, abs=1e-12)
+
+
+def test_a_prior_too_singular_for_the_shared_rule():
+    book = smml(families.binomial(8).restrict("p < 1/2"), Prior("p^(-99/100)", coords="standard"))
+    k = np.arange(9)
+    r = special.comb(8, k) * special.beta(k + 0.01, 9 - k) * special.betainc(k + 0.01, 9 - k, 0.5) / (100 * 0.5**0.01)
+    assert book.excess == pytest.approx(book.length - stats.entropy(r), abs=1e-13)
+    assert book.q == pytest.approx(np.add.reduceat(r, [cell.first for cell in book.cells]), rel=1e-13)
+
+
+def test_posteriors_far_narrower_than_the_prior():
+    book = smml(families.exponential().restrict("1/100 < rate < 100"), "jeffreys", n=50, regions=4, starts=1)
+
+    def r(log_s):
+        return (special.gammainc(50, 100 * np.exp(log_s)) - special.gammainc(50, np.exp(log_s) / 100)) / np.log(1e4)
+
+    ends = [-9, *np.log(50 * book.cuts), 12]
+    assert book.q == pytest.approx([integrate.quad(r, *pair, epsabs=1e-13)[0] for pair in pairwise(ends)], abs=1e-11)
 
 
 def test_poisson_has_a_negative_binomial_marginal():

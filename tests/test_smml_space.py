@@ -8,7 +8,10 @@ from scipy import integrate, special, stats
 
 import families
 from derive import Prior, smml
+from derive.codebooks.budget import Budget
+from derive.codebooks.gaussian import Gaussian
 from derive.codebooks.panels import FINE
+from derive.codebooks.partition import Sites, half_spaces
 from derive.codebooks.problem import Problem
 from derive.codebooks.search import Search
 from derive.codebooks.slabs import Slabs
@@ -130,6 +133,70 @@ def test_unknown_mean_and_variance_against_simulation():
     assert book.length == pytest.approx(lengths.min(axis=0).mean(), abs=4 * lengths.min(axis=0).std() / size**0.5)
     assert [book.estimate(row / 5).region for row in totals[:40]] == list(lengths.argmin(axis=0)[:40])
     assert (book.regions, book.optimality) == (4, "local")
+
+
+def test_faces_square_to_an_axis():
+    square = PLANE.restrict("-5/2 < mean_1 < 5/2, -5/2 < mean_2 < 5/2")
+    half = integrate.quad(lambda x: 2 * x * (special.ndtr(2.5 - x) - special.ndtr(-2.5 - x)) / 5, 0, 20)[0]
+    found = search(square, "jeffreys")
+    for tilt in (0, 1e-9, 1e-7):
+        sites = found.starts.sites(np.array([[1, tilt], [-1, -tilt]]) + np.array([0.3, 0]))
+        cut = (sites.offset[1] - sites.offset[0]) / 2
+        mass = integrate.quad(lambda x: (special.ndtr(2.5 - x) - special.ndtr(-2.5 - x)) / 5, cut, 20)[0]
+        assert found.integrator(sites, FINE).mass[0] == pytest.approx(mass, abs=1e-12)
+    assert np.abs(smml(square, "jeffreys", regions=2).eta).max(axis=1) == pytest.approx([half, half], abs=1e-11)
+
+
+def test_the_inverse_gaussian_against_simulation():
+    book = smml(families.inverse_gaussian(), Prior.conjugate(20, [1, 1.5]), n=20, regions=3, starts=1)
+    random, size, grid = np.random.default_rng(0), 400_000, np.linspace(0, 6, 60_001)[1:]
+    # Under this prior u = 1/mean has the density u/rate(u)¹², and given u the shape is gamma.
+    density = grid / ((grid - 1) ** 2 + 0.5) ** 12
+    u = random.choice(grid, size, p=density / density.sum())
+    shape = random.gamma(12, 1 / (10 * ((u - 1) ** 2 + 0.5)))
+    total, gap = random.wald(20 / u, 400 * shape), random.chisquare(19, size) / shape
+    mean, shape = book.standard["mean"][:, None], book.standard["shape"][:, None]
+    lengths = -np.log(book.q)[:, None] - stats.invgauss.logpdf(total, mean / (20 * shape), scale=400 * shape)
+    lengths -= stats.chi2.logpdf(gap, 19, scale=1 / shape)
+    shares = np.bincount(lengths.argmin(axis=0)) / size
+    assert np.abs((shares - book.q) / np.sqrt(book.q / size)).max() < 4
+    assert book.length == pytest.approx(lengths.min(axis=0).mean(), abs=4 * lengths.min(axis=0).std() / size**0.5)
+
+
+def lattice(*counts):
+    return np.indices(counts).reshape(len(counts), -1).T - (np.array(counts) - 1) / 2
+
+
+SLANTED = lattice(7, 1) @ [[0.6, 0.8], [0, 1]]
+DEGENERATE = {
+    "one": lattice(1, 1),
+    "two": lattice(2, 1),
+    "collinear": SLANTED,
+    "almost collinear": SLANTED + 1e-13 * np.random.default_rng(0).normal(size=(7, 2)),
+    "squares": lattice(4, 4),
+    "cocircular": 2 * np.column_stack([f(np.arange(9) * 2 * np.pi / 9) for f in (np.cos, np.sin)]),
+    "twins": np.vstack([lattice(3, 3), [0, 0]]),
+    "coplanar": lattice(3, 3, 1) @ np.linalg.qr(np.cos(np.arange(9.0) ** 2).reshape(3, 3))[0],
+    "cospherical": lattice(2, 2, 2),
+    "twins in space": np.vstack([lattice(2, 2, 2), [0.5, 0.5, 0.5]]),
+}
+
+
+@pytest.mark.parametrize("name", DEGENERATE)
+def test_degenerate_assertions_still_partition_the_space(name):
+    theta = DEGENERATE[name]
+    (count, size), offset = theta.shape, -(theta**2).sum(axis=1) / 2
+    points = np.random.default_rng(0).normal(size=(20_000, size))
+    nearest = theta[(points @ theta.T + offset).argmax(axis=1)]
+    for shift, scale, tilt in ((0, 1, 0), (1e6, 1, 1e6), (0, 1e-9, 0)):
+        normals, offsets, _ = half_spaces(theta * scale + shift, offset + tilt * theta.sum(axis=1))
+        inside = (normals @ ((points - tilt) / scale).T + offsets[..., None] >= 0).all(axis=1)
+        assert (inside.sum(axis=0) == 1).mean() > 0.999
+        assert (theta[inside.argmax(axis=0)] == nearest).all(axis=1).mean() > 0.999
+    sites = Sites(0 * offset, theta, offset, theta, np.tile(np.eye(size), (count, 1, 1)))
+    mass = Gaussian(np.zeros(size), np.eye(size), Budget())(sites, FINE).mass
+    assert mass.sum() == pytest.approx(1, abs=1e-13)
+    assert mass @ theta**2 == pytest.approx((nearest**2).mean(axis=0), rel=0.04, abs=1e-20)
 
 
 def test_a_seed_fixes_the_book():

@@ -14,6 +14,7 @@ from derive.precision import working_bits
 
 _DEPTH, _PANELS_PER_RANGE, _BLOCK = 26, 48, 1024
 _MARKS = (-3.0, 0.0, 3.0)
+_STEEP, _GRADES = 0.03, np.array([-500, -60, -8, 0, 8, 60, 500])
 
 
 class Rule(NamedTuple):
@@ -111,6 +112,19 @@ def extent(slopes: Array, offsets: Array) -> tuple[Array, Array]:
     return low.max(axis=-1, initial=-np.inf), np.where(slopes < 0, roots, np.inf).min(axis=-1, initial=np.inf)
 
 
+def _steps(normals: Array, offsets: Array, centre: Array, spread: Array) -> Array:
+    """Cuts of the first axis around each plane that is almost square to it, and NaN for the other planes.
+
+    The inner integral jumps across such a plane. In an unbounded polytope no vertex marks the place.
+    """
+    width = (np.abs(normals[..., 1:]) * spread[:, None, 1:]).sum(axis=2) / np.abs(normals[..., 0])
+    steep = width < _STEEP * spread[:, :1]
+    place = -(offsets + (normals[..., 1:] * centre[:, None, 1:]).sum(axis=2)) / normals[..., 0]
+    aside = np.where(steep, width, np.nan)[:, steep.any(axis=0), None] * _GRADES
+    cuts = np.where(np.abs(aside) < spread[:, :1, None], place[:, steep.any(axis=0), None] + aside, np.nan)
+    return cuts.reshape(len(cuts), cuts.shape[1] * len(_GRADES))
+
+
 def integrate_polytopes(
     integrand: Callable[[Array, Columns, Columns], Array],
     normals: Array,
@@ -119,11 +133,13 @@ def integrate_polytopes(
     floor: Array,
     rule: Rule,
     breaks: Array | None = None,
+    bulk: tuple[Array, Array] | None = None,
 ) -> Array:
     """The integrals over normals·x + offsets ≥ 0, in slabs between the vertices, inside which all is smooth.
 
     integrand(owners, points, mapped points) is a density in the mapped variables. `breaks` are further cuts of the
-    first axis, where a curved boundary makes the integrand behave like a root.
+    first axis, where a curved boundary makes the integrand behave like a root. `bulk` is a centre and a spread for each
+    polytope, near which its mass lies.
     """
     size = normals.shape[2]
 
@@ -139,6 +155,8 @@ def integrate_polytopes(
         else:
             vertices = corners(slopes[:, :, k:], shifted)[..., 0]
             vertices = np.hstack([vertices, breaks]) if rooted and breaks is not None else vertices
+            if bulk is not None:
+                vertices = np.hstack([vertices, _steps(slopes[:, :, k:], shifted, *(x[owner, k:] for x in bulk))])
             fixed = np.broadcast_to([*window, *_MARKS], (len(owner), 2 + len(_MARKS)))
             cuts = np.clip(np.hstack([coordinates.locate(k, outer, vertices), fixed]), *window)
         cuts.sort(axis=1)

@@ -22,7 +22,7 @@ MAX_REGIONS = 400
 _PATIENCE = LIMIT / 6
 _MOST_WANTED = {True: {2: 400, 3: 150}, False: {1: 400, 2: 100, 3: 0}}  # by whether the marginal is Gaussian, and d
 _LIGHT = 1e-5  # nats: a round that gains less has only added light cells
-_SETTLED = ROUGH.tolerance  # nats: how far from its minimum the rough rule may leave a start
+_SETTLED = ROUGH.tolerance / 10  # nats: a smaller difference between two starts may be the rough rule's error
 _GOAL, _PLAIN_STEPS, _STEPS, _RETRIES = 1e-13, 6, 400, 3
 
 

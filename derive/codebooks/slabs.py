@@ -64,7 +64,8 @@ class Slabs:
             values[~np.isfinite(values)] = 0
             return values
 
-        found = integrate_polytopes(integrand, normals, offsets, marginal, _FLOOR * np.exp(sites.log_q), rule, breaks)
+        floor = _FLOOR * np.exp(sites.log_q)
+        found = integrate_polytopes(integrand, normals, offsets, marginal, floor, rule, breaks, (centre, spread))
         shift = (found[:, 1:] * spread / found[:, :1])[:, self.back]
         return Integrals(found[:, 0], shift, self._faces(planes, sites, rule) if planes and faces else None)
 
