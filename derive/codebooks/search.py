@@ -105,7 +105,9 @@ class Search:
         with progress(f"searching with {regions} regions", "starts") as advance, self.budget.until(mark):
             for number in range(1, count):
                 rival = min(state.length for state in found)
-                found.append(self._explore(self.starts.start(regions, number), regions, rival))
+                # Where few cells survive, a crowded start only wastes steps on the others.
+                crowd = min(regions, max(len(state.sites) for state in found) * 3 // 2 + 2)
+                found.append(self._explore(self.starts.start(crowd, number), regions, rival))
                 advance(1)
         if len(found) < count:
             self.notes = (f"The search was costly, so it ended after {len(found)} of its {count} starts.",)
