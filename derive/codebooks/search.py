@@ -153,6 +153,8 @@ class Search:
             settled = len(books) > 1 and abs(books[-1].length - books[-2].length) < _LIGHT
             books.append(self.best(regions, starts, shortest, settled and (size == 3 or not self.integrator.exact)))
             idle = idle + 1 if shortest and books[-1].length > shortest.length - GAIN else 0
+            if self.budget.spent > _PATIENCE and len(books) > 5:
+                _require_end_in_sight(books[-6:])
             regions += max(1, regions // (8 if size == 1 else 3))
         least = min(state.length for state in books)
         return next(state for state in books if state.length < least + GAIN)
@@ -161,3 +163,15 @@ class Search:
         """Go on with stricter rules for the search and for the audit."""
         self.fine, self.audit = (Descent(self.dual, self.integrator, rule) for rule in (FINER, FINER_AUDIT))
         return self.fine.newton(self.fine.state(state.sites), _GOAL * state.magnitude**0.5, 8)[0]
+
+
+def _require_end_in_sight(books: list[State]) -> None:
+    """Under a heavy tail the gains fall as a power of the number of regions, which says how many are needed."""
+    gains, first, last = -np.diff([state.length for state in books]), len(books[1].sites), len(books[-1].sites)
+    if gains.min() > GAIN and last > first:
+        power = np.log(gains[0] / gains[-1]) / np.log(last / first)
+        if gains[-1] / 2**power > GAIN:
+            raise InvalidInput(
+                f"at {last} regions a few more still gain {gains[-1]:.0e} nats, and twice as many would not bring "
+                f"that below {GAIN:.0e}; give regions="
+            )
