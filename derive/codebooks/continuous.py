@@ -42,6 +42,8 @@ def solve_continuous(
         raise InvalidInput(
             f"regions has a limit of {most} in {problem.size} dimensions, unless the marginal is Gaussian"
         )
+    if not search.integrator.exact and problem.size == 3 and not regions:
+        raise InvalidInput("in 3 dimensions only a Gaussian marginal can do without regions=; give it")
     constant, entropy = _constants(search.marginal, search.starts.covariance)
     search.budget.limit *= max(1, (starts or 1) / 10)
     advice = "raise tolerance" if tolerance else "ask for fewer regions or starts" if regions else "give regions="

@@ -142,7 +142,7 @@ class Descent:
     def settle(self, sites: Sites, steps: int) -> State:
         state = self.state(sites, faces=not steps)
         for left in reversed(range(steps)):
-            if not left or (state.worst < _BALANCED and not self.integrator.exact):
+            if not left or (not self.integrator.exact and state.worst < _BALANCED):
                 return self.plain_step(state, faces=True)
             state = self.plain_step(state)
         return state

@@ -83,7 +83,8 @@ class Dual:
     def theta(self, totals: Array, start: Array | None = None) -> Array:
         """The member whose mean of the sum is each row, or NaN where there is none."""
         found = self._inverse(totals / self.n) if self._inverse else self._by_newton(totals, start)
-        return np.where(self.inside(found)[:, None], found, np.nan)
+        found[~self.inside(found)] = np.nan
+        return found
 
     def _by_newton(self, totals: Array, start: Array | None) -> Array:
         theta = np.broadcast_to([float(t) for t in self.means.start] if start is None else start, totals.shape).copy()

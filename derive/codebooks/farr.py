@@ -30,9 +30,12 @@ class Atoms:
         theta = self.dual.theta(centre[:, None], start)
         fit = theta[:, 0] * centre - self.dual.psi(theta)
         for index, value in self.alone.items():
-            fit[np.abs(centre - self.totals[index]) < 1e-14 * (1 + abs(self.totals[index]))] = value
-        cost = np.where(q > 0, np.cumsum(mass * self._own[first:]) - q * (np.log(q) + fit), 0)
-        return np.nan_to_num(cost, nan=np.inf, posinf=np.inf, neginf=np.inf)
+            if index >= first:
+                fit[np.abs(centre - self.totals[index]) < 1e-14 * (1 + abs(self.totals[index]))] = value
+        cost = np.cumsum(mass * self._own[first:]) - q * (np.log(q) + fit)
+        cost[~np.isfinite(cost)] = np.inf
+        cost[: np.searchsorted(q, 0, "right")] = 0  # runs whose mass underflows
+        return cost
 
     def best(self, regions: int | None = None, toll: float = 0.0) -> list[tuple[float, list[int]]]:
         """The least cost and the first atom of each run: for any number of runs, or for 1, …, `regions` runs.

@@ -20,7 +20,7 @@ from derive.progress import progress
 RESIDUAL = 1e-10
 MAX_REGIONS = 400
 _PATIENCE = LIMIT / 6
-_MOST_WANTED = {True: {2: 400, 3: 150}, False: {1: 400, 2: 100, 3: 0}}  # by whether the marginal is Gaussian, and d
+_MOST_WANTED = {True: {2: 400, 3: 150}, False: {1: 400, 2: 100}}  # by whether the marginal is Gaussian, and d
 _LIGHT = 1e-5  # nats: a round that gains less has only added light cells
 _SETTLED = ROUGH.tolerance / 10  # nats: a smaller difference between two starts may be the rough rule's error
 _GOAL, _PLAIN_STEPS, _STEPS, _RETRIES = 1e-13, 6, 400, 3
@@ -135,8 +135,6 @@ class Search:
     def unlimited(self, starts: int | None) -> State:
         """Add regions until two rounds in a row gain less than GAIN, and keep the smallest book that is as short."""
         size, most = self.dual.size, _MOST_WANTED[self.integrator.exact][self.dual.size]
-        if not most:
-            raise InvalidInput("in 3 dimensions only a Gaussian marginal can do without regions=; give it")
         if self.starts.wanted > most:
             raise InvalidInput(
                 f"this problem needs about {self.starts.wanted:.0f} regions or more, and without regions= "
