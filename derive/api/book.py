@@ -17,10 +17,10 @@ from derive.api.boundary import public
 from derive.api.family import Family
 from derive.api.files import read_path, write_whole
 from derive.codebooks import record as storage
+from derive.codebooks.arrays import Array
 from derive.codebooks.cells import Interval, Polytope, Run, cells_of, support_of
 from derive.codebooks.continuous import solve_continuous
 from derive.codebooks.counts import MAX_VALUES, solve_counts
-from derive.codebooks.dual import Array
 from derive.codebooks.law import Counts
 from derive.codebooks.problem import Problem
 from derive.declaration.text import parse_number, parse_numbers, whole_number
@@ -75,7 +75,8 @@ def smml(
         else:
             raise InvalidInput(f"method={method!r} is for a continuous statistic; a count has an exact algorithm")
     if regions and len(record.q) < regions:
-        reason = "the sum has no more values" if record.firsts else "the others' cells vanished or grew too light"
+        ended = record.last is not None
+        reason = "the sum has no more values" if ended else "the others' cells vanished or grew too light"
         note = f"Only {len(record.q)} of the {regions} regions asked for could be kept: {reason}."
         warnings.warn(note, stacklevel=3)
         record = replace(record, notes=(note, *record.notes))

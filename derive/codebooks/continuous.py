@@ -5,17 +5,21 @@ from dataclasses import replace
 import numpy as np
 import sympy as sp
 
+from derive.codebooks.arrays import Array, Columns, on_rows
 from derive.codebooks.certified import DOUBLE_DIGITS, reported
+from derive.codebooks.curvature import FLAT
 from derive.codebooks.cuts import Cuts
 from derive.codebooks.descent import State
-from derive.codebooks.dual import Array, on_rows
 from derive.codebooks.law import Density
+from derive.codebooks.marginal import MarginalDensity
+from derive.codebooks.panels import AUDIT, FINE, integrate_polytopes
 from derive.codebooks.partition import Sites
 from derive.codebooks.problem import Problem
 from derive.codebooks.record import Record, stored
-from derive.codebooks.search import FLAT, MAX_REGIONS, RESIDUAL, Search
+from derive.codebooks.search import MAX_REGIONS, RESIDUAL, Search
 from derive.errors import InvalidInput, PrecisionNotReached
 
+_MAX_NOT_GAUSSIAN = {1: MAX_REGIONS, 2: 150, 3: 16}  # regions, by dimension
 _TOTALS = 1e-10  # how closely the cells must add up to the marginal's known mass and mean
 
 
@@ -34,16 +38,29 @@ def solve_continuous(
     if digits and digits > DOUBLE_DIGITS and (problem.size > 1 or tolerance):
         raise PrecisionNotReached("beyond one dimension, and by the fixed-point method, books have double precision")
     search, steps = Search(problem, law, seed), None
-    constant, entropy = search.constants()
+    if not search.integrator.exact and (regions or 0) > (most := _MAX_NOT_GAUSSIAN[problem.size]):
+        raise InvalidInput(
+            f"regions has a limit of {most} in {problem.size} dimensions, unless the marginal is Gaussian"
+        )
+    if not search.integrator.exact and problem.size == 3 and not regions:
+        raise InvalidInput("in 3 dimensions only a Gaussian marginal can do without regions=; give it")
+    constant, entropy = _constants(search.marginal, search.starts.covariance)
+    search.budget.limit *= max(1, (starts or 1) / 10)
+    advice = "raise tolerance" if tolerance else "ask for fewer regions or starts" if regions else "give regions="
+    search.budget.task = f"searching; {advice}"
     if regions and tolerance:
         state, steps = search.fine.fixed_point(search.starts.start(regions, seed), tolerance)
     elif regions:
-        state = search.best(regions, starts or search.default_starts)
+        state = search.best(regions, starts)
     else:
-        state = search.unlimited(starts or search.default_starts)
-    order = np.argsort(state.sites.theta[:, 0] if problem.size == 1 else -state.sites.log_q)
-    state = _audited(search, state.sites[order], converged=steps is None)
-    record = replace(_record(problem, search, state, constant, entropy), steps=steps)
+        state = search.unlimited(starts)
+    try:
+        state = _audited(search, state.sites, converged=steps is None)
+    except PrecisionNotReached:
+        if steps is not None or search.integrator.exact:
+            raise
+        state = _audited(search, search.tightened(state).sites, converged=True)
+    record = replace(_record(problem, search, state, constant, entropy), steps=steps, notes=search.notes)
     if regions == 1:  # there is only one partition
         record = replace(record, optimality="global")
     if steps is not None:
@@ -57,9 +74,37 @@ def solve_continuous(
     return record
 
 
+def _constants(marginal: MarginalDensity, covariance: Array | None) -> tuple[float, float]:
+    """C = −∫ r ln h and I₀ = −∫ r ln r, each checked by a second rule."""
+    size = marginal.size
+    if covariance is not None:  # both logarithms are quadratic
+        spread = np.linalg.cholesky(covariance).T * size**0.5
+        points = marginal.mean + np.vstack([spread, -spread])
+        entropy = (np.linalg.slogdet(2 * np.pi * covariance)[1] + size) / 2
+        if marginal.problem.dual.flat:
+            return -float(marginal.log_carrier(list(points[:, marginal.order].T)).mean()), float(entropy)
+
+    def integrand(owner: Array, points: Columns, mapped: Columns) -> Array:
+        (gaps, log_volume), height = marginal.gaps(mapped), marginal.log_on_chart(mapped)
+        logs = np.array(np.broadcast_arrays(marginal.log_carrier(gaps), height - log_volume, -1))
+        return np.nan_to_num(-logs * np.exp(height), posinf=0, neginf=0)
+
+    whole = np.zeros((1, size, size)), np.ones((1, size))
+    first, second = (integrate_polytopes(integrand, *whole, marginal, np.ones(1), rule)[0] for rule in (FINE, AUDIT))
+    if not abs(second[2] - 1) < _TOTALS:
+        raise PrecisionNotReached(
+            f"the marginal's mass comes out as 1 {second[2] - 1:+.1e} in double precision; "
+            "n may be too large, the data too far from zero, or the prior too spiky",
+            0,
+        )
+    if not (np.abs(first - second) < 1e-10 * (1 + np.abs(second))).all():
+        raise PrecisionNotReached("the entropy of the marginal cannot be found in double precision", 0)
+    return float(second[0]), float(second[1])
+
+
 def _audited(search: Search, sites: Sites, converged: bool) -> State:
     """The same book by a rule that shares no node with the first."""
-    state = search.audit.state(sites)
+    state = search.audit.state(sites[np.argsort(sites.theta[:, 0] if search.dual.size == 1 else -sites.log_q)])
     mass, shift, _ = state.integrals
     centres = state.sites.centre + shift
     scale = mass @ (np.abs(centres) + np.sqrt(np.einsum("kii->ki", state.sites.covariance)))
@@ -161,16 +206,17 @@ def _record(problem: Problem, search: Search, state: State, constant: float, ent
     points, share = search.starts.points[:, 0], np.cumsum(search.starts.mass)
     first, last = np.interp([1e-4, 1 - 1e-4], share, np.arange(len(points))).astype(int)
     points = points[first : last + 1 : 1 + (last - first) // 300, None]
-    outline = np.array([points[:, 0] / n, n * np.exp(marginal.log_at(marginal.chart(points)))])
+    outline = np.array([points[:, 0] / n, n * np.exp(marginal.log_at(points))])
     return replace(record, cuts=np.array([low, *_cuts(state) / n, high]), outline=outline)
 
 
 def _refined(record: Record, cuts: Cuts, digits: int) -> Record:
+    cuts.require_feasible(digits)
     fields = reported(cuts, cuts.problem.n, digits)
     low, high = (str(end.evalf(digits + 10)).replace("oo", "inf") for end in _ends(cuts.law, cuts.problem.n))
     fields["cuts"] = stored([low, *fields.get("cuts", []), high], digits)
     if "excess" not in fields:
         fields["excess"] = stored(record.excess, digits).item()
-        fields["notes"] = ("The marginal has no closed form, so the excess alone has double precision.",)
+        fields["notes"] = (*record.notes, "The marginal has no closed form, so the excess alone has double precision.")
     residuals = 0 * record.residuals  # q and θ now come from the cells, by (5) and (6) themselves
     return replace(record, method="newton on the cuts", resolution=None, residuals=residuals, **fields)

@@ -1,37 +1,21 @@
 """ψ, its derivatives and the inverse μ⁻¹ of equation (6), for n observations and many points at once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeAlias
 
 import numpy as np
 import sympy as sp
 from flint import arb
-from numpy.typing import NDArray
 
 from derive.algebra.dag import symbols_in
+from derive.codebooks.arrays import Array, on_rows
 from derive.geometry.means import Means
-from derive.numerics.arrays import vectorised
 from derive.numerics.lambdify import across_holes, lambdify
 from derive.precision import working_bits
 
-Array: TypeAlias = NDArray[Any]
 UNREACHABLE = "some values of the statistic are not the mean of any member that can be found, so equation (6) fails"
 _NEWTON_STEPS, _HALVINGS = 200, 60
-
-
-def on_rows(variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> Callable[[Array], Array]:
-    """Expressions as a function from (..., variables) to (..., expressions)."""
-    function = vectorised((), tuple(variables), tuple(map(sp.sympify, expressions)))()
-
-    def evaluate(points: Array) -> Array:
-        result = np.empty((*points.shape[:-1], len(expressions)))
-        for k, column in enumerate(function(*(points[..., i] for i in range(len(variables))))):
-            result[..., k] = column
-        return result
-
-    return evaluate
 
 
 class Dual:
@@ -99,7 +83,8 @@ class Dual:
     def theta(self, totals: Array, start: Array | None = None) -> Array:
         """The member whose mean of the sum is each row, or NaN where there is none."""
         found = self._inverse(totals / self.n) if self._inverse else self._by_newton(totals, start)
-        return np.where(self.inside(found)[:, None], found, np.nan)
+        found[~self.inside(found)] = np.nan
+        return found
 
     def _by_newton(self, totals: Array, start: Array | None) -> Array:
         theta = np.broadcast_to([float(t) for t in self.means.start] if start is None else start, totals.shape).copy()

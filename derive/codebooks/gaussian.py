@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import erf, erfc
 
-from derive.codebooks.dual import Array
+from derive.codebooks.arrays import Array
+from derive.codebooks.budget import Budget
 from derive.codebooks.panels import AUDIT, Rule, extent, gauss
-from derive.codebooks.partition import Faces, Integrals, Sites, adjacency, half_spaces, lower_hull
+from derive.codebooks.partition import Faces, Integrals, Sites, half_spaces, lower_hull
 
 _RADIUS = 40.0  # the density underflows beyond it
 _NEAR_POLYGON, _NEAR_CELL = 2.0, 2.8
@@ -87,7 +88,7 @@ def _face_edges(theta: Array, offset: Array, count: int) -> tuple[Array, ...]:
     Symmetric books have many cells at one vertex, where the hull's own vertices are inaccurate. So the hull only
     names the neighbours, and each face is clipped within its plane.
     """
-    normals, offsets, others = (part[:count] for part in half_spaces(theta, offset, adjacency(theta, offset)))
+    normals, offsets, others = half_spaces(theta, offset, count)
     cell, column = np.nonzero(others >= 0)
     inward, length = _unit(normals[cell, column])
     first = _unit(np.cross(inward, np.eye(3)[np.abs(inward).argmin(axis=1)]))[0]
@@ -121,7 +122,8 @@ def _face_edges(theta: Array, offset: Array, count: int) -> tuple[Array, ...]:
 class Gaussian:
     exact, bounded, lightest = True, False, 1e-250
 
-    def __init__(self, mean: Array, covariance: Array) -> None:
+    def __init__(self, mean: Array, covariance: Array, budget: Budget) -> None:
+        self.budget = budget
         self.mean, self.root, self.size = mean, np.linalg.cholesky(covariance), len(mean)
         # Far assertions whose cells begin beyond the radius close every real cell, and keep the hull from being flat.
         corners = np.linalg.svd(np.eye(self.size + 1) - 1 / (self.size + 1))[0][:, : self.size]
@@ -129,6 +131,7 @@ class Gaussian:
 
     def __call__(self, sites: Sites, rule: Rule, faces: bool = True) -> Integrals:
         count, size = len(sites), self.size
+        self.budget.spend(1500 + count * (100 if size == 2 else 3000))
         theta, offset = sites.theta @ self.root, sites.offset + sites.theta @ self.mean
         heaviest = sites.log_q.argmax()
         theta, offset = theta - theta[heaviest], offset - offset[heaviest]

@@ -1,91 +1,99 @@
-"""ln M(s) = ln ∫ w(θ) exp(θ·s − nψ) dθ in double precision, for many s, where it has no closed form."""
+"""ln M(s) = ln ∫ w(θ) exp(θ·s − nψ) dθ in double precision, for many s, where it has no closed form.
 
-from collections.abc import Callable
+The sum s is given by its gaps. Near a curved boundary the sum itself has lost the digits that matter.
+"""
+
+from collections.abc import Iterator
 from functools import reduce
 
 import numpy as np
-import sympy as sp
-from scipy.special import expit, log_ndtr
+from scipy.special import expit, log_ndtr, ndtr
 
-from derive.algebra.dag import substitute, symbols_in
-from derive.algebra.field import Field
-from derive.algebra.symbols import N
-from derive.codebooks.dual import Array, on_rows
+from derive.codebooks.arrays import Array, Columns, on_columns, on_rows
+from derive.codebooks.budget import Budget
+from derive.codebooks.law import Density, tidied
 from derive.codebooks.panels import FINE, gauss, integrate_ranges
-from derive.formulas.integrals import Marginal, integrate_innermost
+from derive.codebooks.problem import Problem
+from derive.codebooks.reduction import Reduced, reduced
+from derive.errors import PrecisionNotReached
 from derive.formulas.posterior import marginals
-from derive.geometry.geometry import facts
-from derive.numerics.cells import Cell
-from derive.numerics.failures import Unresolved
-from derive.priors import Weight
 
-_ENTRIES = 60_000
-_ORDERS = {2: (24, 36, 54, 80, 120, 180), 3: (16, 24, 36, 54)}
-_FAR = 1e30
+_ENTRIES, _ROWS = 60_000, 2000  # in a block
+_ORDERS = {1: (18, 28, 42, 64, 100, 150), 2: (24, 36, 54, 80, 120, 180)}
+_SURVEY, _ZOOMS = 20, 12
+_SPLITS = 60  # how often rows that no product rule serves may be halved, in all
+_REACH = {1: 4.5, 2: 12.0}  # under sinh, by the number of infinite ends
 _MATTERS = 30.0  # nats above the floor, from where an unsettled value would spoil the book
 
 
 def log_normal_mass(low: Array, high: Array) -> Array:
     """ln(Φ(high) − Φ(low)), to full relative accuracy in both tails."""
-    flip = low + high > 0
-    top, bottom = log_ndtr(np.where(flip, -low, high)), log_ndtr(np.where(flip, -high, low))
-    return top + np.log(-np.expm1(bottom - top))
+    top, bottom = np.minimum(high, -low), np.minimum(low, -high)
+    found = np.log(ndtr(top) - ndtr(bottom))
+    if (far := top < -30).any():
+        near = log_ndtr(top[far])
+        found[far] = near + np.log(-np.expm1(log_ndtr(bottom[far]) - near))
+    return found
 
 
 class Mixing:
-    def __init__(self, weight: Weight, n: int) -> None:
-        self.n, self.parts = n, [_Part(weight, marginal, n) for marginal, _ in marginals(weight, ())]
-        self.axes = max(len(part.cell.axes) for part in self.parts)  # left to quadrature
+    def __init__(self, problem: Problem, law: Density, budget: Budget) -> None:
+        parts = [reduced(problem.geometry, part) for part, _ in marginals(problem.weight, ())]
+        self.parts = [_Part(problem, law, part, budget) for part in parts]
+        self.axes = max(len(part.cell.axes) for part in parts)  # left to quadrature
 
-    def __call__(self, totals: Array, floor: Array | None = None) -> Array:
+    def exactly(self, gaps: Columns) -> Array:
+        """Where no axis is left."""
+        return reduce(np.logaddexp, (part.log_density(gaps) for part in self.parts))
+
+    def __call__(self, gaps: Array, floor: Array) -> Array:
         """Values below `floor` may be rough."""
-        floor = np.full(len(totals), -np.inf) if floor is None else floor
-        return reduce(np.logaddexp, (part(totals / self.n, floor) for part in self.parts))
+        return reduce(np.logaddexp, (part(gaps, floor) for part in self.parts))
 
 
 class _Part:
-    """One smooth piece of the prior. Axes of Gaussian type, truncated or not, and of gamma or beta type are exact."""
+    """One smooth piece of the prior."""
 
-    def __init__(self, weight: Weight, marginal: Marginal, n: int) -> None:
-        geometry, ends = weight.geometry, list[sp.Expr]()
-        known = facts(geometry.model, geometry.model.domain)
-        while marginal.cell.axes and marginal.cell.axes[-1] not in symbols_in(sp.S.Zero, *ends):
-            if simpler := integrate_innermost(marginal, known):
-                marginal = simpler
-            elif truncated := _truncated_gaussian(marginal, Field(known)):
-                marginal, ends = truncated[0], ends + truncated[1]
-            else:
-                break
-        self.cell, self.n = marginal.cell, n
-        expressions = substitute([marginal.log_density, *ends], {N: sp.Integer(n)})
-        self.function = on_rows((*geometry.mean, *self.cell.axes), expressions)
-        # While no axis is integrated out, the mean enters the exponent through n·θ·mean alone.
-        self.linear = [geometry.theta.index(t) for t in self.cell.axes] * (len(self.cell.axes) == geometry.size)
-        self._grids: dict[int, tuple[Array, Array]] = {}
+    def __init__(self, problem: Problem, law: Density, part: Reduced, budget: Budget) -> None:
+        self.cell, self.n, self.budget, axes = part.cell, problem.n, budget, part.cell.axes
+        expressions = [problem.at(expression, law.totals) for expression in (part.log_density, *part.ends)]
+        if law.curved:
+            expressions[0] = tidied(expressions[0])
+        self.function, self.splits = on_columns((*law.gaps, *axes), expressions), 0
         self.bounds = [
-            [None if end is None else on_rows(self.cell.axes[:k], [end]) for end in pair]
-            for k, pair in enumerate(self.cell.bounds)
+            [None if end is None else on_rows(axes[:k], [end]) for end in pair]
+            for k, pair in enumerate(part.cell.bounds)
         ]
+        # While no axis is integrated out, the sum enters the exponent through θ·s alone.
+        self.linear = len(axes) == problem.size
+        if self.linear:
+            self.totals = on_rows(law.gaps, [law.totals[problem.geometry.theta.index(t)] for t in axes])
+            self.log_weight = on_rows(axes, [problem.at(part.log_density, [0 * s for s in law.totals])])
 
-    def log_density(self, means: Array, theta: Array) -> Array:
-        shape = np.broadcast_shapes(means.shape[:-1], theta.shape[:-1])
-        values = self.function(np.concatenate([np.broadcast_to(x, (*shape, x.shape[-1])) for x in (means, theta)], -1))
-        total = values[..., 0] + log_normal_mass(values[..., 1::2], values[..., 2::2]).sum(axis=-1)
+    def log_density(self, columns: Columns) -> Array:
+        """Of the gaps, then the axes that are left."""
+        total, *ends = self.function(*columns)
+        total = total + np.zeros(np.broadcast_shapes(*map(np.shape, columns)))
+        for low, high in zip(ends[::2], ends[1::2], strict=True):
+            total += log_normal_mass(low, high)
+        self.budget.spend(total.size / 3)
         return np.where(total < np.inf, total, -np.inf)
 
-    def place(self, mapped: Array, linear: bool = False) -> tuple[Array, Array]:
-        """θ for points of the whole space, and the logarithm of the Jacobian. `linear` reads them on (0, 1)."""
+    def place(self, mapped: Array, cube: bool = False) -> tuple[Array, Array]:
+        """θ for points of the whole space, or of the unit cube, and the logarithm of the Jacobian."""
         theta, log_volume = np.empty(mapped.shape), np.zeros(mapped.shape[:-1])
         for k, pair in enumerate(self.bounds):
             low, high = (None if end is None else end(theta[..., :k])[..., 0] for end in pair)
             y = mapped[..., k]
             if low is not None and high is not None:
-                share, rest = (y, 1 - y) if linear else (expit(y), expit(-y))
+                share, rest = (y, 1 - y) if cube else (expit(y), expit(-y))
                 theta[..., k] = low * rest + high * share
-                log_volume += np.log((high - low) * (1 if linear else share * rest))
+                log_volume += np.log((high - low) * (1 if cube else share * rest))
                 continue
-            if linear:
-                y, log_volume = np.sinh(9 * y - 4.5), log_volume + np.log(9 * np.cosh(9 * y - 4.5))
+            if cube:
+                reach = _REACH[pair.count(None)]
+                log_volume += np.log(2 * reach * np.cosh(reach * (2 * y - 1)))
+                y = np.sinh(reach * (2 * y - 1))
             if low is None and high is None:
                 theta[..., k] = y
             else:
@@ -93,31 +101,92 @@ class _Part:
                 log_volume += -y if low is None else y
         return theta, log_volume
 
-    def __call__(self, means: Array, floor: Array) -> Array:
-        if not self.cell.axes:
-            return self.log_density(means, means[:, :0])
-        if len(self.cell.axes) > 1:
-            return self._on_grid(means, floor)
-        return _in_blocks(self._along_line, means, 2000)
+    def __call__(self, gaps: Array, floor: Array) -> Array:
+        """Product rules of rising order, until two agree. One rule serves all the rows, so the result is smooth."""
+        if not self.cell.axes or not len(gaps):
+            return np.zeros(0) if self.cell.axes else self.log_density(list(gaps.T))
+        box = self._box(gaps)
+        first, *orders = _ORDERS[len(box)]
+        found = self._by_rule(gaps, box, first)
+        for order in orders:
+            rough, found = found, self._by_rule(gaps, box, order)
+            # The finer rule's error is about the change to the power 3/2. A rule that misses a peak is far too low.
+            change = np.abs(found - rough)
+            unsettled = ~((change < 1e-9) | (found + 10 * change < floor - 5))
+            if not unsettled.any():
+                return found
+            if len(box) == 1 and order > 60 and not change[unsettled].max() < 0.03:
+                break
+        if len(box) == 1:
+            return np.concatenate([self._along_line(gaps[k : k + _ROWS]) for k in range(0, len(gaps), _ROWS)])
+        if (found > floor + _MATTERS)[unsettled].any():
+            self.splits += 1
+            if len(gaps) == 1 or self.splits > _SPLITS:
+                raise PrecisionNotReached(
+                    "the prior leaves both axes to quadrature, which does not settle over this marginal's range; "
+                    "truncate the prior to a smaller box, or make one parameter's prior normal or gamma"
+                )
+            spread = np.arcsinh(gaps / np.median(np.abs(gaps), axis=0)).std(axis=0)
+            for half in np.array_split(np.argsort(gaps[:, spread.argmax()]), 2):
+                found[half] = self(gaps[half], floor[half])
+        return found
 
-    def _along_line(self, means: Array) -> Array:
-        """Zoom in on each integrand's peak, then integrate outwards from it."""
+    def _box(self, gaps: Array) -> Array:
+        """The part of the unit cube outside which the integrands are negligible."""
+        marks, size = np.concatenate([[0], gauss(_SURVEY)[0], [1]]), len(self.bounds)
+        box = np.array([[0.0, 1.0]] * size)
+        for _ in range(_ZOOMS if any(None in pair for pair in self.bounds) else 0):
+            matters = np.zeros(_SURVEY**size, bool)
+            for terms in self._terms(gaps, box, _SURVEY):
+                matters |= (terms > terms.max(axis=1, keepdims=True) - 40).any(axis=0)
+            if not matters.any():
+                break
+            kept = np.argwhere(matters.reshape((_SURVEY,) * size))
+            shares = marks[np.column_stack([kept.min(axis=0), kept.max(axis=0) + 2])]
+            box = box[:, :1] + shares * np.diff(box)
+            if np.diff(shares).min() > 0.7:
+                break
+        return box
+
+    def _terms(self, gaps: Array, box: Array, order: int) -> Iterator[Array]:
+        """The logarithms of a Gauss rule's terms on part of the unit cube, for some rows at a time."""
+        (nodes, weights), size = gauss(order), len(box)
+        index = np.indices((order,) * size).reshape(size, -1).T
+        theta, log_weights = self.place(box[:, 0] + nodes[index] * np.diff(box).T, cube=True)
+        log_weights += np.log(weights[0][index] * np.diff(box).T).sum(axis=1)
+        if self.linear:
+            log_weights += self.log_weight(theta)[:, 0]
+            log_weights[~(log_weights < np.inf)] = -np.inf
+            totals = self.totals(gaps)
+            self.budget.spend(len(gaps) * len(theta) / 25)
+        step = max(1, _ENTRIES // len(theta))
+        for block in (slice(start, start + step) for start in range(0, len(gaps), step)):
+            terms = totals[block] @ theta.T if self.linear else self.log_density([*gaps[block].T[..., None], *theta.T])
+            terms += log_weights
+            yield terms
+
+    def _by_rule(self, gaps: Array, box: Array, order: int) -> Array:
+        found = []
+        for terms in self._terms(gaps, box, order):
+            terms -= (top := terms.max(axis=1, keepdims=True))
+            found.append(top[:, 0] + np.log(np.exp(np.maximum(terms, -60, out=terms), out=terms).sum(axis=1)))
+        return np.concatenate(found)
+
+    def _along_line(self, gaps: Array) -> Array:
+        """Where no one rule serves: zoom in on each integrand's own peak, then integrate outwards from it."""
 
         def height(rows: Array, y: Array) -> Array:
             theta, log_volume = self.place(y[..., None])
-            return np.nan_to_num(self.log_density(means[rows], theta) + log_volume, nan=-np.inf, neginf=-np.inf)
+            return np.fmax(self.log_density([*gaps[rows].T[..., None], theta[..., 0]]) + log_volume, -np.inf)
 
-        count = len(means)
+        count = len(gaps)
         everyone, reach = np.arange(count), 15.0 if self.cell.bounds[0] == (None, None) else 6.0
         grid = np.tile(np.sinh(np.linspace(-reach, reach, 31) + 0.01), (count, 1))
         centre, scale, top, rows = np.zeros(count), np.ones(count), np.zeros(count), everyone
         for _ in range(24):
-            values = height(rows[:, None], grid)
-            at = (
-                np.arange(len(rows))[:, None],
-                np.clip(values.argmax(axis=1), 1, grid.shape[1] - 2)[:, None] + [-1, 0, 1],
-            )
-            near, values = grid[at], values[at]
+            values = height(rows, grid)
+            best = np.clip(values.argmax(axis=1), 1, grid.shape[1] - 2)[:, None] + [-1, 0, 1]
+            near, values = np.take_along_axis(grid, best, 1), np.take_along_axis(values, best, 1)
             centre[rows], scale[rows], top[rows] = near[:, 1], (near[:, 2] - near[:, 0]) / 2, values.max(axis=1)
             steep = top[rows] - values.min(axis=1) > 4
             rows, grid = rows[steep], np.linspace(near[steep, 0], near[steep, 2], 9, axis=1)
@@ -125,74 +194,11 @@ class _Part:
                 break
 
         def integrand(rows: Array, t: Array) -> Array:
-            value = np.exp(height(rows, centre[rows] + scale[rows] * np.sinh(t)) - top[rows]) * np.cosh(t)
-            return np.nan_to_num(value, posinf=0)[:, None]
+            values = height(rows, centre[rows, None] + scale[rows, None] * np.sinh(t)) - top[rows, None]
+            return np.nan_to_num(np.exp(values) * np.cosh(t), posinf=0)[None]
 
-        size = np.abs(top) + self.n * np.abs(means * self.place(centre[:, None])[0]).max(axis=1)
-        floor = np.nan_to_num(size * 1e-15 / FINE.tolerance)  # the rounding of the exponent
+        size = np.abs(self.totals(gaps) * self.place(centre[:, None])[0])[:, 0] if self.linear else 10 * self.n
+        floor = np.nan_to_num((np.abs(top) + size) * 1e-15 / FINE.tolerance)  # the rounding of the exponent
         marks = np.array([-9, -4, -1.5, 0, 1.5, 4, 9])
         ranges = np.repeat(everyone, len(marks) - 1), np.tile(marks[:-1], count), np.tile(marks[1:], count)
-        return top + np.log(scale * integrate_ranges(integrand, *ranges, floor, FINE)[:, 0])
-
-    def _grid(self, order: int) -> tuple[Array, Array]:
-        if order not in self._grids:
-            (nodes, weights), size = gauss(order), len(self.cell.axes)
-            index = np.indices((order,) * size).reshape(size, -1).T
-            theta, log_weights = self.place(nodes[index], linear=True)
-            log_weights += np.log(weights[0][index]).sum(axis=1)
-            if self.linear:
-                log_weights += self.log_density(np.zeros((1, size)), theta)
-            self._grids[order] = theta, log_weights
-        return self._grids[order]
-
-    def _by_rule(self, means: Array, order: int) -> Array:
-        theta, log_weights = self._grid(order)
-
-        def total(block: Array) -> Array:
-            terms = self.n * block[:, self.linear] @ theta.T if self.linear else self.log_density(block[:, None], theta)
-            terms += log_weights
-            top = terms.max(axis=1, keepdims=True)
-            terms -= top
-            return top[:, 0] + np.log(np.exp(terms.clip(-60, out=terms), out=terms).sum(axis=1))
-
-        return _in_blocks(total, means, max(1, _ENTRIES // len(theta)))
-
-    def _on_grid(self, means: Array, floor: Array) -> Array:
-        """Product rules of rising order, until two agree. One rule serves all the rows, so the result is smooth."""
-        first, *orders = _ORDERS[len(self.cell.axes)]
-        found = self._by_rule(means, first)
-        rows, rough, chosen = np.arange(len(means)), found, first
-        for order in orders:
-            rows, rough = rows[rough > floor[rows] - 5], rough[rough > floor[rows] - 5]
-            if not len(rows):
-                break
-            better, chosen = self._by_rule(means[rows], order), order
-            unsettled = ~(np.abs(better - rough) < 1e-8)  # the error of the finer rule is about that to the 3/2
-            rows, rough = rows[unsettled], better[unsettled]
-        if (rough > floor[rows] + _MATTERS).any() and np.isfinite(floor).all():
-            raise Unresolved("the marginal's quadrature does not settle for this prior; try truncating it to a box")
-        return found if chosen == first else self._by_rule(means, chosen)
-
-
-def _in_blocks(function: Callable[[Array], Array], rows: Array, size: int) -> Array:
-    return np.concatenate([np.zeros(0), *(function(rows[k : k + size]) for k in range(0, len(rows), size))])
-
-
-def _truncated_gaussian(marginal: Marginal, field: Field) -> tuple[Marginal, list[sp.Expr]] | None:
-    """The integral over the whole line, and the ends of the range in standard units."""
-    cell, axis = marginal.cell, marginal.cell.axes[-1]
-    kernel = field(marginal.log_density)
-    slope = field.diff(kernel, axis)
-    precision = -field.diff(slope, axis)
-    if field.depends_on(precision, [axis]) or field.sign(field.expression(precision)) <= 0:
-        return None
-    centre, root = field.expression(slope / precision + field(axis)), sp.sqrt(field.expression(precision))
-    peak = field.expression(kernel + slope * slope / (2 * precision))
-    if axis in symbols_in(peak):
-        return None
-    ends = [
-        side * sp.Integer(int(_FAR)) if end is None else (end - centre) * root
-        for side, end in zip((-1, 1), cell.bounds[-1], strict=True)
-    ]
-    outer = Cell(cell.axes[:-1], cell.bounds[:-1], cell.sample[:-1])
-    return Marginal(outer, peak + sp.log(sp.sqrt(2 * sp.pi) / root), ()), ends
+        return top + np.log(scale * integrate_ranges(integrand, *ranges, floor, FINE)[0])

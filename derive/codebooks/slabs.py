@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from derive.codebooks.dual import Array
+from derive.codebooks.arrays import Array, Columns
 from derive.codebooks.marginal import MarginalDensity
 from derive.codebooks.panels import Rule, extent, integrate_polytopes
-from derive.codebooks.partition import Faces, Integrals, Sites, adjacency, half_spaces
+from derive.codebooks.partition import Faces, Integrals, Sites, half_spaces
 
 _FACE_REACH = 40.0
 _FLOOR = 1e-2  # of a cell's coding probability: parts of it far below this need no relative accuracy
@@ -27,11 +27,11 @@ class _Planes:
     def window(self, level: int) -> tuple[float, float]:
         return -_FACE_REACH, _FACE_REACH
 
-    def locate(self, level: int, owner: Array, outer: Array, values: Array) -> Array:
+    def locate(self, level: int, outer: Array, values: Array) -> Array:
         return np.arcsinh(values / 2) * 2
 
-    def place(self, level: int, owner: Array, outer: Array, mapped: Array) -> tuple[Array, Array]:
-        return 2 * np.sinh(mapped / 2), np.cosh(mapped / 2)
+    def place(self, level: int, outer: Array, mapped: Array) -> Array:
+        return 2 * np.sinh(mapped / 2)
 
 
 class Slabs:
@@ -44,22 +44,28 @@ class Slabs:
 
     def __call__(self, sites: Sites, rule: Rule, faces: bool = True) -> Integrals:
         marginal, count = self.marginal, len(sites)
+        marginal.budget.spend((3000 + 100 * count) * marginal.size**2)
         theta, centre = sites.theta[:, self.order], sites.centre[:, self.order]
         root = np.linalg.cholesky(sites.covariance[:, self.order][:, :, self.order])
-        normals, offsets, others = half_spaces(theta, sites.offset, adjacency(theta, sites.offset))
+        normals, offsets, others = half_spaces(theta, sites.offset)
         walls = [np.broadcast_to(part, (count, *part.shape)) for part in marginal.walls]
         normals, offsets = np.concatenate([normals, walls[0]], axis=1), np.hstack([offsets, walls[1]])
-        planes = _planes(normals, offsets, others, centre, root, sites.log_q) if faces or marginal.curved else None
+        planes = _planes(normals, offsets, others, centre, root, sites.log_q) if faces or marginal.law.curved else None
         breaks = None
-        if planes and marginal.curved:
+        if planes and marginal.law.curved:
             planes, breaks = self._clipped(planes, count)
         spread = np.linalg.norm(root, axis=2)
 
-        def integrand(owner: Array, points: Array, mapped: Array) -> Array:
-            values = np.column_stack([np.ones(len(owner)), (points - centre[owner]) / spread[owner]])
-            return np.nan_to_num(values * np.exp(marginal.log_at(mapped))[:, None], copy=False, posinf=0, neginf=0)
+        def integrand(owner: Array, points: Columns, mapped: Columns) -> Array:
+            values = np.empty((1 + marginal.size, *mapped[-1].shape))
+            np.exp(marginal.log_on_chart(mapped), out=values[0])
+            for k, column in enumerate(points):
+                np.multiply((column - centre[owner, k, None]) / spread[owner, k, None], values[0], out=values[k + 1])
+            values[~np.isfinite(values)] = 0
+            return values
 
-        found = integrate_polytopes(integrand, normals, offsets, marginal, _FLOOR * np.exp(sites.log_q), rule, breaks)
+        floor = _FLOOR * np.exp(sites.log_q)
+        found = integrate_polytopes(integrand, normals, offsets, marginal, floor, rule, breaks, (centre, spread))
         shift = (found[:, 1:] * spread / found[:, :1])[:, self.back]
         return Integrals(found[:, 0], shift, self._faces(planes, sites, rule) if planes and faces else None)
 
@@ -96,20 +102,19 @@ class Slabs:
     def _faces(self, planes: _Planes, sites: Sites, rule: Rule) -> Faces:
         marginal, size, count = self.marginal, self.marginal.size, len(planes.pairs)
 
-        def integrand(owner: Array, t: Array, _: Array) -> Array:
-            points = planes.origin[owner] + (planes.basis[owner] * t[:, None]).sum(axis=2)
-            mapped, density = marginal.chart(points), np.zeros(len(owner))
-            inside = marginal.in_window(mapped)
-            density[inside] = np.exp(marginal.log_at(mapped[inside])) * planes.density[owner[inside]]
-            powers = np.column_stack([np.ones(len(owner)), t])
-            return (density[:, None, None] * powers[:, :, None] * powers[:, None]).reshape(len(owner), size * size)
+        def integrand(owner: Array, t: Columns, stretched: Columns) -> Array:
+            points, density = planes.origin[owner, None], planes.density[owner, None]
+            for k, column in enumerate(t):
+                points = points + planes.basis[owner, None, :, k] * column[..., None]
+                density = density * np.cosh(stretched[k] / 2)
+            density = density * np.exp(marginal.log_at(points.reshape(-1, size))).reshape(points.shape[:2])
+            return np.array([density * a * b for a in (1, *t) for b in (1, *t)])
 
         if size == 1:
-            moments = integrand(np.arange(count), np.zeros((count, 0)), np.zeros(0))
-            moments *= (planes.offsets >= 0).all(axis=1, keepdims=True)
+            moments = integrand(np.arange(count), [], [])[0] * (planes.offsets >= 0).all(axis=1, keepdims=True)
         else:
             floor = _FLOOR * np.exp(sites.log_q[planes.pairs].min(axis=1))
-            breaks = np.zeros((count, 0)) if marginal.curved else None
+            breaks = np.zeros((count, 0)) if marginal.law.curved else None
             moments = integrate_polytopes(integrand, planes.normals, planes.offsets, planes, floor, rule, breaks)
         lift = np.zeros((count, size + 1, size))
         lift[:, 0, 0], lift[:, 1:, 1:] = 1, planes.basis[:, self.back]

@@ -3,12 +3,14 @@
 from itertools import product
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import gamma, logsumexp
 
-from derive.codebooks.dual import UNREACHABLE, Array
+from derive.codebooks.arrays import Array, on_rows
+from derive.codebooks.dual import UNREACHABLE
 from derive.codebooks.farr import Atoms
 from derive.codebooks.marginal import MarginalDensity
 from derive.codebooks.partition import Sites
+from derive.codebooks.record import GAIN
 from derive.errors import PrecisionNotReached
 
 # With many cells, each has the Fisher volume κ^(−d/2), where κ is the best lattice's normalised second moment.
@@ -37,27 +39,32 @@ class Starts:
             windows = [np.arcsinh(np.clip(marginal.window(k), -reach, reach)) for k in range(self.size)]
             lines = [np.linspace(low, high, _GRID[self.size]) for low, high in windows]
             mapped = np.sinh(np.stack(np.meshgrid(*lines), axis=-1).reshape(-1, self.size))
-            self.points, log_volume = marginal.totals(mapped), marginal.gaps(mapped)[1]
-            log_volume += np.log1p(mapped**2).sum(axis=1) / 2
-            log_mass = marginal.log_at(mapped) + log_volume
+            self.points = marginal.totals(mapped)
+            log_mass = marginal.log_on_chart(list(mapped.T)) + np.log1p(mapped**2).sum(axis=1) / 2
         else:
             self.points = self.random.multivariate_normal(marginal.mean, covariance, 2000, method="cholesky")
             log_mass = np.zeros(len(self.points))
-        log_density = self.sites(self.points).log_q
+        log_density = (sites := self.sites(self.points)).log_q
         kept = np.isfinite(log_density) & np.isfinite(log_mass)
         if np.exp(log_mass[~kept & np.isfinite(log_mass)] - logsumexp(log_mass[kept])).sum() > 0.5:
             raise PrecisionNotReached(UNREACHABLE, 0)
         self.points, self.mass = self.points[kept], np.exp(log_mass[kept] - logsumexp(log_mass[kept]))
+        # Roughly how many cells would each gain more than GAIN. Few assertions lie outside the prior's domain.
+        model = marginal.problem.geometry.model
+        within = (on_rows(model.theta, model.domain.positive)(sites.theta[kept]) > 0).all(axis=1)
+        self.wanted = float(np.exp(-log_density[kept]) @ (self.mass * within * (log_density[kept] > np.log(GAIN))))
         self.volume = float(np.exp(-self.mass @ log_density[kept]))  # the Fisher volume that r fills
         self.cell_volume = SECOND_MOMENT[self.size] ** (-self.size / 2)
+        if covariance is not None:  # a sample does not reach the tails, but that set is an ellipsoid
+            peak = self.sites(marginal.mean[None]).log_q[0]
+            self.wanted = max(peak - np.log(GAIN), 0) ** (self.size / 2) / gamma(self.size / 2 + 1) * np.exp(-peak)
+        self.wanted /= self.cell_volume
 
     def sites(self, totals: Array) -> Sites:
         """Assertions with these means. In place of q each has the marginal's density in the Fisher metric."""
         sites = Sites.at(self.dual, np.zeros(len(totals)), self.dual.theta(totals))
         if self.covariance is None:
-            mapped, log_r = self.marginal.chart(totals[:, self.marginal.order]), np.full(len(totals), -np.inf)
-            inside = self.marginal.in_window(mapped)
-            log_r[inside] = self.marginal.log_at(mapped[inside])
+            log_r = self.marginal.log_at(totals[:, self.marginal.order])
         else:
             gap = totals - self.marginal.mean
             log_r = (
@@ -115,8 +122,7 @@ class Starts:
             if not (gain > 0).any():
                 break
             chosen = gain.argmax()
-            theta = np.vstack([sites.theta, candidates.theta[chosen]])
-            sites = Sites.at(self.dual, np.append(sites.log_q, log_q[chosen]), theta)
+            sites += Sites.at(self.dual, log_q[[chosen]], candidates.theta[[chosen]])
         return sites
 
     def _by_farr(self, regions: int) -> Sites:
@@ -126,6 +132,7 @@ class Starts:
         mass = np.add.reduceat(self.mass, lumps)
         totals = np.add.reduceat(self.mass * self.points[:, 0], lumps) / mass
         totals, mass = totals[mass > self.marginal.lightest], mass[mass > self.marginal.lightest]
+        self.marginal.budget.spend(len(mass) * (500 + len(mass) * regions / 100))
         options = Atoms(self.dual, totals, mass).best(min(regions, len(mass)))
         firsts = min(options, key=lambda option: option[0])[1]
         q = np.add.reduceat(mass, firsts)
@@ -144,7 +151,7 @@ class Starts:
 
     def _around(self, sites: Sites, spacing: float) -> Sites:
         """Points about one spacing from each site, reached in short steps that stay inside the support."""
-        count, size, strides = _DIRECTIONS[self.size], self.size, 1 if self.dual.flat else 4 + int(2 * spacing)
+        count, size, strides = _DIRECTIONS[self.size], self.size, 1 if self.dual.flat else min(4 + int(2 * spacing), 60)
         directions = (
             self.random.normal(size=(len(sites), count, size))
             if size > 1
@@ -164,21 +171,15 @@ class Starts:
 
     def extended(self, sites: Sites, regions: int, spacing: float, noise: float, avoid: Array | None = None) -> Sites:
         """Add assertions one at a time, each at the densest point that keeps its distance from the others."""
-        candidates, totals = self._around(sites, spacing), sites.centre
-        while len(totals) < regions and len(candidates):
-            sites = self.sites(totals if avoid is None else np.vstack([totals, avoid]))
-            # (θ − θ')·(μ − μ') is the squared Fisher distance, for near points.
-            distance = ((candidates.theta[:, None] - sites.theta) * (candidates.centre[:, None] - sites.centre)).sum(
-                axis=2
-            )
-            candidates = candidates[distance.min(axis=1) > (0.8 * spacing) ** 2]
-            if len(candidates):
-                chosen = candidates[
-                    np.argmax(candidates.log_q + noise * self.random.normal(size=len(candidates)), keepdims=True)
-                ]
-                totals = np.vstack([totals, chosen.centre])
-                candidates = self.sites(np.vstack([candidates.centre, self._around(chosen, spacing).centre]))
-        return self.sites(totals)
+        others = sites if avoid is None else sites + self.sites(avoid)
+        candidates = _apart(self._around(sites, spacing), others, spacing)
+        sites = self.sites(sites.centre)
+        while len(sites) < regions and len(candidates):
+            self.marginal.budget.spend(5000 + 3 * len(candidates))
+            chosen = candidates[[np.argmax(candidates.log_q + noise * self.random.normal(size=len(candidates)))]]
+            sites, others = sites + chosen, others + chosen
+            candidates = _apart(candidates, chosen, spacing) + _apart(self._around(chosen, spacing), others, spacing)
+        return sites
 
     def grown(self, sites: Sites, regions: int, avoid: Array | None = None, stretch: float = 1.0) -> Sites:
         """A book with further assertions, each with the coding probability that just wins it a cell."""
@@ -189,4 +190,14 @@ class Starts:
         level = (new.centre @ sites.theta.T + sites.offset).max(axis=1)
         least = level - (new.offset - new.log_q + (new.theta * new.centre).sum(axis=1))
         log_q = np.maximum(new.log_q + np.log(self.cell_volume), least + 0.5)
-        return Sites.at(self.dual, np.concatenate([sites.log_q, log_q]), np.vstack([sites.theta, new.theta]))
+        return sites + Sites.at(self.dual, log_q, new.theta)
+
+
+def _apart(candidates: Sites, others: Sites, spacing: float) -> Sites:
+    """(θ − θ')·(μ − μ') is the squared Fisher distance, for near points."""
+    kept = np.ones(len(candidates), bool)
+    for start in range(0, len(others), 32):
+        near = others[start : start + 32]
+        distance = ((candidates.theta[:, None] - near.theta) * (candidates.centre[:, None] - near.centre)).sum(axis=2)
+        kept &= distance.min(axis=1) > (0.8 * spacing) ** 2
+    return candidates[kept]
