@@ -2,13 +2,16 @@
 
 import itertools
 import math
+import pickle
 import shlex
 import shutil
 import subprocess
 from pathlib import Path
 
+import mpmath
 import numpy as np
 import pytest
+import sympy as sp
 
 import derive
 import families
@@ -164,3 +167,18 @@ def test_r_code_takes_integers_and_refuses_vectors(tmp_path):
     done = subprocess.run(["Rscript", "--vanilla", path], capture_output=True, text=True, timeout=60)
     assert list(map(float, done.stdout.split())) == pytest.approx([1, 10**10 / 99_997], rel=1e-14)
     assert "must be one number" in done.stderr
+
+
+def test_large_constants_are_not_worked_out_exactly():
+    """Γ(10⁸) and 3^(10⁸) have too many digits to write down. The values are those of the conjugate models."""
+    k = 10**8
+    evidence = derive.projected_bayes(families.exponential(), derive.Prior.conjugate(k, 3)).posterior(10, 2, 20)
+    predictive = derive.projected_bayes(families.gamma_known_shape(k)).posterior(10, 3, 20).predictive(3)
+    with mpmath.workdps(50):
+        lg, ln = mpmath.loggamma, mpmath.log
+        expected = lg(k + 11) - (k + 11) * ln(3 * k + 20) - lg(k + 1) + (k + 1) * ln(3 * k)
+        assert abs(evidence.log_evidence() / expected - 1) < 1e-20
+        expected = (k - 1) * ln(3) + 10 * k * ln(30) - 11 * k * ln(33) + lg(11 * k) - lg(10 * k) - lg(k)
+        assert abs(ln(predictive) - expected) < 1e-20
+    density = pickle.loads(pickle.dumps(families.wishart(2, k).density))
+    assert r"\left(2\right)^{-100000000}" in sp.latex(density)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
+from derive.algebra.held import applied
 from derive.algebra.symbols import IsolatedRoot, zeta_derivative
 from derive.errors import InvalidInput
 
@@ -53,7 +54,7 @@ def substitute(expressions: Iterable[sp.Basic], values: Mapping[sp.Basic, sp.Bas
                 done[node] = node.subs(values, simultaneous=True) if node.free_symbols & set(values) else node
             else:
                 children = tuple(map(visit, node.args))
-                done[node] = node if children == node.args else node.func(*children)
+                done[node] = node if children == node.args else applied(node.func, *children)
         return done[node]
 
     return [visit(expression) for expression in expressions]

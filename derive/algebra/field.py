@@ -11,6 +11,7 @@ from flint import fmpq
 from sympy.core.function import AppliedUndef
 
 from derive.algebra.dag import Differentiator, symbols_in
+from derive.algebra.held import applied, is_large_power
 from derive.algebra.ratios import Polynomial, Ratio, Ring, TooLarge, occurring
 from derive.algebra.signs import Oracle, Signs
 from derive.algebra.symbols import IsolatedRoot
@@ -144,10 +145,10 @@ class Field(Ring):
             return (self(top(*node.args)) if top else 1) / self(bottom(*node.args))
         if isinstance(node, sp.beta):
             a, b = node.args
-            return self(sp.gamma(a) * sp.gamma(b) / sp.gamma(a + b))
+            return self(applied(sp.gamma, a) * applied(sp.gamma, b) / applied(sp.gamma, a + b))
         if not node.is_Function or isinstance(node, sp.Piecewise | sp.hyper | AppliedUndef | IsolatedRoot):
             return self.generator(node)
-        call = node.func(*[self.tidy(argument) for argument in node.args])
+        call = applied(node.func, *[self.tidy(argument) for argument in node.args])
         return self._special(call) if call.func == node.func else self(call)
 
     def _special(self, call: sp.Expr) -> Ratio:
@@ -238,7 +239,7 @@ class Field(Ring):
             if isinstance(written, sp.exp) or written is sp.E:
                 total += self(written.as_base_exp()[1]) * power
             elif isinstance(written, sp.gamma) and self.sign(written.args[0]) > 0:
-                total += self(sp.loggamma(*written.args)) * power
+                total += self(applied(sp.loggamma, *written.args)) * power
             elif written.is_Pow and not written.exp.is_Integer:
                 total += self(written.exp) * self._log(self(written.base)) * power
             elif written != 1:
@@ -259,7 +260,9 @@ class Field(Ring):
             if isinstance(written, sp.log):
                 base = self(written.args[0])
             elif isinstance(written, sp.loggamma):
-                base = self(sp.gamma(*written.args))
+                base = self(applied(sp.gamma, *written.args))
+            elif len(logs) == 1 and is_large_power(logs[0].args[0], written / logs[0]):
+                base = self(applied(sp.Pow, logs[0].args[0], written / logs[0]))
             elif len(logs) == 1:
                 base = self.generator(sp.Pow(logs[0].args[0], written / logs[0], evaluate=False))
             else:

@@ -12,6 +12,7 @@ from flint import arb, arb_poly
 
 from derive.algebra.dag import substitute, symbols_in
 from derive.algebra.field import Field
+from derive.algebra.held import applied
 from derive.algebra.ratios import TooLarge
 from derive.algebra.symbols import real
 from derive.declaration.observation import Observation
@@ -93,12 +94,6 @@ def law_of_sum(geometry: Geometry, n: int) -> Density | Counts:
     return density
 
 
-def tidied(expression: sp.Expr) -> sp.Expr:
-    """Without letting sympy turn loggamma(1000000) into the logarithm of a number of five million digits."""
-    held = {call: sp.Dummy(real=True) for call in expression.atoms(sp.loggamma) if call.is_number}
-    return Field().tidy(expression.xreplace(held)).xreplace({stand_in: call for call, stand_in in held.items()})
-
-
 def _too_few(n: int) -> InvalidInput:
     return InvalidInput(f"n = {n} is too few observations for the statistic to have a density; raise n")
 
@@ -130,7 +125,7 @@ def _inverted(geometry: Geometry, n: int) -> Density | None:
         edge = sp.expand(substitute([axis.edge], back)[0])
         back[axis.gap] = (axis.side or 1) * (axis.total - edge)
         written.append(Axis(axis.index, axis.total, axis.gap, axis.side, edge))
-    return Density(tuple(written), tidied(rest))
+    return Density(tuple(written), Field().tidy(rest))
 
 
 def _invert_axis(
@@ -157,7 +152,7 @@ def _invert_axis(
         at_unit = {t: write(pole) - side}
         height, strength = substitute([write(value - edge * field(t)), write(variance)], at_unit)
         if power == 2:  # gamma, of shape `strength`
-            shape = (strength - 1) * sp.log(gap) - sp.loggamma(strength, evaluate=False)
+            shape = (strength - 1) * sp.log(gap) - applied(sp.loggamma, strength)
         else:  # one-sided stable, of index 1/2
             shape = 4 * strength + sp.log(2 * strength / sp.sqrt(sp.pi)) - 3 * sp.log(gap) / 2 - 4 * strength**2 / gap
         return Axis(index, total, gap, side, write(edge)), height + shape - write(pole) * side * gap
@@ -179,10 +174,10 @@ def _quadratic_variance(geometry: Geometry, n: int) -> Counts | None:
         size = 1 / field.expression(bend)
         log_carrier = field.tidy(psi + size * sp.log(1 - rate * sp.exp(t) / size)) + total * sp.log(rate / abs(size))
         if size > 0:
-            log_carrier += sp.loggamma(size + total) - sp.loggamma(size, evaluate=False)
+            log_carrier += sp.loggamma(size + total) - applied(sp.loggamma, size)
         elif size.is_Integer:
             last = int(-size)
-            log_carrier += sp.loggamma(1 - size, evaluate=False) - sp.loggamma(1 - size - total)
+            log_carrier += applied(sp.loggamma, 1 - size) - sp.loggamma(1 - size - total)
         else:
             return None
     log_carrier -= sp.loggamma(total + 1)

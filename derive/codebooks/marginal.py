@@ -13,7 +13,7 @@ from derive.algebra.dag import symbols_in
 from derive.algebra.field import Field
 from derive.codebooks.arrays import Array, Columns, as_rows, on_columns, on_rows, shifted_logs
 from derive.codebooks.budget import Budget
-from derive.codebooks.law import Density, tidied
+from derive.codebooks.law import Density
 from derive.codebooks.mixing import Mixing
 from derive.codebooks.problem import Problem
 from derive.codebooks.table import Table
@@ -34,7 +34,7 @@ class MarginalDensity:
         if law.curved and self.size > 2:
             raise InvalidInput("a code book on a curved support has a limit of 2 dimensions")
         mixture = problem.log_mixture(law.totals)
-        self.formula = None if mixture is None else tidied(law.log_carrier + mixture)  # ln(Z·r), in the gaps
+        self.formula = None if mixture is None else Field().tidy(law.log_carrier + mixture)  # ln(Z·r), in the gaps
         self._formula = None if self.formula is None else on_columns(law.gaps, [shifted_logs(self.formula)])
         costly = self.formula is None and self._mixing.axes > 0
         if costly and self.size > 2:

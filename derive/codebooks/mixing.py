@@ -9,9 +9,10 @@ from functools import reduce
 import numpy as np
 from scipy.special import expit, log_ndtr, ndtr
 
+from derive.algebra.field import Field
 from derive.codebooks.arrays import Array, Columns, on_columns, on_rows
 from derive.codebooks.budget import Budget
-from derive.codebooks.law import Density, tidied
+from derive.codebooks.law import Density
 from derive.codebooks.panels import FINE, gauss, integrate_ranges
 from derive.codebooks.problem import Problem
 from derive.codebooks.reduction import Reduced, reduced
@@ -58,7 +59,7 @@ class _Part:
         self.cell, self.n, self.budget, axes = part.cell, problem.n, budget, part.cell.axes
         expressions = [problem.at(expression, law.totals) for expression in (part.log_density, *part.ends)]
         if law.curved:
-            expressions[0] = tidied(expressions[0])
+            expressions[0] = Field().tidy(expressions[0])
         self.function, self.splits = on_columns((*law.gaps, *axes), expressions), 0
         self.bounds = [
             [None if end is None else on_rows(axes[:k], [end]) for end in pair]

@@ -8,6 +8,7 @@ import sympy as sp
 
 from derive.algebra.dag import substitute, symbols_in
 from derive.algebra.field import Field
+from derive.algebra.held import applied
 from derive.algebra.ratios import TooLarge
 from derive.declaration.region import Region
 from derive.errors import DeriveError
@@ -86,7 +87,9 @@ def _gamma(marginal: Marginal, field: Field) -> Marginal | None:
         return None
     rate, shape = field.expression(-slope), field.expression(growth - slope * field(axis)) + 1
     height = field.tidy(substitute([marginal.log_density], {axis: sp.S.One})[0] + rate)
-    return Marginal(_outer(marginal.cell), height + sp.loggamma(shape) - shape * sp.log(rate, evaluate=False), ())
+    return Marginal(
+        _outer(marginal.cell), height + applied(sp.loggamma, shape) - shape * sp.log(rate, evaluate=False), ()
+    )
 
 
 def _truncated_gaussian(marginal: Marginal, field: Field) -> tuple[Marginal, list[sp.Expr]] | None:

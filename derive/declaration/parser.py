@@ -9,6 +9,7 @@ from typing import Any
 import sympy as sp
 
 from derive import limits
+from derive.algebra.held import applied
 from derive.errors import InvalidInput, suggestion
 
 Scope = Mapping[str, Any]
@@ -242,7 +243,8 @@ class Parser:
         # sympy evaluates these exactly at whole numbers.
         special = "gamma" in name or name in ("factorial", "binomial", "beta", "zeta", "polylog", "expint")
         if special and all(a.is_number for a in arguments) and max(map(abs, arguments)) > limits.EXPONENT:
-            if self.what == "carrier":  # which is only ever evaluated in numbers
+            if self.what != "carrier":  # which is only ever evaluated in numbers
+                raise self.error(f"the argument of {name} is past the limit of {limits.EXPONENT} for a constant")
+            if name not in ("gamma", "loggamma", "factorial", "binomial", "beta"):
                 return _FUNCTIONS[name](*arguments, evaluate=False)
-            raise self.error(f"the argument of {name} is past the limit of {limits.EXPONENT} for a constant")
-        return _FUNCTIONS[name](*arguments)
+        return applied(_FUNCTIONS[name], *arguments)

@@ -8,6 +8,7 @@ import sympy as sp
 
 from derive.algebra.dag import substitute, symbols_in
 from derive.algebra.field import Field
+from derive.algebra.held import applied
 from derive.algebra.ratios import Ratio, TooLarge, coefficients, occurring
 from derive.declaration.region import SAMPLE_BITS, trial_values
 from derive.numerics.balls import ball_sign
@@ -199,7 +200,9 @@ class _Step:
         self.require(rate, side, True)
         self.require(shape, -side, True)
         means = [self.gamma_mean(field(f), shape, rate, side) for f in observables]
-        return self.result(at_one + write(rate) + sp.loggamma(write(shape)) - write(shape) * sp.log(write(rate)), means)
+        return self.result(
+            at_one + write(rate) + applied(sp.loggamma, write(shape)) - write(shape) * sp.log(write(rate)), means
+        )
 
     def gamma_mean(self, value: Ratio, shape: Ratio, rate: Ratio, side: int) -> Ratio:
         total, write = self.field.number(0), self.field.expression
@@ -210,7 +213,11 @@ class _Step:
                 if k < 0:
                     self.require(shape + k, -side, False)
                 term = self.free(coefficient, _Z) * _rising(shape, k) / rate**k
-                total += term * self.field(sp.digamma(write(shape + k)) - sp.log(write(rate))) if logs else term
+                total += (
+                    term * self.field(applied(sp.polygamma, sp.S.Zero, write(shape + k)) - sp.log(write(rate)))
+                    if logs
+                    else term
+                )
         return total
 
     def beta_mean(self, value: Ratio, shape: Ratio, power: Ratio, scale: Ratio, side: int) -> Ratio:
@@ -233,4 +240,4 @@ class _Step:
 
 
 def _log_beta(a: sp.Expr, b: sp.Expr) -> sp.Expr:
-    return sp.loggamma(a) + sp.loggamma(b) - sp.loggamma(a + b)
+    return applied(sp.loggamma, a) + applied(sp.loggamma, b) - applied(sp.loggamma, a + b)

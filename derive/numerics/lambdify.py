@@ -11,6 +11,7 @@ from typing import Any
 import sympy as sp
 from flint import arb
 
+from derive.algebra import held
 from derive.algebra.cumulants import Cumulant, Order
 from derive.algebra.dag import parts, substitute
 from derive.algebra.symbols import Computed, IsolatedRoot, zeta_derivative
@@ -111,7 +112,7 @@ class Writer:
             above = [factor for factor in node.args if not (factor.is_Pow and factor.exp == -1)]
             top = self.fold("{0} * {1}", above or [sp.S.One])
             return self.emit("{0} / {1}", top, self.fold("{0} * {1}", below)) if below else top
-        if node.is_Pow:
+        if node.is_Pow or isinstance(node, held.power):
             return self.power(*node.args)
         if isinstance(node, sp.log) and node.args[0].is_Add and node.args[0].args[0] == 1:
             return self.call("log_sum", [self.name(node.args[0] - 1), self.name(node.args[0])])

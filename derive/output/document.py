@@ -8,6 +8,7 @@ import mpmath
 import sympy as sp
 
 from derive.algebra.symbols import N
+from derive.limits import python_limits
 
 
 @dataclass(frozen=True)
@@ -83,22 +84,26 @@ class Displayed:
     def document(self) -> Document:
         raise NotImplementedError
 
+    @python_limits()
     def __repr__(self) -> str:
         from derive.output.as_text import render
 
         return render(self.document())
 
+    @python_limits()
     def latex(self) -> str:
         """A fragment that needs the amsmath and longtable packages."""
         from derive.output.as_latex import render
 
         return render(self.document())
 
+    @python_limits()
     def _repr_latex_(self) -> str | None:
         from derive.output.as_latex import render_display
 
         return render_display(self.document())
 
+    @python_limits()
     def _repr_markdown_(self) -> str:
         from derive.output.as_latex import render_markdown
 

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from derive.errors import DeriveError, InvalidInput
+from derive.limits import python_limits
 from derive.output import as_latex
 from derive.output.document import Displayed, Document, Heading
 from derive.output.layout import with_shared_names
@@ -34,6 +35,7 @@ class Report(Displayed):
     def _repr_latex_(self) -> None:
         """Pages of prose do not fit one display."""
 
+    @python_limits()
     def standalone(self) -> str:
         """A full LaTeX document."""
         return as_latex.standalone(self.title, self.document())
@@ -56,6 +58,7 @@ class Report(Displayed):
                     raise DeriveError(f"pdflatex failed: {reason}")
             return Path(folder, "report.pdf").read_bytes()
 
+    @python_limits()
     def content(self, name: str, fragment: bool = False) -> bytes:
         """What a file of this name should hold. A fragment has no preamble and no title."""
         kind = require_writable(name, fragment)

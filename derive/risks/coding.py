@@ -13,17 +13,18 @@ from derive.algebra.dag import inner
 from derive.algebra.symbols import N
 from derive.batch.posteriors import PosteriorMeans
 from derive.batch.trials import Trials, jittered
-from derive.errors import DoesNotExist
+from derive.errors import DoesNotExist, InvalidInput
 from derive.formulas.posterior import integrate_exactly
 from derive.geometry.means import Means
 from derive.numerics.arrays import Array
 from derive.numerics.balls import ONE, Vector, from_mpf, square, to_mpf
 from derive.numerics.failures import Unresolved
-from derive.numerics.lambdify import ball
+from derive.numerics.lambdify import across_holes, ball, lambdify
 from derive.precision import bits_for, working_bits
 from derive.priors import Weight
 from derive.risks.law import QUADRATURE
 from derive.risks.setting import Setting
+from derive.risks.truth import BITS
 from derive.values.digits import certify
 from derive.values.mixture import Mixture
 from derive.values.normaliser import prior_mass
@@ -90,10 +91,15 @@ class Redundancy:
         with working_bits(128):
             if self.geometry.model.domain.side([ball(x) for x in setting.truth.theta]) <= 0:
                 return math.inf
-        determinant, density = setting.truth.of(self.geometry, [self.geometry.determinant, self.weight.density])
-        return (
-            float((sp.log(determinant) / 2 - sp.log(density)).evalf()) + float(self.log_mass) if density else math.inf
-        )
+        rho = self.weight.over_jeffreys
+        with working_bits(BITS):
+            function = across_holes(lambdify(self.geometry.theta, [rho.given, rho.logarithm(rho.given)]))
+            given, log_rho = function(*[ball(x).mid() for x in setting.truth.theta])
+        if given.contains(0):
+            return math.inf
+        if not log_rho.is_finite():
+            raise InvalidInput(f"the prior is not finite at {setting.truth}")
+        return float(self.log_mass) - float(log_rho)
 
 
 def two_part_lengths(solution: Solution, weight: Weight, digits: int) -> dict[str, mpmath.mpf]:

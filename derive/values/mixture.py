@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import mpmath
 import sympy as sp
 
+from derive.algebra.dag import substitute
 from derive.errors import DoesNotExist, InvalidInput
 from derive.numerics.balls import NAN, ONE, Ball, Vector
 from derive.numerics.lambdify import ball
@@ -46,10 +47,9 @@ class Mixture:
             raise InvalidInput("the predictive density needs the family's statistic and carrier")
         observation.require_supported(x)
         point = dict(zip(observation.x, x, strict=True))
-        statistic = [value.xreplace(point) for value in observation.statistic]
+        carrier, *statistic = substitute([observation.carrier, *observation.statistic], point)
         if not all(value.is_real for value in statistic):
             raise InvalidInput(f"the statistic is not finite at {', '.join(map(str, x))}")
-        carrier = observation.carrier.xreplace(point)
         mean = tuple((sample.n * old + new) / (sample.n + 1) for old, new in zip(sample.mean, statistic, strict=True))
         extended = Sample(sample.means, sample.n + 1, mean)
         self.mass.require_finite(extended)
