@@ -1,6 +1,7 @@
 """Operations that visit each shared part of an expression once, where sympy's walk the whole tree."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
@@ -30,6 +31,10 @@ def parts(*expressions: sp.Basic) -> Iterator[sp.Basic]:
 
 def symbols_in(*expressions: sp.Basic) -> set[sp.Symbol]:
     return {part for part in parts(*expressions) if part.is_Symbol}
+
+
+def holds(kind: Any, *expressions: sp.Basic) -> bool:
+    return any(isinstance(part, kind) for part in parts(*expressions))
 
 
 def inner(first: Iterable[sp.Expr], second: Iterable[sp.Expr]) -> sp.Expr:

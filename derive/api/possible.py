@@ -17,7 +17,7 @@ from derive.precision import working_bits
 
 class Possible:
     def __init__(self, frame: Frame) -> None:
-        self.frame, self.region = frame, frame.model.natural
+        self.frame, self.region = frame, frame.model.domain
 
     def margins(self) -> dict[sp.Expr, bool]:
         """What must be positive, and whether it may also be zero: p may, since θ is infinite there, not undefined."""

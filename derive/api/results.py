@@ -11,6 +11,7 @@ import sympy as sp
 
 from derive.algebra.symbols import N
 from derive.api.boundary import public
+from derive.errors import InvalidInput
 from derive.output.document import Displayed, Document, Equations, Marked, Paragraph, Table
 from derive.values.assumptions import Assumption
 
@@ -93,7 +94,10 @@ class Assumptions(Displayed):
         return iter(self.checks)
 
     def __getitem__(self, key: int | str) -> Assumption:
-        return {check.name: check for check in self.checks}[f"Assumption {key}" if isinstance(key, int) else key]
+        name = f"Assumption {key}" if isinstance(key, int) else key
+        if (found := next((check for check in self.checks if check.name == name), None)) is None:
+            raise InvalidInput(f"this estimator rests on {', '.join(c.name for c in self.checks)}, not on {name}")
+        return found
 
     @property
     def holds(self) -> bool:

@@ -17,6 +17,7 @@ from derive.declaration.model import Coordinates
 from derive.declaration.text import parse_numbers
 from derive.errors import DeriveError, PrecisionNotReached, require_numbers
 from derive.geometry.means import Means
+from derive.limits import python_limits
 from derive.numerics.arrays import Array
 from derive.numerics.balls import Vector, accurate, sharpen
 from derive.numerics.failures import Unresolved
@@ -48,6 +49,7 @@ class Batch:
         self.solver = Solver(rule, self.means)
         self.variables = (N, *rule.geometry.mean)
         require_numbers(rule.symbolic)
+        self._in_theta: dict[sp.Expr, tuple[sp.Expr, ...]] = {}
         self.width = len(series or target.values)
 
     def __reduce__(self) -> tuple[type, tuple]:
@@ -168,19 +170,25 @@ class Batch:
         """One row by the engine, or the reason why it has no answer."""
         try:
             n, *mean = column.tolist()
-            return self.solve(n, mean, digits, self.target.values)
+            with python_limits():
+                return self.solve(n, mean, digits, self.target.values)
         except DeriveError as error:
             return error
         except Unresolved as error:
             return PrecisionNotReached(str(error), error.digits)
 
+    def _series_at(self, n: sp.Expr) -> tuple[sp.Expr, ...]:
+        """Kept, since sympy compares two equal copies of a graph as trees."""
+        if n not in self._in_theta:
+            self._in_theta[n] = tuple(substitute(self.series or (), {**self.target.meaning, N: n}))
+        return self._in_theta[n]
+
     def solve(self, n: Any, mean: Any, digits: int, functions: tuple[sp.Expr, ...]) -> list[float]:
-        """Functions of θ at the estimate; for a series, the series in those functions."""
+        """Functions of θ at the estimate; for a series, its values instead."""
         with working_bits(64):
             sample = read_sample(self.means, n, mean)
             if self.series is None:
                 solution = self.solver.solve(sample, digits, "auto")[0]
             else:
-                solution, meaning = maximum_likelihood(sample), zip(self.target.symbols, functions, strict=True)
-                functions = tuple(substitute(self.series, {**dict(meaning), N: sample.n}))
+                solution, functions = maximum_likelihood(sample), self._series_at(sample.n)
             return [float(value) for value in solution.certified(functions, digits)]

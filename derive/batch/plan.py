@@ -120,7 +120,9 @@ def exact_form(solver: Solver, target: Coordinates, frame: Frame) -> ClosedForm 
 
 def plan_series(means: Means, expressions: Values, written_in: Coordinates) -> Plan:
     plan = Plan(means)
-    mle = plan.read(plan.with_mean(means.geometry.mean), written_in)
+    member = plan.with_mean(means.geometry.mean)
+    plan.conditions += plan.at(member, means.geometry.model.restrictions)  # a series is for an MLE inside Θ
+    mle = plan.read(member, written_in)
     plan.values = substitute(expressions, dict(zip(written_in.symbols, mle, strict=True)))
     return plan
 
@@ -154,6 +156,7 @@ def plan_estimator(solver: Solver, target: Coordinates, spread: float) -> Plan:
             quadrature = PosteriorMeans(Expectations(rule.prior, geometry.eta, "eta"), spread)
             member = plan.with_mean(plan.unknowns(data, quadrature, geometry.size + 1)[1:])
             plan.assumes_existence = True
+    plan.guards += plan.at(member, geometry.model.restrictions)  # formulas were simplified with the signs of Θ
     plan.values = plan.read(member, target)
     return plan
 

@@ -69,6 +69,11 @@ class Model:
         return self.domain != self.natural
 
     @property
+    def restrictions(self) -> list[sp.Expr]:
+        """What is positive in Θ, beyond the margins of the natural domain."""
+        return [margin for margin in self.domain.positive if margin not in self.natural.positive]
+
+    @property
     def scope(self) -> dict[str, sp.Expr]:
         """What each name means in a prior, a restriction or a quantity of interest."""
         return {**dict(self.constants), **self.standard.scope, **{symbol.name: symbol for symbol in self.theta}}

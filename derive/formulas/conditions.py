@@ -28,7 +28,7 @@ def reduce_conditions(geometry: Geometry, frame: Frame, margins: Sequence[sp.Exp
     for margin in sorted(essential, key=sp.count_ops):
         if margin != 1 and margin not in thresholds:
             excess = sp.Dummy(positive=True)
-            shifted = margin.subs(N, sp.solve(kept[0], N)[0] + excess) if thresholds else margin
+            shifted = margin.subs(N, excess - kept[0].subs(N, 0) / kept[0].coeff(N)) if thresholds else margin
             if (
                 field.sign(shifted) <= 0
                 and (rest := _essential(geometry, frame, geometry.field_in(frame.coordinates, kept), margin)) != 1

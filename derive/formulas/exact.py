@@ -1,6 +1,6 @@
 """Estimators in closed form for finite N, and the condition under which each holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
@@ -18,9 +18,10 @@ from derive.formulas.series import expand
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
 from derive.geometry.inverse import Witness, solve_system
+from derive.geometry.means import Place
 from derive.numerics.lambdify import ball
 from derive.precision import working_bits
-from derive.rules import BiasCorrected, ProjectedBayes, Rule, ShortestDescription
+from derive.rules import BiasCorrected, ProjectedBayes, Rule, ShortestDescription, WithPrior
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,10 @@ class ClosedForm:
 
 def closed_form(rule: Rule, target: Coordinates, frame: Frame, bayes: BayesForms | None) -> ClosedForm:
     try:
-        return _converted(rule.geometry, _solve(rule, target, frame, bayes), target)
+        form = _converted(rule.geometry, _solve(rule, target, frame, bayes), target)
+        # The conditions were shortened for an MLE inside Θ, which a restriction does not grant.
+        restrictions = rule.geometry.model.restrictions if isinstance(rule, WithPrior) else []
+        return replace(form, margins=tuple(dict.fromkeys([*form.margins, *map(frame.express, restrictions)])))
     except TooLarge:
         raise NoClosedForm(f"the {rule.title} estimator's formula is too large to work out") from None
 
@@ -100,7 +104,7 @@ def _linear(geometry: Geometry, prior: Conjugacy, mean: tuple[sp.Expr, ...], fra
     values, margins = prior.updated(N, mean), (N + prior.strength,)
     if geometry.find_frame(geometry.eta_coordinates):
         margins += _inside(geometry, geometry.eta_coordinates, geometry.model.natural, values)
-    elif not prior.is_proper(geometry):
+    elif prior.place(geometry) is not Place.INTERIOR:
         raise NoClosedForm(f"eta is {values} wherever that is the mean of a member, but that region has no closed form")
     return ClosedForm(geometry.eta_coordinates, values, margins, frame)
 

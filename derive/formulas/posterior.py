@@ -43,12 +43,12 @@ class Conjugacy:
     def updated(self, n: sp.Expr, mean: tuple[sp.Expr, ...]) -> tuple[sp.Expr, ...]:
         return tuple((n * x + a) / (n + self.strength) for x, a in zip(mean, self.offset, strict=True))
 
-    def is_proper(self, geometry: Geometry) -> bool:
-        """Then every estimate lies between two interior points of the convex mean space."""
+    def place(self, geometry: Geometry) -> Place | None:
+        """Of the earlier observations' mean, if their number is positive. Each estimate lies between it and x̄."""
         if symbols_in(self.strength, *self.offset, geometry.model.psi) - set(geometry.theta) or not self.strength > 0:
-            return False
+            return None
         centre = [a / self.strength for a in self.offset]
-        return Means(geometry).locate(centre, magnitude(*centre)).place is Place.INTERIOR
+        return Means(geometry).locate(centre, magnitude(*centre)).place
 
 
 def conjugacy(weight: Weight) -> Conjugacy | None:

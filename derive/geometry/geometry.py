@@ -13,6 +13,7 @@ from derive.algebra.field import Field
 from derive.algebra.symbols import real
 from derive.algebra.walls import must_be_positive
 from derive.declaration.model import Coordinates, Model, read_coordinates
+from derive.declaration.parser import quote
 from derive.declaration.region import SAMPLE_BITS, Region, trial_values
 from derive.errors import InvalidInput, NoClosedForm, suggestion
 from derive.geometry.frame import Frame, NativeFrame
@@ -132,9 +133,9 @@ class Geometry:
             chosen = read_coordinates(choice, self.scope, self.theta, "coords")
             self.orientation(chosen)
             return chosen
-        if choice not in COORDINATE_NAMES:
+        if not isinstance(choice, str) or choice not in COORDINATE_NAMES:
             raise InvalidInput(
-                f"coordinates are 'theta', 'eta', 'standard' or a mapping of names to expressions, not {choice!r}"
+                f"coordinates are 'theta', 'eta', 'standard' or a mapping of names to expressions, not {quote(choice)}"
                 + suggestion(str(choice), COORDINATE_NAMES)
             )
         return (
@@ -149,6 +150,10 @@ class Geometry:
     def samples(self) -> list[list[Ball]]:
         return self.model.domain.samples(24 if self.size < 4 else 8, 3)
 
+    @cached_property
+    def _far_samples(self) -> list[list[Ball]]:
+        return [] if self.model.summed else self.model.domain.samples(16 if self.size < 4 else 4, 24)
+
     def orientation(self, coordinates: Coordinates) -> int:
         """The sign of the Jacobian, which must be the same throughout Θ."""
         if coordinates not in self._orientations:
@@ -156,7 +161,11 @@ class Geometry:
             entries = [differentiate(value, axis) for value in coordinates.values for axis in self.theta]
             jacobian = self.model.domain.function(entries)
             with working_bits(SAMPLE_BITS):
-                signs = {ball_sign(arb_mat(square(jacobian(*point))).det()) for point in self.samples}
+                signs, far = (
+                    {ball_sign(arb_mat(square(jacobian(*point))).det()) for point in points}
+                    for points in (self.samples, self._far_samples)
+                )
+            signs |= far - {0}  # far out, only a proved sign counts
             if signs not in ({1}, {-1}):
                 names = ", ".join(map(str, coordinates.symbols))
                 problem = "vanishes or is not real" if 0 in signs else "changes sign"

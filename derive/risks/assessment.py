@@ -21,7 +21,7 @@ from derive.risks.angles import angles_in, require_known_cuts
 from derive.risks.extremes import Extremes, RareSamples, exactly
 from derive.risks.law import QUADRATURE, SIMULATION, Law
 from derive.risks.setting import Setting
-from derive.rules import Rule
+from derive.rules import Rule, WithPrior
 
 SAMPLES, QUADRATURE_SAMPLES, ENGINE_SAMPLES = 20_000, 400, 50  # by what one estimate costs
 _NEGLIGIBLE = 1e-24  # the weight below which a point is not worth a numerical estimate
@@ -114,6 +114,8 @@ class Assessor:
         """The trials of the losses at each point, from the estimator's formula in the MLE."""
         saddlepoint, geometry = setting.saddlepoint, setting.geometry
         frame = saddlepoint.frame
+        if isinstance(self.rule, WithPrior) and self.rule.geometry.model.restricted:
+            return None  # the formula says nothing of an MLE outside Θ
         if law.mles is None or (form := exact_form(self.batch.solver, frame.coordinates, frame)) is None:
             return None
         true, estimate = (

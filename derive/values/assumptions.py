@@ -4,26 +4,29 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import sympy as sp
 
 from derive.algebra.dag import Differentiator, symbols_in
 from derive.algebra.symbols import N
+from derive.declaration.region import SAMPLE_BITS
 from derive.errors import InvalidInput
 from derive.formulas.posterior import Integrated, conjugacy, integrate_exactly, is_regular
 from derive.geometry.geometry import Geometry
-from derive.geometry.means import Means
+from derive.geometry.means import Means, Place
 from derive.numerics.failures import Diverges, Unresolved
 from derive.numerics.iterated import Job, Request
 from derive.precision import working_bits
 from derive.priors import Weight
 from derive.rules import ProjectedBayes, Rule, ShortestDescription
 from derive.values.posterior import MAX_NESTED, Expectations
-from derive.values.sample import Sample, sample_at
+from derive.values.sample import Sample, central_sample
 from derive.values.tails import Tails, Trend, simple_number, worst_first
 
 _REACH = 256
+_PULLS_OUTSIDE = "the prior pulls towards a mean that no data can have"
 Need = tuple[float, str]  # a threshold for N, and where in Θ it arises
 
 
@@ -79,29 +82,16 @@ def finite_crossings() -> Assumption:
     )
 
 
-def _means(geometry: Geometry, means: Means) -> list[Sample]:
-    """A central mean, then some near the edge of the mean space."""
-    domain, size = geometry.model.domain, geometry.size
-    spots = [[0.2 + 0.1 * k for k in range(size)]]
-    for level, ends in enumerate(domain.cells[0].bounds):
-        distance = 0.7 if geometry.model.summed else 2.5 if ends == (None, None) else 8.0
-        spots += [[y + side * distance * (k == level) for k, y in enumerate(spots[0])] for side in (-1, 1)]
-    return [sample_at(means, y) for y in spots]
+def _from_trends(name: str, statement: str, trends: Sequence[Trend]) -> Assumption:
+    found = _from_needs(name, statement, [(trend.threshold, trend.where) for trend in worst_first(trends)[:2]])
+    if found.holds and (moving := next((trend for trend in trends if trend.moves_with_the_mean), None)):
+        return Assumption(name, statement, True, None, moving.where, depends_on_mean=True)
+    return found
 
 
-def _needs(trends: Sequence[Trend]) -> list[Need]:
-    return [(trend.threshold, trend.where) for trend in worst_first(trends)[:2]]
-
-
-def _from_needs(name: str, statement: str, needs: Sequence[Sequence[Need]], tolerance: float = 1e-6) -> Assumption:
-    """One list for each mean."""
-    worst = [max(found, key=lambda need: need[0], default=(0.0, "")) for found in needs]
-    (threshold, where), (highest, edge) = worst[0], max(worst)
-    if math.isinf(threshold):
-        return Assumption(name, statement, False, sp.oo, where)
-    if highest > threshold + 0.05:
-        return Assumption(name, statement, True, None, edge, depends_on_mean=True)
-    return Assumption(name, statement, True, simple_number(threshold, tolerance), where)
+def _from_needs(name: str, statement: str, needs: Sequence[Need], tolerance: float = 1e-6) -> Assumption:
+    threshold, where = max(needs, key=lambda need: need[0], default=(0.0, ""))
+    return Assumption(name, statement, not math.isinf(threshold), simple_number(threshold, tolerance), where)
 
 
 def _from_conditions(name: str, statement: str, integrated: Integrated) -> Assumption | None:
@@ -112,7 +102,7 @@ def _from_conditions(name: str, statement: str, integrated: Integrated) -> Assum
             if factor.has(N) and factor != N:
                 if symbols_in(factor) != {N} or sp.degree(factor, N) != 1 or not factor.coeff(N) > 0:
                     return None
-                roots.append((sp.solve(factor, N)[0], condition.where))
+                roots.append((-factor.subs(N, 0) / factor.coeff(N), condition.where))
     threshold, where = max(roots, key=lambda pair: pair[0])
     return Assumption(name, statement, True, threshold, where, "symbolic")
 
@@ -122,17 +112,15 @@ def _integrable(
 ) -> Assumption:
     if (exact := integrate_exactly(weight, observables)) and (found := _from_conditions(name, statement, exact)):
         return found
-    expectations, samples = (
-        Expectations(weight, observables, "", analytic=not symbols_in(weight.given)),
-        _means(weight.geometry, means),
-    )
-    reach = expectations.reach(samples[0])
-    along_rays = _from_needs(name, statement, [_needs(expectations.tails.trends(s.mean, reach)) for s in samples])
+    expectations = Expectations(weight, observables, "", analytic=not symbols_in(weight.given))
+    sample = central_sample(means)
+    reach = expectations.reach(sample)
+    along_rays = _from_trends(name, statement, expectations.tails.trends(sample.mean, reach))
     funnels = weight.geometry.size > 1 and expectations.dimension < MAX_NESTED and not weight.geometry.model.summed
     if not along_rays.holds or along_rays.depends_on_mean or not funnels:
         return along_rays
     base = sp.ceiling(along_rays.threshold) + 8
-    along_ridges = _from_needs(name, statement, [_ridge_needs(expectations, samples[0], base, reach)], 1e-3)
+    along_ridges = _from_needs(name, statement, _ridge_needs(expectations, sample, base, reach), 1e-3)
     return along_ridges if along_ridges.threshold > along_rays.threshold + 0.05 else along_rays
 
 
@@ -164,31 +152,58 @@ def _ridge_needs(expectations: Expectations, sample: Sample, n: sp.Integer, reac
 def integrability(weight: Weight, means: Means) -> list[Assumption]:
     geometry, differentiate = weight.geometry, Differentiator()
     name, statement, linear = "Assumption 2", "the posterior is proper and its mean of η is finite", conjugacy(weight)
-    if linear and linear.is_proper(geometry) and is_regular(geometry):  # Diaconis and Ylvisaker (1979)
+    place = linear.place(geometry) if linear and is_regular(geometry) else None
+    if place is Place.OUTSIDE:  # the posterior is proper where its mean is interior (Diaconis and Ylvisaker, 1979)
+        second = Assumption(name, statement, True, None, _PULLS_OUTSIDE, "symbolic", depends_on_mean=True)
+    elif place:
         second = Assumption(name, statement, True, sp.S.Zero, method="symbolic")
     else:
         second = _integrable(name, statement, weight, geometry.eta, means)
     statement = "∂w times the likelihood is integrable"
     if linear and linear.strength:  # ∂ ln w is then an affine function of η
         return [second, replace(second, name="Assumption 3", statement=statement)]
-    if len({piece.given for piece in weight.pieces}) > 1 or (not weight.smooth and len(weight.pieces) == 1):
-        return [
-            second,
-            Assumption("Assumption 3", statement, False, where="the prior has a corner or a jump", method="symbolic"),
-        ]
-    log_density = weight.logarithm(weight.pieces[0].given)
+    joined = len({piece.given for piece in weight.pieces}) > 1 or (not weight.smooth and len(weight.pieces) == 1)
+    if joined and _has_a_corner(weight):
+        return [second, Assumption("Assumption 3", statement, False, where="the prior has a corner or a jump")]
+    log_density = weight.logarithm(weight.given if joined else weight.pieces[0].given)
     score = tuple(geometry.local_field.tidy(differentiate(log_density, axis)) for axis in geometry.theta)
     if not any(score):
         return [second, Assumption("Assumption 3", statement, True, sp.S.Zero, method="symbolic")]
     return [second, _integrable("Assumption 3", statement, weight, score, means)]
 
 
+def _has_a_corner(weight: Weight) -> bool:
+    """Whether the density or its gradient jumps across a wall between two pieces."""
+    region, differentiate = weight.region, Differentiator()
+    jet = region.function([weight.given, *(differentiate(weight.given, axis) for axis in region.theta)])
+    with working_bits(SAMPLE_BITS):
+        for piece, level, side in product(weight.pieces, range(len(region.theta)), (-1, 1)):
+            if piece.cell.bounds[level][side > 0] is None:
+                continue
+            near, inside = (
+                region.place(piece.cell, [side * far if k == level else 0.3 for k in range(len(region.theta))])
+                for far in (30, 150)
+            )
+            beyond = [
+                x + side * 2.0**-100 * (axis == piece.cell.axes[level])
+                for axis, x in zip(region.theta, inside, strict=True)
+            ]
+            slack = sum(map(abs, jet(*near))) / 10**6
+            if region.side(beyond) > 0 and not all(
+                abs(a - b) < slack for a, b in zip(jet(*inside), jet(*beyond), strict=True)
+            ):
+                return True
+    return False
+
+
 def attained_minimum(weight: Weight, means: Means) -> Assumption:
-    tails, samples = Tails(weight.over_jeffreys, (), of_integral=False), _means(weight.geometry, means)
+    tails, sample = Tails(weight.over_jeffreys, (), of_integral=False), central_sample(means)
     name, statement = "Assumption 4", "the description length has its minimum inside Θ"
     # A level tail is harmless here: for large N the likelihood lifts it above the minimum.
-    trends = [[t for t in tails.trends(sample.mean, _REACH) if t.steps[1][1] > 1e-6] for sample in samples]
-    found = _from_needs(name, statement, list(map(_needs, trends)))
+    found = _from_trends(name, statement, [t for t in tails.trends(sample.mean, _REACH) if t.steps[1][1] > 1e-6])
+    linear = conjugacy(weight.over_jeffreys)
+    if found.holds and linear and linear.place(weight.geometry) is Place.OUTSIDE:
+        return Assumption(name, statement, True, None, _PULLS_OUTSIDE, depends_on_mean=True)
     if found.holds and weight.geometry.model.restricted and not found.depends_on_mean:
         return Assumption(name, statement, True, None, "the MLE must be far enough inside Θ", depends_on_mean=True)
     return found

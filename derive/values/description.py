@@ -28,7 +28,7 @@ from derive.values.likelihood import maximum_likelihood
 from derive.values.sample import Sample
 from derive.values.solution import GivenTheta, Solution
 from derive.values.starts import Point, near_features, scan_line, scan_space
-from derive.values.tails import Tails, first_failure, for_which_n
+from derive.values.tails import Tails, first_failure
 
 _ADVICE = "Restrict the domain, change the prior, use mdl(..., local=True), or use the expansion in 1/N."
 
@@ -120,7 +120,7 @@ class _Search:
     def lowest(self) -> Candidate:
         tails, n = self.problem.tails, ball(self.sample.n)
         if worst := first_failure(tails.trends(self.sample.mean, self.reach), self.sample.n, [Tail.RISES]):
-            when = for_which_n(worst.threshold) if self.sample.interior else f"at the boundary mean {self.sample}"
+            when = worst.when(self.sample.n) if self.sample.interior else f"at the boundary mean {self.sample}"
             raise self.no_minimum(f"is unbounded below {when}, as {worst.where}")
         best = self.best([self.descend(surface, start) for surface, start in self.starts(everywhere=True)])
         if lower := [self.descend(surface, start) for surface, start in self.along_ridges(best)]:

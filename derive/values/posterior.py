@@ -26,7 +26,7 @@ from derive.precision import bits_for, working_bits
 from derive.priors import Weight
 from derive.progress import progress
 from derive.values.sample import Sample
-from derive.values.tails import Tails, first_failure, for_which_n
+from derive.values.tails import Tails, first_failure
 
 QUICK_NODES, PATIENT_NODES = 10_000_000, 100_000_000
 MAX_NESTED = 3
@@ -128,7 +128,7 @@ class Expectations:
             self.require_conditions(conditions, sample)
         trends = self.tails.trends(sample.mean, self.reach(sample))
         if worst := first_failure(trends, sample.n if self.likelihood else sp.S.Zero, (Tail.RISES, Tail.LEVEL)):
-            when = for_which_n(worst.threshold) if self.likelihood else ""
+            when = worst.when(sample.n) if self.likelihood else ""
             raise self.failure(not worst.component, worst.where, sample, when)
 
     def require_reachable(self, digits: int) -> None:

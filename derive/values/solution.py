@@ -8,7 +8,7 @@ import mpmath
 import sympy as sp
 from flint import arb
 
-from derive.algebra.dag import Differentiator
+from derive.algebra.dag import Differentiator, holds
 from derive.algebra.walls import must_be_positive
 from derive.errors import DoesNotExist, PrecisionNotReached
 from derive.geometry.means import Located, Means, Place, magnitude
@@ -39,7 +39,7 @@ class Solution:
         theta = self.theta(digits)
         if tuple(functions) == self.geometry.theta:
             return theta
-        if any(f.has(sp.atan2) for f in functions):  # on its cut, an angle follows the zero that θ reports
+        if holds(sp.atan2, *functions):  # on its cut, an angle follows the zero that θ reports
             errors = cache(lambda: self.errors(self.geometry.theta))
             theta = [
                 ZERO if x.contains(0) and x.rad() < errors()[k] * 10.0 ** -min(digits - 3, 300) else x

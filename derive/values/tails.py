@@ -144,6 +144,23 @@ class Trend:
             return False
         return bool(a1 < 0 and a2 < 0 and b1 > 0 and b2 * a1 < 1.5 * b1 * a2 and (a2 > 1.3 * a1 or b2 > 1e6))
 
+    @property
+    def moves_with_the_mean(self) -> bool:
+        """Whether B keeps pace with an A that falls only as fast as θ·x̄ does. Then x̄ sets the threshold."""
+        (_, a2), (b1, b2) = self.steps
+        if not (b2 > 3 * b1 > 0 and 1e-9 < self.rough_threshold < math.inf):
+            return False
+        _, middle, far = (station.point for station in self.ray.stations)
+        with working_bits(self.ray.bits):
+            stride = sum(abs(far[axis] - middle[axis]) for axis in far)
+            return bool(stride > 1 and -a2 < stride**1.25)
+
+    def when(self, n: sp.Expr) -> str:
+        """For which N the tail fails. With several axes, another direction may need a larger N than this one."""
+        if len(self.mean) > 1 and self.moves_with_the_mean:
+            return f"at N = {n}"
+        return "for every N" if math.isinf(self.threshold) else f"unless N > {simple_number(self.threshold)}"
+
     @cached_property
     def rough_threshold(self) -> float:
         (_, a2), (b1, b2) = self.steps
@@ -194,7 +211,3 @@ def simple_number(value: float, tolerance: float = 1e-6) -> sp.Expr:
         if abs(fraction - value) <= error * max(value, 1):
             return fraction
     return sp.Float(value, 3)
-
-
-def for_which_n(threshold: float) -> str:
-    return "for every N" if math.isinf(threshold) else f"unless N > {simple_number(threshold)}"
