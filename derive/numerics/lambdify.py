@@ -35,6 +35,9 @@ _BALL_CALLS = {name: f"{{0}}.{name}()" for name in _SAME_NAME} | {
     "LambertW": "{0}.lambertw()", "airyai": "{0}.airy_ai()", "airybi": "{0}.airy_bi()",
     "airyaiprime": "{0}.airy_ai(derivative=1)", "airybiprime": "{0}.airy_bi(derivative=1)",
     "floor": "{0}.floor()", "ceiling": "{0}.ceil()", "Heaviside": "special.heaviside({0}, {1})",
+    "acot": "special.acot({0})", "acoth": "(1 / {0}).atanh()", "lerchphi": "special.lerchphi({0}, {1}, {2})",
+    "fresnels": "special.fresnels({0})", "fresnelc": "{0}.fresnel_c()",
+    "elliptic_k": "special.elliptic_k({0})", "elliptic_e": "special.elliptic_e({0})",
     "beta": "{0}.gamma() * {1}.gamma() * ({0} + {1}).rgamma()",
     "binomial": "({0} + 1).gamma() * ({1} + 1).rgamma() * ({0} - {1} + 1).rgamma()",
     "Pi": "arb.pi()", "Exp1": "arb.const_e()", "EulerGamma": "arb.const_euler()", "Catalan": "arb.const_catalan()",
@@ -177,6 +180,9 @@ class Writer:
             return self.emit("{0}.lambertw(-1)" if node.args[1] == -1 else "NAN", self.name(node.args[0]))
         if isinstance(node, IsolatedRoot):
             return self.emit(f"{self.bind(partial(_root, node))}()")
+        if isinstance(node, sp.polygamma) and not (node.args[0].is_Integer and node.args[0] >= 0):
+            # mpmath would drop the fraction, and other orders have more than one definition.
+            raise InvalidInput(f"the order of polygamma must be a whole number, 0 or more, not {node.args[0]}")
         if isinstance(node, sp.loggamma | sp.polygamma) and node.args[-1] in self.orders:
             order, highest = int(node.args[0]) if node.args[1:] else -1, self.orders[node.args[-1]]
             if highest:
@@ -189,14 +195,16 @@ class Writer:
             count = self.orders.get(sp.Tuple(*arguments), 0) + 1
             series = self.emit(f"special.zetas({{0}}, {{1}}, {count})", *map(self.name, arguments))
             return self.emit(f"{{0}}[{order}]", series)
-        if kind in _BALL_CALLS and not isinstance(node, sp.core.function.AppliedUndef) and len(node.args) <= 2:
+        incomplete = isinstance(node, sp.elliptic_e) and len(node.args) == 2
+        if kind in _BALL_CALLS and not isinstance(node, sp.core.function.AppliedUndef) and not incomplete:
             return self.emit(_BALL_CALLS[kind], *map(self.name, node.args))
         return self.through_mpmath(node)
 
     def through_mpmath(self, node: sp.Expr) -> str:
         if node.has(sp.Derivative, sp.Subs, sp.Integral, sp.Sum, sp.core.function.AppliedUndef):
             raise InvalidInput(f"{node} cannot be evaluated numerically")
-        moving = [argument for argument in node.args if isinstance(argument, sp.Expr) and not argument.is_Rational]
+        arguments = [*node.ap, *node.bq, node.argument] if isinstance(node, sp.hyper) else node.args
+        moving = [a for a in dict.fromkeys(arguments) if isinstance(a, sp.Expr) and not a.is_Rational]
         slots = sp.symbols(f"slot:{len(moving)}")
         template = node.xreplace(dict(zip(moving, slots, strict=True)))
         function = sp.lambdify(slots, template, "mpmath")

@@ -6,7 +6,7 @@ from math import factorial
 from typing import Any
 
 import mpmath
-from flint import arb, arb_series
+from flint import acb, arb, arb_series
 
 from derive.numerics.balls import NAN, ONE, ZERO, Ball, from_mpf, to_mpf, widen
 from derive.precision import current_bits, working_bits
@@ -54,6 +54,38 @@ def zetas(s: Ball, a: Ball, count: int) -> list[Ball]:
 def erfc(x: Ball) -> Ball:
     """Beyond 2**20, Arb's own gives only an upper bound."""
     return (-x * x).exp() * (x * x).hypgeom_u(_HALF, _HALF) / arb.const_sqrt_pi() if x > 65536 else x.erfc()
+
+
+def acot(x: Ball) -> Ball:
+    """sympy's branch, which jumps at 0."""
+    return arb.pi() / 2 if x.is_zero() else (1 / x).atan()
+
+
+def lerchphi(z: Ball, s: Ball, a: Ball) -> Ball:
+    """mpmath's is a quadrature with an absolute tolerance, which gives small values as exactly 0."""
+    value = acb(z).lerch_phi(s, a)
+    real = (z < 1 and (a > 0 or s.is_integer())) or (s.is_integer() and s <= 0)
+    return value.real if real else _real(value)
+
+
+def fresnels(x: Ball) -> Ball:
+    """Near 0, the error of Arb's own is absolute."""
+    if not abs(x) < 1:
+        return x.fresnel_s()
+    phase = arb.pi() * x * x
+    return phase * x / 6 * (-phase * phase / 16).hypgeom([arb(0.75)], [arb(1.5), arb(1.75)])
+
+
+def elliptic_k(m: Ball) -> Ball:
+    return _real(acb(m).elliptic_k())
+
+
+def elliptic_e(m: Ball) -> Ball:
+    return _real(acb(m).elliptic_e())
+
+
+def _real(value: acb) -> Ball:
+    return value.real if value.imag.is_zero() else NAN
 
 
 def log_sum(small: Ball, total: Ball) -> Ball:
