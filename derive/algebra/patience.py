@@ -1,31 +1,48 @@
 """Calling those parts of sympy that may never return."""
 
+import inspect
 import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, TypeVar
+
+from derive.precision import current_bits, working_bits
 
 Result = TypeVar("Result")
 _CALLS = 4_000_000  # a few seconds; counting calls gives the same outcome on every machine
+_DELICATE = {"__enter__", "__exit__", "__del__", "_find_and_load"}  # the last is an import
 
 
 class _OutOfPatience(BaseException):
     """Not an Exception, which sympy would catch."""
 
 
+def _may_interrupt(frame: FrameType, outermost: FrameType) -> bool:
+    """Not a generator, which may be closing and would swallow the exception, nor code that keeps global state."""
+    if frame.f_code.co_flags & inspect.CO_GENERATOR:
+        return False
+    while frame is not outermost and frame.f_back:
+        if frame.f_code.co_name in _DELICATE:
+            return False
+        frame = frame.f_back
+    return True
+
+
 def within_patience(job: Callable[[], Result]) -> Result | None:
     """None if the job takes too long, or fails."""
-    left, previous = _CALLS, sys.gettrace()
+    left, previous, here = _CALLS, sys.gettrace(), sys._getframe()
 
-    def count(*_: Any) -> None:
+    def count(frame: FrameType, *_: Any) -> None:
         nonlocal left
         left -= 1
-        if left < 0:
+        if left < 0 and _may_interrupt(frame, here):
             raise _OutOfPatience
 
-    sys.settrace(count)
-    try:
-        return job()
-    except (_OutOfPatience, Exception):
-        return None
-    finally:
-        sys.settrace(previous)
+    with working_bits(current_bits()):  # mpmath restores its precision by a call, which may be the one interrupted
+        sys.settrace(count)
+        try:
+            return job()
+        except (_OutOfPatience, Exception):
+            return None
+        finally:
+            sys.settrace(previous)
