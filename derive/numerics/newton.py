@@ -158,15 +158,19 @@ class _Walker:
                 return there, None
             return there, self.guided(self.value.plain(*there), there, weight)[0]
 
-        length, hit = min(ONE, longest), False
+        length, hit, futile = min(ONE, longest), False, 0
         for tries in range(8 * int(self.reach)):
             there, lower = attempt(length)
             if lower is not None and lower < value:
                 break
             hit, length = hit or lower is None, length / (2 if tries < 8 else 4)
-            if tries % 64 == 63:
-                self.bits = min(2 * self.bits, 16 * int(self.reach))
-                return list(point), value, ZERO, hit
+            # A step that crosses a wall is merely too long, however often: the wall may be very near.
+            futile += lower is not None or there == point
+            if futile == 64:
+                break
+        if lower is None or not lower < value:
+            self.bits = min(2 * self.bits, 16 * int(self.reach))
+            return list(point), value, ZERO, hit
         while not tries and length < 32 and 2 * length <= longest:
             further, lowest = attempt(2 * length)
             if lowest is None or not lowest < lower:
