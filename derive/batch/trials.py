@@ -5,14 +5,17 @@ An array of trials has the shape (trials, components, rows).
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import sympy as sp
 
-from derive.numerics.arrays import JITTER, Array, on_arrays
+from derive.numerics.arrays import JITTER, Array, _ArrayWriter, vectorised, without_overflow
+from derive.numerics.lambdify import Staged
 
 SEEDS = (0, 1, 2)
 SPREAD = 2e-10  # trials this close, with errors 64 times too large, leave the plain one good to 1e-10
+_DOUBLE = np.finfo(float)
 
 
 def jittered(exact: Array) -> Array:
@@ -22,14 +25,39 @@ def jittered(exact: Array) -> Array:
     return exact * (1 + signs * JITTER / 2)
 
 
+class _RangeWriter(_ArrayWriter):
+    """An overflow gives the largest double, and an underflow one of the smallest."""
+
+    def emit(self, template: str, *operands: str) -> str:
+        return super().emit(f"{self.bind(_within_range)}({template})", *operands)
+
+
+def _within_range(values: Array) -> Array:
+    return np.clip(values, -_DOUBLE.max, _DOUBLE.max) + 64 * _DOUBLE.smallest_subnormal
+
+
 class Trials:
     """Expressions as a function from the trials of their variables to their own."""
 
     def __init__(self, variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> None:
-        self.functions = [on_arrays(variables, expressions, seed) for seed in SEEDS]
+        self.variables, self.expressions = tuple(variables), tuple(expressions)
+        self.functions = [vectorised((), self.variables, self.expressions, seed) for seed in SEEDS]
+
+    @cached_property
+    def _in_range(self) -> Staged:
+        return _RangeWriter((), self.variables).function(without_overflow(self.expressions))
 
     def __call__(self, trials: Array) -> Array:
-        return np.array([function(*trial) for function, trial in zip(self.functions, trials, strict=True)])
+        results, events = np.empty((len(SEEDS), len(self.expressions), trials.shape[-1])), []
+        with np.errstate(all="ignore", over="call", under="call", call=lambda kind, _: events.append(kind)):
+            for result, function, trial in zip(results, self.functions, trials, strict=True):
+                for row, values in enumerate(function()(*trial)):
+                    result[row] = values
+            # A term lost to the range of a double is lost from every trial alike, so one is moved by what it may weigh.
+            for row, values in enumerate(self._in_range()(*trials[0]) if events else ()):
+                still_zero = (results[0, row] == 0) & (np.abs(values) < _DOUBLE.smallest_normal)
+                results[-1, row] += np.where(still_zero, 0, values - results[0, row])
+        return results
 
 
 def agree(trials: Array, spread: float = SPREAD) -> Array:
