@@ -32,6 +32,20 @@ from derive.values.solver import Solver
 DIGITS = 11
 _BLOCK = 8192  # rows at a time, so that the temporaries stay in the cache
 _FEW = 8  # rows for which no shortcut is worth setting up
+_HULL_AXES = 6  # beyond this nearly every point is a corner, and the facets are too many to list
+
+
+def hull_corners(points: Array) -> Sequence[int]:
+    """The columns whose convex hull holds all the others."""
+    from scipy.spatial import ConvexHull
+
+    # Qhull's joggle is a share of the largest coordinate, and would drown an axis on a smaller scale.
+    widths = np.ptp(points, axis=1)
+    unit = (points - points[:, :1])[widths > 0] / widths[widths > 0, None]
+    size, count = unit.shape
+    if size <= 1:
+        return [unit.argmin(), unit.argmax()] if size else [0]
+    return range(count) if size > _HULL_AXES or count <= size + 1 else ConvexHull(unit.T, False, "QJ").vertices
 
 
 class Batch:
@@ -132,13 +146,9 @@ class Batch:
 
     def _exists_throughout(self, data: Array) -> bool:
         """Each tail's fall is linear in the mean, so what holds at the corners of the means' hull holds inside."""
-        from scipy.spatial import ConvexHull
-
-        means = data[1:]
-        if means.shape[1] <= _FEW:
+        if data.shape[1] <= _FEW:
             return False
-        corners = [means.argmin(), means.argmax()] if len(means) == 1 else ConvexHull(means.T, False, "QJ").vertices
-        return not any(isinstance(self.exactly(data[:, k], 3), DeriveError) for k in corners)
+        return not any(isinstance(self.exactly(data[:, k], 3), DeriveError) for k in hull_corners(data[1:]))
 
     def _outside(self, means: Array) -> Array:
         try:

@@ -44,7 +44,8 @@ class Inverse:
         theta, _, settled = self.minimiser.descend(self._centred(len(means[0, ::_SCOUTS])), means[:, ::_SCOUTS])
         if not settled.any():
             return self._centred(means.shape[1])
-        places = np.nan_to_num(np.arcsinh(means / (np.median(np.abs(means), axis=1, keepdims=True) / 16 + 1e-300))).T
+        ratios = means / (np.median(np.abs(means), axis=1, keepdims=True) / 16 + 1e-300)
+        places = np.arcsinh(np.nan_to_num(ratios)).T  # in this order: KDTree finds nothing at a distance that overflows
         return theta[:, settled][:, KDTree(places[::_SCOUTS][settled]).query(places, eps=1)[1]]
 
     @cached_property
