@@ -52,9 +52,8 @@ def test_a_parameter_of_hyper_may_vary():
 
 
 def test_a_mean_next_to_a_wall_has_an_mle():
-    assert float(mle(families.exponential()).evaluate(n=10, mean="1e40", digits=12).standard["rate"]) == pytest.approx(
-        1e-40, rel=1e-12, abs=0
-    )
+    rate = mle(families.exponential()).evaluate(n=10, mean="1e80", digits=12).standard["rate"]
+    assert float(rate) == pytest.approx(1e-80, rel=1e-12, abs=0)
 
 
 def test_an_overflow_does_not_drop_a_term_from_a_compiled_formula():
@@ -68,6 +67,12 @@ def test_the_trials_show_an_underflow_only_where_it_matters(text, x, sure):
     symbol = sp.Symbol("x")
     trials = Trials([symbol], [sp.sympify(text)])(jittered(np.array([[x, 2.0]])))
     assert agree(trials).tolist() == [[sure, True]]
+
+
+def test_an_underflow_inside_scipy_is_not_taken_for_zero():
+    family = Family("-log(-t)", "t", standard={"u": "besseli(210, -t)/besseli(200, -t)"})
+    expected = float(mpmath.besseli(210, 5) / mpmath.besseli(200, 5))
+    assert mle(family).compile()(5, [0.2]).item() == pytest.approx(expected, rel=1e-10, abs=0)
 
 
 def test_one_huge_mean_among_many_zeros_has_a_neighbour():

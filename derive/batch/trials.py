@@ -10,12 +10,15 @@ from functools import cached_property
 import numpy as np
 import sympy as sp
 
+from derive.algebra.dag import parts
 from derive.numerics.arrays import JITTER, Array, _ArrayWriter, vectorised, without_overflow
 from derive.numerics.lambdify import Staged
 
 SEEDS = (0, 1, 2)
 SPREAD = 2e-10  # trials this close, with errors 64 times too large, leave the plain one good to 1e-10
 _DOUBLE = np.finfo(float)
+# scipy's versions of these leave the range of a double without raising NumPy's flags.
+_SILENT = (sp.besseli, sp.besselj, sp.besselk, sp.beta, sp.binomial, sp.erfc, sp.erfi, sp.factorial, sp.gamma, sp.zeta)
 
 
 def jittered(exact: Array) -> Array:
@@ -29,11 +32,12 @@ class _RangeWriter(_ArrayWriter):
     """An overflow gives the largest double, and an underflow one of the smallest."""
 
     def emit(self, template: str, *operands: str) -> str:
-        return super().emit(f"{self.bind(_within_range)}({template})", *operands)
+        least = 1e-300 if "sc." in template else 64 * float(_DOUBLE.smallest_subnormal)  # scipy gives 0 sooner
+        return super().emit(f"{self.bind(_within_range)}({template}, {least!r})", *operands)
 
 
-def _within_range(values: Array) -> Array:
-    return np.clip(values, -_DOUBLE.max, _DOUBLE.max) + 64 * _DOUBLE.smallest_subnormal
+def _within_range(values: Array, least: float) -> Array:
+    return np.clip(values, -_DOUBLE.max, _DOUBLE.max) + least
 
 
 class Trials:
@@ -42,6 +46,7 @@ class Trials:
     def __init__(self, variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> None:
         self.variables, self.expressions = tuple(variables), tuple(expressions)
         self.functions = [vectorised((), self.variables, self.expressions, seed) for seed in SEEDS]
+        self.silent = any(isinstance(part, _SILENT) for part in parts(*expressions))
 
     @cached_property
     def _in_range(self) -> Staged:
@@ -54,7 +59,7 @@ class Trials:
                 for row, values in enumerate(function()(*trial)):
                     result[row] = values
             # A term lost to the range of a double is lost from every trial alike, so one is moved by what it may weigh.
-            for row, values in enumerate(self._in_range()(*trials[0]) if events else ()):
+            for row, values in enumerate(self._in_range()(*trials[0]) if events or self.silent else ()):
                 still_zero = (results[0, row] == 0) & (np.abs(values) < _DOUBLE.smallest_normal)
                 results[-1, row] += np.where(still_zero, 0, values - results[0, row])
         return results
