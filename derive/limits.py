@@ -12,6 +12,7 @@ NUMBER_DIGITS = 4_000
 EXPONENT = 10_000
 POLYGAMMA_ORDER = 40
 DIMENSION = 40
+UNCANCELLED_MDL = 10  # parameters, where det g stays a graph whose Hessian is needed
 ORDER = 8
 SERIES_TERMS = 100_000
 TENSOR_ENTRIES = 200_000

@@ -182,3 +182,17 @@ def test_large_constants_are_not_worked_out_exactly():
         assert abs(ln(predictive) - expected) < 1e-20
     density = pickle.loads(pickle.dumps(families.wishart(2, k).density))
     assert r"\left(2\right)^{-100000000}" in sp.latex(density)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: derive.Family("t^2/2", "t", standard={"a": "(t - 50)^2"}).fisher(), "Jacobian changes sign"),
+        (lambda: derive.mle(families.normal()).expansion(coords=np.array([1, 2])), "coordinates are"),
+        (lambda: derive.projected_bayes(families.poisson()).assumptions()[4], "not on Assumption 4"),
+        (lambda: derive.projected_bayes(families.exponential(), "polygamma(-t, 1 - t)^2").expansion(), "polygamma"),
+    ],
+)
+def test_odd_requests_name_their_cause(call, cause):
+    with pytest.raises(derive.InvalidInput, match=cause):
+        call()

@@ -90,3 +90,20 @@ def test_limits_on_the_boundary():
 def test_bad_arguments(n, means):
     with pytest.raises(derive.InvalidInput):
         derive.mle(families.normal()).compile()(n, means)
+
+
+def test_no_estimate_leaves_a_restricted_domain():
+    """The stationary point x̄ + 1/(2N) is the estimate only if it lies in Θ, whether or not the MLE does."""
+    estimator, scope = derive.mdl(families.poisson().restrict("rate > 1")), {}
+    with pytest.warns(RuntimeWarning, match="1 of 3 rows"):
+        found = estimator.compile()(20, [0.4, 0.99, 3])[:, 0]
+    assert found == pytest.approx([np.nan, 1.015, 3.025], nan_ok=True)
+    assert str(estimator.formula().condition) == "rate > 1"
+    exec(estimator.code(), scope)
+    assert [scope["mdl"](20, rate)[0] for rate in (0.4, 3)] == pytest.approx([np.nan, 3.025], nan_ok=True)
+
+
+def test_a_row_that_overflows_costs_only_itself():
+    with pytest.warns(RuntimeWarning, match="1 of 2 rows"):
+        found = derive.bias_corrected(families.poisson()).compile()(10, [1e-300, 1])[:, 0]
+    assert found == pytest.approx([np.nan, np.exp(1 / 20)], nan_ok=True)

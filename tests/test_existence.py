@@ -1,6 +1,7 @@
 import pytest
 import sympy as sp
 
+import derive
 import families
 from derive import DoesNotExist, Family, N, Prior, mdl, projected_bayes
 
@@ -73,3 +74,37 @@ def test_steepness():
     assert projected_bayes(families.inverse_gaussian()).assumptions()["steep"].holds
     assert not mdl(Family("polylog(3, exp(t))", "t"), "jeffreys").assumptions()["steep"].holds
     assert not mdl(TRUNCATED, "jeffreys").assumptions()["steep"].holds
+
+
+@pytest.mark.parametrize(
+    ("build", "family", "prior", "n", "mean"),
+    [
+        (derive.projected_bayes, families.gamma(), derive.Prior.conjugate(2, [1, 1]), 199, ["-1/100", 1]),
+        (derive.projected_bayes, families.gamma(), derive.Prior.conjugate(2, ["1/100", 1]), 19, ["-1/1000", 1]),
+        (derive.projected_bayes, families.normal(), derive.Prior.conjugate(-1, [0, 0]), 100, [10, 101]),
+        (derive.projected_bayes, families.gamma(), "exp(a)/(1 + a)", 999, ["-1/1000", 1]),
+        (derive.mdl, families.gamma(), derive.Prior.conjugate(2, [1, 1]), 199, ["-1/100", 1]),
+    ],
+)
+def test_a_threshold_that_grows_with_the_mean_is_not_given_as_a_number(build, family, prior, n, mean):
+    """Each (N x̄ + offset)/(N + strength) lies outside the support, however large N is for some x̄."""
+    estimator = build(family, prior)
+    assert estimator.assumptions()[4 if build is derive.mdl else 2].depends_on_mean
+    with pytest.raises(derive.DoesNotExist) as error:
+        estimator.evaluate(n, mean)
+    assert "unless" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("family", "prior", "verdicts"),
+    [
+        (families.logarithmic(), "uniform-theta", ["holds", "holds"]),
+        (families.normal(), "exp(-mean^2/(2*variance))", ["holds", "holds"]),
+        (families.normal_location(), "exp(mean^2/2)/(1 + mean^2)", ["holds for N > 1"] * 2),
+        (families.normal_location(), "exp(-Abs(mean)^3)", ["holds", "holds"]),
+        (families.normal_location(), "exp(100*Abs(mean))", ["holds", "fails, as the prior has a corner or a jump"]),
+    ],
+)
+def test_verdicts_that_do_not_depend_on_the_mean(family, prior, verdicts):
+    checks = derive.projected_bayes(family, prior).assumptions()
+    assert [checks[2].verdict, checks[3].verdict] == verdicts

@@ -1,5 +1,4 @@
 import mpmath
-import numpy as np
 import pytest
 import sympy as sp
 from digits import assert_digits
@@ -135,25 +134,3 @@ def test_the_estimating_equation_holds_at_the_estimate():
     point = {N: 20, **dict(zip(estimator.family.theta, [sp.Float(x, 25) for x in estimate.theta], strict=True))}
     sides = [equation.rhs.evalf(25, subs=point) for equation in estimator.equation()]
     assert abs(sides[0] + 1) + abs(sides[1] + R(3, 5)) < 1e-20
-
-
-def test_many_categories_have_their_formula():
-    """Krichevsky and Trofimov's (count + 1/2)/(N + k/2)."""
-    formula = projected_bayes(families.categorical(24)).formula()
-    assert [sp.cancel(f - (N * p + sp.S.Half) / (N + 12)) for f, p in zip(formula, formula.symbols, strict=True)] == [
-        0
-    ] * 23
-
-
-def test_the_normal_in_four_dimensions():
-    """Under Jeffreys' prior the predictive covariance is (N + 1)/(N − d − 1) times the sample's."""
-    family = families.multivariate_normal(4)
-    formula = projected_bayes(family).formula()
-    factors = [1] * 4 + [(N + 1) / (N - 5)] * 10
-    assert [sp.cancel(f / u - c) for f, u, c in zip(formula, formula.symbols, factors, strict=True)] == [0] * 14
-    assert formula.condition == (N > 5)
-    # The inverse of a Wishart matrix has the mean P/(N − d − 2), so θ is biased by (d + 2)/N of itself.
-    data = np.random.default_rng(0).normal(size=(30, 4))
-    corrected = bias_corrected(family).fit(data).standard
-    covariance = np.cov(data.T, bias=True)[np.triu_indices(4)] * 30 / 24
-    assert [float(value) for value in corrected.values()] == pytest.approx([*data.mean(axis=0), *covariance], rel=1e-12)

@@ -1,10 +1,12 @@
 """Operations that visit each shared part of an expression once, where sympy's walk the whole tree."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from operator import is_
 from typing import Any
 
 import sympy as sp
-from sympy.core.function import AppliedUndef
+from sympy.core.function import AppliedUndef, ArgumentIndexError
 
 from derive.algebra.held import applied
 from derive.algebra.symbols import IsolatedRoot, zeta_derivative
@@ -31,6 +33,25 @@ def parts(*expressions: sp.Basic) -> Iterator[sp.Basic]:
 
 def symbols_in(*expressions: sp.Basic) -> set[sp.Symbol]:
     return {part for part in parts(*expressions) if part.is_Symbol}
+
+
+class Graph(tuple):
+    """Expressions as the key of a cache. sympy would compare two equal copies as trees."""
+
+    __hash__ = tuple.__hash__
+
+    def __eq__(self, other: Any) -> bool:
+        equal: set[tuple[int, int]] = set()
+
+        def same(first: Any, second: Any) -> bool:
+            if first is second or (id(first), id(second)) in equal:
+                return True
+            if type(first) is not type(second) or not first.args or isinstance(first, _OPAQUE):
+                return bool(first == second)
+            equal.add((id(first), id(second)))
+            return len(first.args) == len(second.args) and all(map(same, first.args, second.args))
+
+        return len(self) == len(other) and (all(map(is_, self, other)) or all(map(same, self, other)))
 
 
 def holds(kind: Any, *expressions: sp.Basic) -> bool:
@@ -76,9 +97,10 @@ def partial(call: sp.Expr, position: int) -> sp.Expr:
     if isinstance(call, sp.besseli) and position == 1:  # this recurrence has no pole at zero
         order, z = call.args
         return (sp.besseli(order - 1, z) + sp.besseli(order + 1, z)) / 2
-    if (slope := call.fdiff(position + 1)).has(sp.meijerg):
-        raise InvalidInput(f"{call} has no usable derivative in {call.args[position]}; write it as an Integral")
-    return slope
+    with suppress(ArgumentIndexError):
+        if not holds(sp.meijerg, slope := call.fdiff(position + 1)):
+            return slope
+    raise InvalidInput(f"{call} has no usable derivative in {call.args[position]}; write it as an Integral")
 
 
 class Differentiator:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from functools import cache
 
+import sympy as sp
+
 from derive.algebra.ratios import Ratio
 
 Matrix = list[list[Ratio]]
@@ -47,6 +49,26 @@ def _subtract(row: list[Ratio], pivots: list[Ratio], column: int, start: int) ->
     """Clear a column of the row, working out only the entries from `start` on."""
     if weight := row[column]:
         row[start:] = [e - weight * p if p else e for e, p in zip(row[start:], pivots[start:], strict=True)]
+
+
+def eliminate_structured(matrix: Sequence[Sequence[sp.Expr]]) -> tuple[sp.Expr, list[list[sp.Expr]]]:
+    """The determinant and the inverse of a positive-definite matrix as graphs, for when no cancelling is affordable.
+
+    By Goodnight's sweep operator, which keeps the matrix symmetric and leaves its inverse negated.
+    """
+    size, pivots = range(len(matrix)), []
+    upper = {(i, j): matrix[i][j] for i in size for j in size if i <= j}
+    for k in size:
+        column = [upper[min(i, k), max(i, k)] for i in size]
+        pivots.append(column[k])
+        reciprocal = sp.Pow(column[k], -1, evaluate=False)  # sympy would first walk the graph to learn its sign
+        scaled = [entry and entry * reciprocal for entry in column]
+        for i, j in upper:
+            if k in (i, j):
+                upper[i, j] = -reciprocal if i == j else scaled[i + j - k]
+            elif scaled[i] and column[j]:
+                upper[i, j] -= scaled[i] * column[j]
+    return sp.Mul(*pivots), [[-upper[min(i, j), max(i, j)] for j in size] for i in size]
 
 
 def _by_minors(matrix: Sequence[Sequence[Ratio]], invert: bool) -> tuple[Ratio, Matrix]:

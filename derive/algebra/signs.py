@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 Oracle = Callable[[sp.Expr], int]
 _MAX_TERMS = 400
+_MAX_ORACLE = 150  # terms times degree; the oracle substitutes into each
 
 
 class Signs:
@@ -51,7 +52,7 @@ class Signs:
             sign = self.assumed.get(key, 0)
             if not sign and len(factor) <= _MAX_TERMS:
                 sign = self._by_coefficients(factor)
-                if not sign and self.oracle:
+                if not sign and self.oracle and len(factor) * factor.total_degree() <= _MAX_ORACLE:
                     sign = self.oracle(self.field.expanded(factor))
             self.proved[key] = sign
         return self.proved[key]

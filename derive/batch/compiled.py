@@ -188,7 +188,6 @@ class Batch:
             return PrecisionNotReached(str(error), error.digits)
 
     def _series_at(self, n: sp.Expr) -> tuple[sp.Expr, ...]:
-        """Kept, since sympy compares two equal copies of a graph as trees."""
         if n not in self._in_theta:
             self._in_theta[n] = tuple(substitute(self.series or (), {**self.target.meaning, N: n}))
         return self._in_theta[n]

@@ -11,7 +11,7 @@ import numpy as np
 import sympy as sp
 
 from derive.algebra.dag import parts
-from derive.numerics.arrays import JITTER, Array, _ArrayWriter, vectorised, without_overflow
+from derive.numerics.arrays import JITTER, Array, ArrayWriter, vectorised, without_overflow
 from derive.numerics.lambdify import Staged
 
 SEEDS = (0, 1, 2)
@@ -28,7 +28,7 @@ def jittered(exact: Array) -> Array:
     return exact * (1 + signs * JITTER / 2)
 
 
-class _RangeWriter(_ArrayWriter):
+class _RangeWriter(ArrayWriter):
     """An overflow gives the largest double, and an underflow one of the smallest."""
 
     def emit(self, template: str, *operands: str) -> str:

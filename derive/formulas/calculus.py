@@ -8,9 +8,12 @@ from typing import Any
 import sympy as sp
 
 from derive.algebra.matrices import Matrix
-from derive.algebra.ratios import Ratio
+from derive.algebra.ratios import Ratio, TooLarge
 from derive.algebra.taylor import Index, TaylorArithmetic, products
 from derive.geometry.frame import Frame
+from derive.geometry.geometry import Geometry
+from derive.numerics.balls import square
+from derive.priors import Weight
 
 Element = Any  # a Ratio or a sympy expression
 _TERM_PAIRS = 40_000
@@ -70,6 +73,10 @@ class Calculus:
         """Each i for which ∂u_axis/∂η_i is not zero, with that rate and the series of η_i, if it bends."""
         raise NotImplementedError
 
+    def score(self, prior: Weight) -> list[Element]:
+        """∂_i ln w."""
+        return [self.adopt(slope) for slope in prior.score(self.frame)]
+
     @cached_property
     def rates(self) -> list[list[Taylor]]:
         return [[Taylor(self, self.adopt(rate)) for rate in row] for row in self.theta_rates]
@@ -117,8 +124,8 @@ class Cancelling(Calculus):
 class Structured(Calculus):
     """Sums and products of shared parts, which printing can name. u is the frame's own coordinates."""
 
-    def __init__(self, frame: Frame, budget: int) -> None:
-        self.arithmetic = TaylorArithmetic(frame.symbols, budget)
+    def __init__(self, geometry: Geometry, frame: Frame, budget: int) -> None:
+        self.geometry, self.arithmetic = geometry, TaylorArithmetic(frame.symbols, budget)
         self._adopted: dict[Ratio, sp.Expr] = {}
         super().__init__(frame)
 
@@ -149,4 +156,20 @@ class Structured(Calculus):
         return [Taylor(self, self.adopt(component)) for component in self.frame.eta]
 
     def from_eta(self, axis: int) -> list[tuple[int, Element, Taylor]]:
-        return [(i, self.adopt(rate), self._eta[i]) for i, rate in enumerate(self.frame.eta_rates[axis]) if rate]
+        return [(i, rate, self._eta[i]) for i, rate in enumerate(self._eta_rates[axis]) if rate]
+
+    @cached_property
+    def _eta_rates(self) -> list[list[sp.Expr]]:
+        try:
+            return [[self.adopt(rate) for rate in row] for row in self.frame.eta_rates]
+        except TooLarge:
+            inverse = square(self.frame.rewrite(sp.Tuple(*self.geometry.inverse_metric)).args)
+            rates = [[rate.function for rate in row] for row in self.rates]
+            return [[self.dot(zip(row, column, strict=True)) for column in inverse] for row in rates]
+
+    def score(self, prior: Weight) -> list[Element]:
+        try:
+            return super().score(prior)
+        except TooLarge:
+            logarithm = self.frame.rewrite(prior.logarithm(prior.given))
+            return [self.by_theta(logarithm, axis) for axis in range(self.size)]

@@ -6,6 +6,7 @@ import sympy as sp
 
 from derive.algebra.dag import symbols_in, tree_size
 from derive.algebra.field import Field
+from derive.algebra.ratios import coefficients, occurring
 from derive.algebra.symbols import N
 from derive.declaration.region import SAMPLE_BITS
 from derive.geometry.frame import Frame
@@ -13,14 +14,16 @@ from derive.geometry.geometry import Geometry
 from derive.numerics.balls import ball_sign
 from derive.precision import working_bits
 
-_SHORT = 12
+_SHORT, _LONG = 12, 600  # leaves; nobody reads a longer condition, so it is not worth shortening
 
 
 def reduce_conditions(geometry: Geometry, frame: Frame, margins: Sequence[sp.Expr]) -> tuple[sp.Expr, ...]:
     """Drop what holds for every MLE inside Θ, and what the remaining conditions imply."""
     field = geometry.field_in(frame.coordinates)
-    pieces = [piece for margin in margins for piece in _by_factors(geometry, frame, field, margin)]
+    pieces = [piece for margin in dict.fromkeys(margins) for piece in _by_factors(geometry, frame, field, margin)]
     essential = dict.fromkeys(_essential(geometry, frame, field, piece) for piece in pieces)
+    unread = [margin for margin in essential if tree_size(margin) > _LONG]
+    essential = {margin: None for margin in essential if margin not in unread}
     thresholds = [
         m for m in essential if symbols_in(m) == {N} and m.is_polynomial(N) and sp.degree(m, N) == 1 and m.coeff(N) > 0
     ]
@@ -34,7 +37,7 @@ def reduce_conditions(geometry: Geometry, frame: Frame, margins: Sequence[sp.Exp
                 and (rest := _essential(geometry, frame, geometry.field_in(frame.coordinates, kept), margin)) != 1
             ):
                 kept.append(rest)
-    return tuple(kept)
+    return *kept, *unread
 
 
 def _by_factors(geometry: Geometry, frame: Frame, field: Field, margin: sp.Expr) -> list[sp.Expr]:
@@ -44,12 +47,11 @@ def _by_factors(geometry: Geometry, frame: Frame, field: Field, margin: sp.Expr)
     """
     value, pieces = field(margin), []
     for factor, power in value.factors()[1]:
-        written = field.expanded(factor)
-        if written.has(N) and written.is_polynomial(N):
-            leading = sp.Poly(written, N).LC()
+        if [field.generators[i] for i in occurring(factor) if N in field.symbols_of(i)] == [N]:
+            leading = field.expanded(coefficients(factor, field.index[N])[-1])
             if sign := field.sign(leading) or _sampled_sign(geometry, frame, leading):
-                pieces.append(sign * written)
-                value /= field(sign * written) ** power
+                pieces.append(sign * field.expanded(factor))
+                value /= (field.whole(factor) * sign) ** power
     return [*pieces, field.expression(value)] if len(pieces) > 1 else [margin]
 
 

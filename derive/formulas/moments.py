@@ -68,7 +68,7 @@ class Posterior(Moments):
 
     def __init__(self, calculus: Calculus, prior: Weight) -> None:
         super().__init__(calculus)
-        self.score = [Taylor(calculus, calculus.adopt(slope)) for slope in prior.score(calculus.frame)]
+        self.score = [Taylor(calculus, slope) for slope in calculus.score(prior)]
 
     def along_eta(self, index: Index, axis: int, order: int) -> Element:
         spread = [self.average(self.calculus.rates[a][axis], order - 1, rest) * n for a, n, rest in _less(index)]

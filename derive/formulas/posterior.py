@@ -98,7 +98,7 @@ def _polynomial_part(component: sp.Expr, marginal: Marginal) -> sp.Expr:
 
 @lru_cache(maxsize=16)  # the formula, the assumptions and the values all ask
 def integrate_exactly(weight: Weight, observables: tuple[sp.Expr, ...], likelihood: bool = True) -> Integrated | None:
-    if weight.given.has(AppliedUndef):
+    if weight.given.has(AppliedUndef) or weight.geometry.opaque:
         return None
     model, done = weight.geometry.model, []
     for marginal, component in marginals(weight, observables, likelihood):

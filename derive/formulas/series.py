@@ -80,7 +80,8 @@ class Expander:
         if isinstance(self.rule, PosteriorAverage):
             return [self.posterior.average(taylor, k) for k in range(order + 1)]
         if isinstance(self.rule, BiasCorrected) and function in self.rule.unbiased_in.values:
-            return [taylor.function, -self.sampling.average(taylor, 1), *[self.calculus.zero] * order][: order + 1]
+            bias = self.sampling.average(taylor, 1) if order and function not in eta else self.calculus.zero
+            return [taylor.function, -bias, *[self.calculus.zero] * order][: order + 1]
         if self.shift.in_eta and function in eta:
             return [taylor.function, *(self._step_in_eta(eta.index(function), k) for k in range(1, order + 1))]
         return [self.shift.average(taylor, k) for k in range(order + 1)]
@@ -146,7 +147,7 @@ def _cancelled(rule: Rule, frame: Frame, quantity: str, functions: Sequence[sp.E
 
 def _structured(rule: Rule, frame: Frame, quantity: str, functions: Sequence[sp.Expr], orders: range) -> list[tuple]:
     """The work grows at least as a power of the order, so two orders can show that the last is out of reach."""
-    calculus, rows, before = Structured(frame, limits.SERIES_TERMS), [], 0
+    calculus, rows, before = Structured(rule.geometry, frame, limits.SERIES_TERMS), [], 0
     expander = Expander(rule, calculus)
     for k in orders:
         try:
@@ -163,6 +164,5 @@ def _structured(rule: Rule, frame: Frame, quantity: str, functions: Sequence[sp.
 
 
 def _too_long(order: int, reach: int) -> InvalidInput:
-    return InvalidInput(
-        f"to order {order} this series is past the limit of {limits.SERIES_TERMS} terms; try order {reach} or less"
-    )
+    advice = f"try order {reach} or less" if reach > 0 else "the family is too large for any correction in 1/N"
+    return InvalidInput(f"to order {order} the series is past the limit of {limits.SERIES_TERMS} terms; {advice}")

@@ -8,7 +8,7 @@ import sympy as sp
 from derive.algebra.dag import substitute
 from derive.algebra.field import Field
 from derive.algebra.matrices import Matrix, eliminate
-from derive.algebra.ratios import Ratio
+from derive.algebra.ratios import MAX_TERM_PAIRS, Ratio, TooLarge
 from derive.declaration.model import Coordinates, Model
 
 
@@ -22,6 +22,7 @@ class Frame:
         self.model, self.coordinates, self.symbols, self.field = model, coordinates, coordinates.symbols, field
         self.theta = tuple(map(field.tidy, theta))
         self._eta = eta
+        self.too_large = False  # to invert g with cancelling
 
     def rewrite(self, expression: sp.Expr) -> sp.Expr:
         """An expression in θ, in these coordinates, unsimplified."""
@@ -58,7 +59,17 @@ class Frame:
     @cached_property
     def eta_rates(self) -> Matrix:
         """∂u_a/∂η_i at [a][i]."""
-        return eliminate(self.jacobian(self.eta), invert=True)[1]
+        return self._by_eta(invert=True)[1]
+
+    def _by_eta(self, invert: bool) -> tuple[Ratio, Matrix]:
+        """Finding that the elimination is too large takes seconds, so it is found once."""
+        if self.too_large:
+            raise TooLarge
+        try:
+            return eliminate(self.jacobian(self.eta), invert)
+        except TooLarge:
+            self.too_large = self.field.budget == MAX_TERM_PAIRS
+            raise
 
     def along(self, value: Ratio, rates: Matrix, index: int) -> Ratio:
         moving = [(row[index], symbol) for row, symbol in zip(rates, self.symbols, strict=True) if row[index]]
@@ -85,7 +96,7 @@ class Frame:
         return determinant
 
     def _determinant(self) -> Ratio:
-        return eliminate(self.jacobian(self.eta), invert=False)[0] / self._by_theta[0]
+        return self._by_eta(invert=False)[0] / self._by_theta[0]
 
     def log_gradient(self, value: Ratio) -> list[Ratio]:
         """∂_i ln|value|, factor by factor, which keeps every step small."""

@@ -10,6 +10,8 @@ from flint import arb_mat
 
 from derive.algebra.dag import Differentiator, inner, substitute, symbols_in
 from derive.algebra.field import Field
+from derive.algebra.matrices import eliminate_structured
+from derive.algebra.ratios import TooLarge
 from derive.algebra.symbols import real
 from derive.algebra.walls import must_be_positive
 from derive.declaration.model import Coordinates, Model, read_coordinates
@@ -45,6 +47,8 @@ class Geometry:
             for axis, value in zip(self.theta, eta, strict=True)
         )
         self.native = NativeFrame(model, self.field, self.eta, self._detour)
+        # In one dimension nothing of a bulky ψ cancels, and factoring it is slow.
+        self.native.too_large = self.opaque = self.bulky and self.size == 1
         self._frames: dict[Coordinates, Frame | None] = {self.native.coordinates: self.native}
         self.mean = tuple(sp.Dummy(f"x{i + 1}", real=True) for i in range(self.size))  # x̄, in derived expressions
         self._orientations: dict[Coordinates, int] = {}
@@ -60,7 +64,14 @@ class Geometry:
 
     @cached_property
     def inverse_metric(self) -> sp.ImmutableMatrix:
-        return self._symmetric(lambda i, j: self.field.expression(self.native.inverse_metric[i][j]))
+        try:
+            return self._symmetric(lambda i, j: self.field.expression(self.native.inverse_metric[i][j]))
+        except TooLarge:
+            return sp.ImmutableMatrix(self._swept[1])
+
+    @cached_property
+    def _swept(self) -> tuple[sp.Expr, list[list[sp.Expr]]]:
+        return eliminate_structured(self.metric.tolist())
 
     def _symmetric(self, entry: Callable[[int, int], sp.Expr]) -> sp.ImmutableMatrix:
         upper = cache(entry)
@@ -78,7 +89,10 @@ class Geometry:
 
     @cached_property
     def determinant(self) -> sp.Expr:
-        return self.field.expression(self.native.determinant)
+        try:
+            return self.field.expression(self.native.determinant)
+        except TooLarge:
+            return self._swept[0]
 
     @cached_property
     def jeffreys(self) -> sp.Expr:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import sympy as sp
 
+from derive.algebra.dag import Graph
 from derive.algebra.symbols import IsolatedRoot, zeta_derivative
 from derive.numerics.array_special import trigamma, zeta_series
 from derive.numerics.failures import Unresolved
@@ -33,11 +34,11 @@ _CALLS = {name: f"np.{name}({{0}})" for name in _NUMPY} | {name: f"sc.{name}({{0
     "cot": "1 / np.tan({0})", "coth": "1 / np.tanh({0})", "sec": "1 / np.cos({0})", "csc": "1 / np.sin({0})",
     "sech": "1 / np.cosh({0})", "csch": "1 / np.sinh({0})",
     "log_sum": "np.where(np.abs({0}) < 0.5, np.log1p({0}), np.log({1}))",
-    "choose": "np.where(({0} > 0) | ({1} & ({0} == 0)), {2}, {3})",
+    "choose": "np.where(({0} > 0) | ({1} & ({0} == 0)), {2}, np.where({0} <= 0, {3}, np.nan))",
 }  # fmt: skip
 
 
-class _ArrayWriter(Writer):
+class ArrayWriter(Writer):
     """With a seed, every operation is off by a fixed random multiple of JITTER."""
 
     def __init__(self, outer: Sequence[sp.Symbol], inner: Sequence[sp.Symbol], seed: int = 0) -> None:
@@ -84,12 +85,12 @@ def vectorised(
     outer: tuple[sp.Symbol, ...], inner: tuple[sp.Symbol, ...], expressions: tuple[sp.Expr, ...], seed: int = 0
 ) -> Staged:
     """A seed other than 0 exaggerates every rounding error, which shows how much a result depends on them."""
-    return _ArrayWriter(outer, inner, seed).function(without_overflow(expressions))
+    return ArrayWriter(outer, inner, seed).function(without_overflow(expressions))
 
 
 def on_arrays(variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr], seed: int = 0) -> Callable[..., Array]:
     """A function of one array for each variable, whose result has one row for each expression."""
-    function = vectorised((), tuple(variables), tuple(expressions), seed)
+    function = vectorised((), tuple(variables), Graph(expressions), seed)
 
     def stacked(*columns: Any) -> Array:
         result = np.empty((len(expressions), *np.broadcast_shapes(*map(np.shape, columns))))

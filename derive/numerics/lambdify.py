@@ -13,7 +13,7 @@ from flint import arb
 
 from derive.algebra import held
 from derive.algebra.cumulants import Cumulant, Order
-from derive.algebra.dag import parts, substitute
+from derive.algebra.dag import Graph, parts, substitute
 from derive.algebra.symbols import Computed, IsolatedRoot, zeta_derivative
 from derive.errors import InvalidInput, require_numbers
 from derive.numerics import special
@@ -232,7 +232,7 @@ def staged(outer: tuple[sp.Symbol, ...], inner: tuple[sp.Symbol, ...], expressio
 
 
 def lambdify(variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> Callable[..., Vector]:
-    function = staged((), tuple(variables), tuple(expressions))
+    function = staged((), tuple(variables), Graph(expressions))
     return lambda *point: function()(*point)
 
 

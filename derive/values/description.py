@@ -8,6 +8,7 @@ from itertools import product
 import sympy as sp
 from flint import arb, arb_mat
 
+from derive import limits
 from derive.algebra.dag import substitute
 from derive.algebra.symbols import N
 from derive.errors import DoesNotExist, PrecisionNotReached
@@ -82,6 +83,12 @@ class Descriptions:
 
     def _surface(self, piece: Piece, given: sp.Expr) -> Surface:
         length = -log_likelihood(self.geometry) - self.rho.logarithm(given)
+        if self.rho.power and self.geometry.native.too_large and self.geometry.size > limits.UNCANCELLED_MDL:
+            raise PrecisionNotReached(
+                f"det g does not cancel to a formula, and MDL then handles up to {limits.UNCANCELLED_MDL} parameters; "
+                "use the expansion in 1/N",
+                0,
+            )
         return Surface(length, piece.cell.axes, piece.cell.gaps(), list(self.geometry.theta), (N, *self.geometry.mean))
 
     @cached_property

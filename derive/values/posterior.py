@@ -44,7 +44,8 @@ class Expectations:
         self.weight, self.observables, self.name, self.likelihood = weight, tuple(observables), name, likelihood
         self.geometry = weight.geometry
         self.parameters = (N, *self.geometry.mean)
-        self.pieces = weight.pieces_for(self.observables) if self._user_observables and not analytic else weight.pieces
+        self._searched = bool(self._user_observables) and not analytic
+        self.pieces = weight.pieces_for(self.observables) if self._searched else weight.pieces
         for piece in self.pieces:
             for observable in piece.observables:
                 require_real(weight.region, self.geometry.local_field, piece.cell, observable, name)
@@ -56,7 +57,7 @@ class Expectations:
         found = []
         for marginal, component in marginals(self.weight, self.observables, self.likelihood, self.pieces):
             features = find_features(component, marginal.cell.axes)
-            for observable in marginal.observables if self._user_observables else ():
+            for observable in marginal.observables if self._searched else ():
                 features += find_features(observable, marginal.cell.axes)
             while len(marginal.cell.axes) > 1 + max((feature.level for feature in features), default=0):
                 if (simpler := self._without_inner_axis(marginal)) is None:
