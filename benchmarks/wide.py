@@ -315,7 +315,7 @@ def main() -> None:
     parser.add_argument("--families", nargs="+", choices=NAMES, default=NAMES, metavar="FAMILY")
     parser.add_argument("--interfaces", nargs="+", choices=["python", "cli"], default=["python", "cli"])
     parser.add_argument("--scales", nargs="+", type=int, choices=[1, 10], default=[1, 10])
-    parser.add_argument("--limit", type=float, default=10, help="processor seconds for one call")
+    parser.add_argument("--limit", type=float, default=5, help="processor seconds for one call")
     parser.add_argument("--budget", type=float, default=float("inf"), help="start no job after this many seconds")
     parser.add_argument("--worst", type=int, default=40, help="how many of the slowest jobs to list")
     parser.add_argument("--log", default=os.devnull, help="a file for every result, as lines of JSON")

@@ -21,11 +21,17 @@ class working_bits:
     def __enter__(self) -> None:
         _LOCK.acquire()
         self.saved = ctx.prec, ctx.cap, mpmath.mp.prec
-        ctx.prec, ctx.cap, mpmath.mp.prec = self.bits, _SERIES_TERMS, self.bits
+        try:
+            ctx.prec, ctx.cap, mpmath.mp.prec = self.bits, _SERIES_TERMS, self.bits
+        except BaseException:  # too many bits for Arb, or an interrupt
+            self.__exit__()
+            raise
 
     def __exit__(self, *_: object) -> None:
-        ctx.prec, ctx.cap, mpmath.mp.prec = self.saved
-        _LOCK.release()
+        try:
+            ctx.prec, ctx.cap, mpmath.mp.prec = self.saved
+        finally:
+            _LOCK.release()
 
 
 def current_bits() -> int:

@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import flint
@@ -43,6 +44,16 @@ def test_threads_do_not_disturb_each_other():
         estimates = list(pool.map(lambda digits: estimator.evaluate(3, 2, digits, "quadrature"), requests))
     for estimate, digits in zip(estimates, requests, strict=True):
         assert_digits(estimate.eta, [sp.Rational(13, 6)], digits)
+
+
+def test_a_refusal_for_too_many_bits_leaves_other_threads_free():
+    estimator = derive.bias_corrected(families.poisson())
+    with pytest.raises(derive.PrecisionNotReached, match="too large"):
+        estimator.evaluate(10, "1e-300")
+    other = threading.Thread(target=estimator.evaluate, args=(10, 1), daemon=True)
+    other.start()
+    other.join(30)
+    assert not other.is_alive()
 
 
 def test_numbers_of_any_type():
