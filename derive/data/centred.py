@@ -20,7 +20,7 @@ from derive.precision import working_bits
 
 _UNIT = 2.0**-53
 _BLOCK = 1 << 15
-_SUM_ERROR = 24 * _UNIT  # of NumPy's pairwise sum over a block, relative to the sum of absolute values
+_SUM_ERROR = 32 * _UNIT  # of NumPy's pairwise sum over a block, relative to the sum of absolute values
 _PROBES = 64
 _MAX_DOUBTFUL = 1000
 
