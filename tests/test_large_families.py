@@ -8,7 +8,7 @@ import pytest
 import sympy as sp
 
 import families
-from derive import Family, N, bias_corrected, mle, projected_bayes
+from derive import Family, InvalidInput, N, bias_corrected, mle, projected_bayes
 
 
 def test_an_ising_model_with_a_cycle():
@@ -70,3 +70,8 @@ def test_the_normal_in_four_dimensions():
     corrected = bias_corrected(family).fit(data).standard
     covariance = np.cov(data.T, bias=True)[np.triu_indices(4)] * 30 / 24
     assert [float(value) for value in corrected.values()] == pytest.approx([*data.mean(axis=0), *covariance], rel=1e-12)
+
+
+def test_walls_that_meet_in_too_many_ways_are_refused():
+    with pytest.raises(InvalidInput, match="meet in more than 400 ways"):
+        families.normal_location(2).restrict([f"mean_1 + {k}*mean_2 < {k * k}" for k in range(1, 32)])

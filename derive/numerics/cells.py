@@ -25,6 +25,7 @@ from derive.precision import working_bits
 
 Bounds = tuple[sp.Expr | None, sp.Expr | None]
 MAX_CELLS = 256
+MAX_MEETINGS = 400
 _BITS = 512
 
 
@@ -145,6 +146,8 @@ class _Decomposition:
             self.axes, self.levels = (axis, *self.axes), [level, *self.levels]
             shadows = [s for root in level for s in singularities(root)]
             shadows += [a - b for a, b in combinations(level, 2) if symbols_in(a, b)]
+            if len(set(shadows)) > MAX_MEETINGS:  # each level can square their number
+                raise InvalidInput(f"the walls of the domain and the prior meet in more than {MAX_MEETINGS} ways")
             walls = list(dict.fromkeys([w for w in walls if w not in touching[axis]] + self.walls(shadows)))
 
     def evaluate(self, expressions: Sequence[sp.Expr], outer: Vector) -> Vector:
