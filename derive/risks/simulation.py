@@ -18,7 +18,7 @@ from derive.risks.law import SIMULATION, Law
 from derive.risks.truth import Truth
 
 MAX_DRAWS = 200_000_000
-_AT_ONCE = 1_000_000
+_AT_ONCE = 2_000_000  # components of statistics
 _TABLE = 1 << 17
 
 Sampler = Callable[[int, np.random.Generator], Array]  # observations as (components, count)
@@ -78,7 +78,7 @@ def simulated(geometry: Geometry, truth: Truth, sampler: Sampler, n: int, sample
     if n * samples > MAX_DRAWS:
         raise InvalidInput(f"{samples} samples of {n} are past the limit of {MAX_DRAWS} draws; ask for fewer samples")
     generator, statistic = np.random.default_rng([seed, n]), on_arrays(observation.x, observation.statistic)
-    blocks, per_block = [], max(_AT_ONCE // n, 1)
+    blocks, per_block = [], max(_AT_ONCE // (n * max(geometry.size, 2)), 1)
     for start in range(0, samples, per_block):
         x = sampler(max(n * min(per_block, samples - start), 2), generator)
         if len(x) != len(observation.x):
