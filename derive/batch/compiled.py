@@ -125,7 +125,9 @@ class Batch:
                 open_rows[hopeless[np.isfinite(plan.inverse(jittered(data[1:, hopeless]))[0, 0])]] = False
             rows = rows[data[0, rows] > threshold + 0.01]
         for start in range(0, len(rows), _BLOCK):
-            block = rows[start : start + _BLOCK]
+            block: Any = rows[start : start + _BLOCK]
+            if block[-1] - block[0] < len(block):  # a slice spares the copies
+                block = slice(block[0], block[-1] + 1)
             trials = jittered(data[:, block])
             for step, stage in zip(plan.steps, stages, strict=False):
                 trials = np.concatenate([trials, step.solve(stage(trials))], axis=1)

@@ -76,7 +76,7 @@ class Inverse:
         heights, places = heights[order], places[order]
         target = on_arrays(geometry.mean, [-rest])
         theta = on_arrays([axis, *geometry.mean], [solved.get(t, t) for t in geometry.theta])
-        return (lambda means: theta(np.interp(target(*means)[0], heights, places), *means)) if len(order) else None
+        return (lambda means: theta(_looked_up(target(*means)[0], heights, places), *means)) if len(order) else None
 
     def outside(self, means: Array) -> Array:
         """The rows that no data can have: along the ray on which the search ran off, ψ − θ·mean falls linearly."""
@@ -84,6 +84,13 @@ class Inverse:
         far = theta / np.abs(theta).max(axis=0) * _FAR
         inside = (self.minimiser.margins(*far, *means) > 0).all(axis=0)
         return inside & (self.minimiser.jet(*far, *means)[0] < -1e-9 * (np.abs(far * means).sum(axis=0) + _FAR))
+
+
+def _looked_up(targets: Array, heights: Array, places: Array) -> Array:
+    """np.interp starts each search from the last, so it pays to sort first."""
+    order, found = np.argsort(targets), np.empty_like(targets)
+    found[order] = np.interp(targets[order], heights, places)
+    return found
 
 
 def _linear_equation(equations: list[sp.Expr], axes: list[sp.Symbol]) -> tuple[sp.Expr, sp.Symbol, sp.Expr] | None:
