@@ -8,7 +8,7 @@ import pytest
 import sympy as sp
 
 import families
-from derive import Family, InvalidInput, N, bias_corrected, mle, projected_bayes
+from derive import Family, InvalidInput, N, PrecisionNotReached, bias_corrected, mle, projected_bayes
 
 
 def test_an_ising_model_with_a_cycle():
@@ -75,3 +75,9 @@ def test_the_normal_in_four_dimensions():
 def test_walls_that_meet_in_too_many_ways_are_refused():
     with pytest.raises(InvalidInput, match="meet in more than 400 ways"):
         families.normal_location(2).restrict([f"mean_1 + {k}*mean_2 < {k * k}" for k in range(1, 32)])
+
+
+def test_many_digits_over_a_sum_in_two_dimensions_are_refused():
+    family = Family("log(Sum(exp(a*k)/factorial(k)^nu, (k, 0, oo)))", "a nu")
+    with pytest.raises(PrecisionNotReached, match="at most 40 digits"):
+        projected_bayes(family).evaluate(200, ["1.4", "-0.45"], 80)

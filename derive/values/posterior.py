@@ -133,7 +133,8 @@ class Expectations:
             raise self.failure(not worst.component, worst.where, sample, when)
 
     def require_reachable(self, digits: int) -> None:
-        most = limits.QUADRATURE_DIGITS.get(self.dimension, 0)
+        table = limits.SUMMED_QUADRATURE_DIGITS if self.geometry.model.summed else limits.QUADRATURE_DIGITS
+        most = table.get(self.dimension, 0)
         if not most:
             raise PrecisionNotReached(
                 f"quadrature handles up to {max(limits.QUADRATURE_DIGITS)} dimensions, and this posterior has "
