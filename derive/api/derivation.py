@@ -6,7 +6,7 @@ from typing import Any
 import sympy as sp
 
 from derive import limits
-from derive.algebra.dag import parts
+from derive.algebra.dag import holds
 from derive.api.argument import Argument
 from derive.api.boundary import public
 from derive.api.estimator import Estimator
@@ -97,7 +97,7 @@ class Derivation(Report):
         items += [Heading("Dependence on the prior"), *table_one_document(table, frame)]
         items += [Heading("Exact values against the expansion"), *numbers.document()] if numbers.arguments else []
         values = [sp.sympify(e.value) for item in items if isinstance(item, Step) for e in item.equalities]
-        polygamma = any(isinstance(part, sp.polygamma) for part in parts(*values))
+        polygamma = holds(sp.polygamma, *values)
         conventions = say(
             _SOURCE + r" The statistic has the mean $\bar x$ over $N$ observations. A hat marks the maximum-likelihood "
             "estimate, in which results are written, and a tilde the estimate under discussion. A named part of a "

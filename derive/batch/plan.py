@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import sympy as sp
 
-from derive.algebra.dag import parts, substitute
+from derive.algebra.dag import holds, parts, substitute
 from derive.algebra.ratios import TooLarge
 from derive.algebra.symbols import N
 from derive.batch.inverse import Inverse
@@ -101,7 +101,7 @@ class Plan:
 
 def _radicands(expressions: Values) -> list[sp.Expr]:
     """What logarithms and even roots are taken of. A Piecewise may not need all of them."""
-    if any(expression.has(sp.Piecewise) for expression in expressions):
+    if holds(sp.Piecewise, *expressions):
         return []
     return [
         part.args[0]

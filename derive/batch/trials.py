@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 import sympy as sp
 
-from derive.algebra.dag import parts
+from derive.algebra.dag import holds
 from derive.numerics.arrays import JITTER, Array, ArrayWriter, vectorised, without_overflow
 from derive.numerics.lambdify import Staged
 
@@ -46,7 +46,7 @@ class Trials:
     def __init__(self, variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> None:
         self.variables, self.expressions = tuple(variables), tuple(expressions)
         self.functions = [vectorised((), self.variables, self.expressions, seed) for seed in SEEDS]
-        self.silent = any(isinstance(part, _SILENT) for part in parts(*expressions))
+        self.silent = holds(_SILENT, *expressions)
 
     @cached_property
     def _in_range(self) -> Staged:
