@@ -10,6 +10,7 @@ from flint import arb
 
 from derive.algebra.dag import Differentiator, holds
 from derive.algebra.walls import must_be_positive
+from derive.certainty import Certainty
 from derive.errors import DoesNotExist, PrecisionNotReached
 from derive.geometry.means import Located, Means, Place, magnitude
 from derive.numerics.balls import INFINITY, NAN, ZERO, Vector, accurate, dot, finite, sharpen, solve, square
@@ -24,6 +25,7 @@ class Solution:
     """`theta` and `eta` aim at a number of digits, and their balls say what was reached."""
 
     cheap = True
+    certainty = Certainty.CHECKED
 
     def __init__(self, sample: Sample, method: str) -> None:
         self.sample, self.method, self.geometry = sample, method, sample.means.geometry
