@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from derive.batch.compiled import Batch
+from derive.declaration.given import as_doubles, as_given
 from derive.errors import InvalidInput, PrecisionNotReached
 from derive.numerics.arrays import Array
 from derive.parallel import require_executor
@@ -55,6 +56,6 @@ def _real(given: Any, what: str) -> Array:
     try:
         if np.iscomplexobj(given):
             raise TypeError
-        return np.ma.filled(np.ma.asarray(given, float), np.nan)
+        return as_doubles(as_given(given))
     except (TypeError, ValueError, OverflowError):
         raise InvalidInput(f"{what} must be an array of real numbers") from None

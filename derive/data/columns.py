@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from derive.declaration.given import as_doubles, as_given
 from derive.declaration.text import parse_number
 from derive.errors import InvalidInput
 from derive.numerics.arrays import Array
@@ -78,12 +79,10 @@ def _columns(data: Any, what: str) -> list[Column]:
     if isinstance(data, str | bytes | Mapping | Set) or not isinstance(data, Iterable):
         raise InvalidInput(f"{what} must be a list, an array or a pandas column, not {type(data).__name__}")
     if hasattr(data, "columns") and hasattr(data, "iloc"):
-        return [_column(np.asarray(data.iloc[:, k])) for k in range(len(data.columns))]
-    if np.ma.isMaskedArray(data):
-        data = np.where(np.ma.getmaskarray(data), "NaN", np.ma.getdata(data).astype(str))
+        return [_column(as_given(data.iloc[:, k])) for k in range(len(data.columns))]
     data = list(data) if isinstance(data, Iterator) else data
     try:
-        array = np.asarray(data) if hasattr(data, "dtype") else np.array(data, dtype=object)
+        array = as_given(data)
     except ValueError:
         raise InvalidInput(f"the rows of {what} must all have the same length") from None
     if array.ndim not in (1, 2) or not array.size:
@@ -96,10 +95,7 @@ def _column(cells: Array) -> Column:
         raise InvalidInput(f"observations must be real numbers, not {cells.dtype}")
     doubles: Array | None
     try:
-        # A short float means its own shortest decimal, which is not the double that it widens to.
-        doubles = (cells.astype(str) if cells.dtype in (np.float16, np.float32) else cells).astype(float)
+        doubles = as_doubles(cells)
     except (TypeError, ValueError, OverflowError):
-        doubles = None
-    if cells.dtype == object and {np.float16, np.float32} & set(map(type, cells)):
         doubles = None
     return Column(len(cells), doubles, lambda: cells, read_cell)

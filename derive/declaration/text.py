@@ -46,12 +46,20 @@ def parse_list(source: Any, scope: Scope, what: str) -> list[sp.Basic]:
     if isinstance(source, sp.Basic) and not isinstance(source, sp.MatrixBase | sp.Tuple | sp.NDimArray):
         return [_adopt(source, scope, what)]
     if isinstance(source, Iterable | sp.MatrixBase) and not isinstance(source, bytes | Mapping | set):
-        if getattr(source, "ndim", 1) == 0:
-            return parse_list(source.item(), scope, what)  # type: ignore[union-attr]
-        if len(entries := list(islice(source, limits.ENTRIES + 1))) > limits.ENTRIES:
+        if len(entries := list(islice(entries_of(source), limits.ENTRIES + 1))) > limits.ENTRIES:
             raise InvalidInput(f"{what} has more than {limits.ENTRIES} entries")
         return [item for entry in entries for item in parse_list(entry, scope, what)]
     return [_exact(source, what)]
+
+
+def entries_of(source: Any) -> Iterable[Any]:
+    """The entries of a list, or the rows of an array or a frame, with their values unchanged."""
+    if not hasattr(source, "__array__") or isinstance(source, sp.Basic | sp.MatrixBase | sp.NDimArray):
+        return source
+    from derive.declaration.given import as_given  # formulas never need NumPy, and start faster without
+
+    entries = as_given(source)
+    return entries if entries.ndim else entries.reshape(1)
 
 
 def parse_numbers(source: Any, what: str) -> tuple[sp.Expr, ...]:
@@ -104,6 +112,10 @@ def _exact(value: Any, what: str) -> sp.Rational:
                 raise InvalidInput(f"{what} has a number past the limit of {limits.NUMBER_DIGITS} digits")
             return sp.Rational(*map(int, mpmath.libmp.to_rational(value._mpf_)))
         value = float(value)
+    if hasattr(value, "dtype"):
+        from derive.declaration.given import shortest_decimal
+
+        value = shortest_decimal(value)
     return read_decimal(str(value), what)
 
 
