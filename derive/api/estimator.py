@@ -16,7 +16,7 @@ from derive.api.family import Family, require_family
 from derive.api.posterior import Posterior
 from derive.api.results import Assumptions, Formula, Series
 from derive.declaration.region import as_condition
-from derive.declaration.text import parse, whole_number
+from derive.declaration.text import entries_of, parse, whole_number
 from derive.errors import DeriveError, InvalidInput, require_numbers, suggestion
 from derive.formulas.exact import ClosedForm, estimating_equations
 from derive.formulas.series import expand
@@ -130,8 +130,8 @@ class Estimator:
             raise InvalidInput(
                 f"means must be a list or an array with one mean in each row, not {type(means).__name__}"
             )
-        rows = list(means.to_numpy() if hasattr(means, "to_numpy") else means)
-        sizes = list(n) if np.iterable(n) and not isinstance(n, str) else [n] * len(rows)
+        rows = list(entries_of(means))
+        sizes = list(entries_of(n)) if np.iterable(n) and not isinstance(n, str) else [n] * len(rows)
         if len(sizes) != len(rows):
             raise InvalidInput(f"n must be one number or one for each of the {len(rows)} means, not {len(sizes)}")
         return spread(partial(_attempt, self, read_digits(digits)), list(zip(sizes, rows, strict=True)), executor)

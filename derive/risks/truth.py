@@ -12,7 +12,7 @@ import sympy as sp
 from derive import limits
 from derive.algebra.dag import substitute
 from derive.declaration.model import Coordinates
-from derive.declaration.text import parse_number, parse_numbers
+from derive.declaration.text import entries_of, parse_number, parse_numbers
 from derive.errors import InvalidInput
 from derive.geometry.geometry import COORDINATE_NAMES, Geometry
 from derive.geometry.means import Means, magnitude
@@ -79,7 +79,7 @@ def read_truths(means: Means, source: Any) -> list[Truth]:
             raise InvalidInput(f"truth must give {', '.join(choices[0].scope)}, not {', '.join(given) or 'nothing'}")
         _require_few(math.prod(map(len, given.values())))
         return [_truth(means, coordinates, values) for values in product(*(given[name] for name in coordinates.scope))]
-    entries = list(source) if _is_list(source) else [source]
+    entries = list(entries_of(source)) if _is_list(source) else [source]
     _require_few(len(entries))
     if any(map(_is_list, entries)):
         return [truth for entry in entries for truth in read_truths(means, entry)]
