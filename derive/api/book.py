@@ -113,7 +113,10 @@ class Assertion:
 
 
 class CodeBook(Displayed):
-    """Made by `smml`. Numbers are doubles, or mpmath's in one dimension when `digits` was given."""
+    """Made by `smml`. Numbers are doubles, or mpmath's in one dimension when `digits` was given.
+
+    `optimality` says what is known of other books, and `certainty` whether that and the numbers are proved.
+    """
 
     def __init__(self, record: storage.Record, origin: tuple[Family, Weight] | None = None) -> None:
         self.record, self._origin = record, origin
@@ -123,10 +126,11 @@ class CodeBook(Displayed):
         self.n, self.regions, self.regions_asked = record.n, len(record.q), record.asked
         self.theta, self.eta, self.q = record.theta, record.eta, record.q
         self.standard: dict[str, Array] = dict(zip(record.names, record.standard.T, strict=True))
-        self.length, self.excess, self.digits = record.length, record.excess, record.digits
+        self.length, self.excess, self.digits = record.length, record.excess, record.digits_of_optimum
+        self.length_error, self.excess_error = record.length_error, record.excess_error
         self.residuals, self.optimality, self.curvature = record.residuals, record.optimality, record.curvature
         self.tail_error, self.method, self.steps = record.tail_error, record.method, record.steps
-        self.notes = record.notes
+        self.notes, self.certainty = record.notes, record.certainty
 
     @cached_property
     def cells(self) -> list[Run] | list[Interval] | list[Polytope]:

@@ -40,7 +40,9 @@ def shifted_logs(expression: sp.Expr) -> sp.Expr:
     """Take the largest exponent out of each logarithm of a sum of exponentials."""
 
     def shifted(argument: sp.Expr) -> sp.Expr:
-        terms = [sp.powsimp(term).as_independent(sp.exp) for term in sp.Add.make_args(argument)]
+        # The field factors a sum such as 1 + exp(50 z), and the factors overflow.
+        whole = sp.expand_mul(argument) if argument.has(sp.exp) else argument
+        terms = [sp.powsimp(term).as_independent(sp.exp) for term in sp.Add.make_args(whole)]
         if len(terms) == 1 or not all(c.is_positive and (e == 1 or isinstance(e, sp.exp)) for c, e in terms):
             return sp.log(argument, evaluate=False)
         exponents = [sp.S.Zero if e == 1 else e.exp for _, e in terms]

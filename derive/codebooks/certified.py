@@ -29,6 +29,7 @@ class Member(NamedTuple):
     fit: Ball
     variance: Ball
     scales: Vector
+    proved: bool = True  # whether every radius is a bound, given those of q and the centre
 
 
 def member(problem: Problem, q: Ball, centre: Ball) -> Member:
@@ -37,14 +38,20 @@ def member(problem: Problem, q: Ball, centre: Ball) -> Member:
     start = problem.dual.theta(np.array([[float(centre)]]))[0, 0]
     if not (q > 0 and np.isfinite(start)):
         return Member(q, centre, NAN, NAN, NAN, NAN, [NAN] * 3)
-    function = across_holes(lambdify((t,), [geometry.model.psi, geometry.metric[0, 0], value, sp.diff(value, t)]))
-    (theta,) = problem.means.refine([(centre / n).mid()], [arb(start)], current_bits() - 24)
-    psi, metric, standard, slope = function(theta.mid())
-    error = 1 / (n * metric).sqrt()
-    doubt = arb(0, 2 * (theta.rad() + centre.rad() * error**2).abs_upper())
-    fit = theta.mid() * centre - n * psi + doubt * doubt / error**2
+    expressions = [geometry.model.psi, geometry.eta[0], value, geometry.metric[0, 0], sp.diff(value, t)]
+    function = across_holes(lambdify((t,), expressions))
+    theta = problem.means.refine([(centre / n).mid()], [arb(start)], current_bits() - 24)[0].mid()
+    psi, eta, standard, metric, slope = function(theta)
+    error, gap = 1 / (n * metric).sqrt(), centre - n * eta
+    doubt = arb(0, 2 * (gap * error**2).abs_upper())
+    # The root lies within the doubt if the metric keeps half its size there. Near a hole in ψ no ball can show that.
+    *_, metrics, slopes = function(theta + doubt)
+    proved = bool(2 * metrics > metric) and slopes.is_finite()
+    standard += (slopes if proved else slope) * doubt
     scales = [error, metric * error, abs(slope) * error]
-    return Member(q, centre, theta.mid() + doubt, standard + slope * doubt, fit, n * metric, scales)
+    return Member(
+        q, centre, theta + doubt, standard, theta * centre - n * psi + doubt * gap, n * metric, scales, proved
+    )
 
 
 def boundary_member(problem: Problem, q: Ball, total: int, log_carrier: Ball, side: int) -> Member:

@@ -5,14 +5,13 @@ from dataclasses import replace
 import numpy as np
 import sympy as sp
 
-from derive.codebooks.arrays import Array, Columns, on_rows
+from derive.codebooks.arrays import Array, on_rows
 from derive.codebooks.certified import DOUBLE_DIGITS, reported
+from derive.codebooks.constants import TOTALS, Constants, completed, constants_of
 from derive.codebooks.curvature import FLAT
 from derive.codebooks.cuts import Cuts
 from derive.codebooks.descent import State
 from derive.codebooks.law import Density
-from derive.codebooks.marginal import MarginalDensity
-from derive.codebooks.panels import AUDIT, FINE, integrate_polytopes
 from derive.codebooks.partition import Sites
 from derive.codebooks.problem import Problem
 from derive.codebooks.record import Record, stored
@@ -20,7 +19,6 @@ from derive.codebooks.search import MAX_REGIONS, RESIDUAL, Search
 from derive.errors import InvalidInput, PrecisionNotReached
 
 _MAX_NOT_GAUSSIAN = {1: MAX_REGIONS, 2: 150, 3: 16}  # regions, by dimension
-_TOTALS = 1e-10  # how closely the cells must add up to the marginal's known mass and mean
 
 
 def solve_continuous(
@@ -44,7 +42,7 @@ def solve_continuous(
         )
     if not search.integrator.exact and problem.size == 3 and not regions:
         raise InvalidInput("in 3 dimensions only a Gaussian marginal can do without regions=; give it")
-    constant, entropy = _constants(search.marginal, search.starts.covariance)
+    constants = constants_of(search.marginal, search.starts.covariance)
     search.budget.limit *= max(1, (starts or 1) / 10)
     advice = "raise tolerance" if tolerance else "ask for fewer regions or starts" if regions else "give regions="
     search.budget.task = f"searching; {advice}"
@@ -60,46 +58,18 @@ def solve_continuous(
         if steps is not None or search.integrator.exact:
             raise
         state = _audited(search, search.tightened(state).sites, converged=True)
-    record = replace(_record(problem, search, state, constant, entropy), steps=steps, notes=search.notes)
+    record = replace(_record(problem, search, state, constants), steps=steps, notes=search.notes)
     if regions == 1:  # there is only one partition
         record = replace(record, optimality="global")
     if steps is not None:
         record = replace(record, method="fixed-point")
     elif digits and problem.size == 1:
-        return _refined(record, Cuts(problem, law, search.marginal.formula, _cuts(state).tolist()), digits)
+        return _refined(record, Cuts(search.marginal, _cuts(state).tolist()), digits)
     if digits and record.digits < digits:
         raise PrecisionNotReached(
             f"only {record.digits} of the {digits} digits asked for can be vouched for", record.digits
         )
     return record
-
-
-def _constants(marginal: MarginalDensity, covariance: Array | None) -> tuple[float, float]:
-    """C = −∫ r ln h and I₀ = −∫ r ln r, each checked by a second rule."""
-    size = marginal.size
-    if covariance is not None:  # both logarithms are quadratic
-        spread = np.linalg.cholesky(covariance).T * size**0.5
-        points = marginal.mean + np.vstack([spread, -spread])
-        entropy = (np.linalg.slogdet(2 * np.pi * covariance)[1] + size) / 2
-        if marginal.problem.dual.flat:
-            return -float(marginal.log_carrier(list(points[:, marginal.order].T)).mean()), float(entropy)
-
-    def integrand(owner: Array, points: Columns, mapped: Columns) -> Array:
-        (gaps, log_volume), height = marginal.gaps(mapped), marginal.log_on_chart(mapped)
-        logs = np.array(np.broadcast_arrays(marginal.log_carrier(gaps), height - log_volume, -1))
-        return np.nan_to_num(-logs * np.exp(height), posinf=0, neginf=0)
-
-    whole = np.zeros((1, size, size)), np.ones((1, size))
-    first, second = (integrate_polytopes(integrand, *whole, marginal, np.ones(1), rule)[0] for rule in (FINE, AUDIT))
-    if not abs(second[2] - 1) < _TOTALS:
-        raise PrecisionNotReached(
-            f"the marginal's mass comes out as 1 {second[2] - 1:+.1e} in double precision; "
-            "n may be too large, the data too far from zero, or the prior too spiky",
-            0,
-        )
-    if not (np.abs(first - second) < 1e-10 * (1 + np.abs(second))).all():
-        raise PrecisionNotReached("the entropy of the marginal cannot be found in double precision", 0)
-    return float(second[0]), float(second[1])
 
 
 def _audited(search: Search, sites: Sites, converged: bool) -> State:
@@ -109,7 +79,7 @@ def _audited(search: Search, sites: Sites, converged: bool) -> State:
     centres = state.sites.centre + shift
     scale = mass @ (np.abs(centres) + np.sqrt(np.einsum("kii->ki", state.sites.covariance)))
     defect = max(abs(mass.sum() - 1), (np.abs(mass @ centres - search.marginal.mean) / scale).max())
-    if not defect < _TOTALS:
+    if not defect < TOTALS:
         raise PrecisionNotReached(f"the cells miss the marginal's mass or mean by {defect:.1e}, in double precision", 0)
     if len(state.sites) < len(sites) or (converged and not state.worst <= RESIDUAL):
         raise PrecisionNotReached(
@@ -119,7 +89,8 @@ def _audited(search: Search, sites: Sites, converged: bool) -> State:
         )
     if not search.marginal.table_error(centres) < 10 * RESIDUAL:
         raise PrecisionNotReached(
-            "the marginal's quadrature is not accurate enough in every cell; ask for fewer regions", 0
+            "the marginal's quadrature is not accurate enough in every cell; ask for fewer regions",
+            0,
         )
     _require_accurate_members(search.marginal.problem, state)
     return state
@@ -152,7 +123,8 @@ def _support(law: Density, n: int) -> tuple[str, ...]:
     return tuple(str(sp.expand(margin.xreplace(means) / n)) for margin in margins)
 
 
-def _record(problem: Problem, search: Search, state: State, constant: float, entropy: float) -> Record:
+def _record(problem: Problem, search: Search, state: State, constants: Constants) -> Record:
+    (constant, entropy, error, _), cut_off = completed(constants, search.starts, state.sites)
     sites, n, marginal, geometry = state.sites, problem.n, search.marginal, problem.geometry
     curvature = search.curvature(state)
     rounding = 4e-16 * state.magnitude + abs(state.integrals.mass.sum() - 1)
@@ -163,7 +135,7 @@ def _record(problem: Problem, search: Search, state: State, constant: float, ent
             4 * curvature.correction
             + state.worst
             + rounding
-            + (2e-16 + search.marginal.table_error(sites.centre)) / curvature.least
+            + (2e-16 + cut_off + search.marginal.table_error(sites.centre)) / curvature.least
         )
     if state.worst > 1e-6 or (curvature.least > FLAT and doubt > 1e-3):
         optimality = "unconverged"
@@ -174,7 +146,7 @@ def _record(problem: Problem, search: Search, state: State, constant: float, ent
     slopes = (function(sites.theta[:, None] + 1e-5 * state.whitening) - values[:, None]) / 1e-5
     errors = doubt * np.linalg.norm(slopes, axis=1)
     length = state.length + constant
-    error = 4 * rounding * state.magnitude**0.5 + (
+    error += 4 * rounding * state.magnitude**0.5 + (
         0 if search.integrator.exact else 1e-12 * (1 + abs(constant) + abs(entropy))
     )
     record = Record(

@@ -1,6 +1,7 @@
-"""The globally optimal book for a count, by Farr's dynamic programme."""
+"""The shortest book for a count, by Farr's dynamic programme."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 
@@ -14,12 +15,11 @@ from derive.codebooks.farr import Atoms
 from derive.codebooks.law import Counts
 from derive.codebooks.mixing_balls import SharedRule
 from derive.codebooks.problem import Problem
-from derive.codebooks.record import GAIN, Record
+from derive.codebooks.record import GAIN, Record, qualified
+from derive.codebooks.tail import Tail
 from derive.errors import InvalidInput, PrecisionNotReached
-from derive.numerics.balls import ZERO, Ball, widen
-from derive.numerics.cells import Cell
+from derive.numerics.balls import ZERO, Ball
 from derive.numerics.failures import Unresolved
-from derive.numerics.iterated import Integrand, Request, integrate
 from derive.numerics.lambdify import lambdify
 from derive.precision import bits_for, working_bits
 from derive.progress import progress
@@ -30,14 +30,15 @@ _MAX_HEAD, _HEAVY_HEAD = 12_800, 1_600
 _MAX_SHARED = 5e8  # values × digits², by quadrature
 _MAX_SINGLY = 100_000  # values × digits, where each value needs a quadrature of its own
 _TAIL_DIGITS, _CELL_DIGITS = 24, 20
-_GREGORY = [(1, 2), (-1, 12), (1, 24), (-19, 720), (3, 160), (-863, 60480), (275, 24192)]
+_ROUNDING = 1e-10  # nats: the most by which the programme may misjudge a partition
 
 
 class _Marginal:
     """r at the first so many values, and what is left for the tail."""
 
-    def __init__(self, problem: Problem, law: Counts, digits: int) -> None:
-        self.problem, self.law, self.digits = problem, law, digits
+    def __init__(self, problem: Problem, law: Counts, digits: int, goal: Ball) -> None:
+        """`goal` is the error that sums over the tail may have."""
+        self.problem, self.law, self.digits, self.goal = problem, law, digits, goal
         self.log_mixture = problem.log_mixture([law.total])
         self.route = "quadrature" if self.log_mixture is None else "closed form"
         self.bits = bits_for(digits) + 64
@@ -49,7 +50,7 @@ class _Marginal:
 
     @cached_property
     def _rule(self) -> SharedRule | None:
-        return SharedRule(self.problem.weight, self.problem.n, self.log_mass, self.digits)
+        return SharedRule(self.problem, self.log_mass, self.digits)
 
     def _mixtures_at(self, totals: range) -> list[Ball]:
         if not totals:
@@ -90,6 +91,10 @@ class _Marginal:
         adds_up = self.tail.contains(0) and self.tail_moment.contains(0)
         if self.tail < 0 or not self.tail.is_finite() or (self.law.last is not None and not adds_up):
             raise InvalidInput("the marginal does not sum to one: the carrier and the support do not match psi")
+        if self.law.last is not None:  # Z may have come from quadrature, and this sum is exact
+            with working_bits(self.bits):
+                total = sum(self.r, ZERO)
+                self.r = [r / total for r in self.r]
 
     @property
     def _least_cell(self) -> Ball:
@@ -105,32 +110,24 @@ class _Marginal:
             self.extend(len(self._mixtures))
         return len(self.r)
 
-    def tail_sums(self) -> tuple[Ball, Ball]:
-        """Σ r ln h and Σ r ln r over the tail."""
-        law, start = self.law, self.law.first + len(self.r)
-        if law.last is not None:
-            return ZERO, ZERO
-        if self.log_mixture is None or law.log_carrier is None or not self.tail > 10.0**-_TAIL_DIGITS:
-            # Both logarithms grow no faster than s ln s, so a multiple of the tail's first moment covers them.
-            size = (abs(self.tail_moment) + abs(self.tail)) / max(start, 1) * 8
-            return widen(ZERO, size * abs(self.carriers[-1].log())), widen(ZERO, size * abs(self.r[-1].log()))
-        log_r = law.log_carrier + self.log_mixture
-        integrand = Integrand(Cell((law.total,), ((sp.Integer(start), None),), ()), (), log_r, (law.log_carrier, log_r))
-        _, *sums = integrate([integrand], Request((), min(self.digits, 30), self.problem.reach))
-        function = lambdify((law.total,), [sp.exp(log_r) * law.log_carrier, sp.exp(log_r) * log_r])
-        for k, row in enumerate(zip(*(function(arb(start + j)) for j in range(len(_GREGORY))), strict=True)):
-            for top, bottom in _GREGORY:  # from the integral to the sum
-                term = row[0] * top / bottom
-                sums[k], row = sums[k] + term, tuple(b - a for a, b in pairwise(row))
-            sums[k] = widen(sums[k], 4 * term)
-        scale = (-self.log_mass).exp()
-        return sums[0] * scale, sums[1] * scale - self.tail * self.log_mass
+    @cached_property
+    def rest(self) -> Tail | None:
+        """Once the values are all listed."""
+        if self.law.last is not None:
+            return None
+        with working_bits(self.bits):
+            start = self.law.first + len(self.r)
+            rest = Tail(self.problem, self.law, start, self.tail, self.tail_moment, self.log_mass)
+            rest.sharpen(self.goal, self._mixtures_at)
+        return rest
 
     def atoms(self) -> Atoms:
         totals, mass = np.arange(len(self.r), dtype=float) + self.law.first, np.array(list(map(float, self.r)))
         alone = {k: -float(self.carriers[k].log()) for k in ([0] if self.law.last is None else [0, len(mass) - 1])}
-        if self.law.last is None and self.tail > self._least_cell:
+        if self.rest and self.tail > self._least_cell:
             totals, mass = np.append(totals, float(self.tail_moment / self.tail)), np.append(mass, float(self.tail))
+        elif self.rest and self.rest.gain > GAIN:
+            raise PrecisionNotReached("the prior has a part that is too light to weigh, yet too far out to ignore", 0)
         atoms = Atoms(self.problem.dual, totals, mass, alone)
         if atoms.unreachable:
             raise PrecisionNotReached(UNREACHABLE, 0)
@@ -149,17 +146,21 @@ class _Marginal:
         return found
 
     def enclosed(self, firsts: list[int]) -> Enclosed:
-        tails = self.tail_sums()
+        tails = (self.rest.carrier, self.rest.own) if self.rest else (ZERO, ZERO)
         constant = -sum((r * h.log() for r, h in zip(self.r, self.carriers, strict=True)), tails[0])
         return Enclosed(self.members(firsts), constant, -sum((r * r.log() for r in self.r), tails[1]))
 
-    def tail_error(self) -> float:
-        """How much shorter a book could be that cuts the tail too: see docs/smml.md."""
-        mass = self.tail.abs_upper()
-        carrier, own = self.tail_sums()
-        if self.tail.rel_accuracy_bits() > 8:
-            own -= self.tail * member(self.problem, self.tail, self.tail_moment / self.tail).fit
-        return float((mass - 3 * mass * mass.log() + own - carrier).abs_upper())
+    def require_sound(self, atoms: Atoms, members: list[Member]) -> None:
+        """The programme compares partitions in double precision, where ψ as written may cancel."""
+        q, centre, fit = np.array([(m.q, m.centre, m.fit) for m in members], float).T
+        error = atoms.rounding + q @ np.abs(atoms.fit(centre) - fit)
+        to_prove = self.law.last is not None and self.log_mixture is not None
+        if atoms.skipped > GAIN or not error < _ROUNDING or (to_prove and not all(m.proved for m in members)):
+            raise PrecisionNotReached(
+                "psi loses too many digits in double precision to compare the partitions; "
+                "write it without large terms that cancel",
+                0,
+            )
 
 
 def solve_counts(problem: Problem, law: Counts, regions: int | None, digits: int | None) -> Record:
@@ -169,7 +170,8 @@ def solve_counts(problem: Problem, law: Counts, regions: int | None, digits: int
     _require_feasible(regions and min(regions, count), count)
     wanted = _TAIL_DIGITS + (digits or 0)
     depth = 0 if law.last is not None else wanted + min(6 * (regions or 0), 200)
-    marginal = _Marginal(problem, law, (digits or 16) + 12 + depth)
+    goal = arb(10) ** -((digits or 16) + 4)
+    marginal = _Marginal(problem, law, (digits or 16) + 12 + depth, goal)
     if law.last is None and marginal.mean - law.first > _MAX_HEAD:
         raise InvalidInput(f"the sum has a mean of {float(marginal.mean):.6g}, past its limit of {_MAX_HEAD} values")
     marginal.extend(count)
@@ -186,26 +188,44 @@ def solve_counts(problem: Problem, law: Counts, regions: int | None, digits: int
     count, atoms = marginal.trim(), marginal.atoms()
     kept = regions and min(regions, len(atoms.mass))
     _require_feasible(kept, count)
-    options = atoms.best(kept, toll=0 if regions else GAIN)
+    tail_error = marginal.rest.gain if marginal.rest else None
+    options = []
+    if kept and tail_error and tail_error > GAIN:
+        # If a cell of its own is not worth the while even with that much off its cost, no best book cuts the tail.
+        options = atoms.best(kept, rebate=tail_error)
+        if any(firsts[-1] == count for _, firsts in options):
+            options = []
+        else:
+            tail_error = GAIN
+    options = options or atoms.best(kept, toll=0 if regions else GAIN)
     cost, firsts = options[-1]
     fewer = min(options, key=lambda option: option[0])
     longer = cost > fewer[0] + GAIN
     notes = [f"A book of {len(fewer[1])} regions is shorter by {cost - fewer[0]:.3g} nats."] * longer
+    if tail_error and longer:  # spare cuts cost next to nothing far out in the tail
+        tail_error += cost - fewer[0]
 
     def compute(working: float) -> Enclosed:
         source = marginal
         if working + depth > marginal.digits:
-            source = _Marginal(problem, law, math.ceil(working) + depth)
+            source = _Marginal(problem, law, math.ceil(working) + depth, goal)
             source.extend(count)
         with working_bits(source.bits):
-            return source.enclosed(firsts)
+            found = source.enclosed(firsts)
+        source.require_sound(atoms, found.members)
+        return found
 
     fields = reported(compute, problem.n, digits)
-    with working_bits(marginal.bits):
-        tail_error = None if law.last is not None else marginal.tail_error()
+    for name in ("length", "excess"):
+        if (error := fields[f"{name}_error"]) > max(abs(fields[name]) / 20, GAIN):
+            raise PrecisionNotReached(
+                f"the marginal's tail beyond {count} values leaves the {name} unknown by {error:.1g} nats; "
+                "restrict the domain, or take a prior with a lighter tail",
+                0,
+            )
     shown = len(marginal.r) if law.last is not None else 1 + int(np.searchsorted(list(accumulate(atoms.mass)), 0.9995))
     stride = 1 + shown // 400
-    return Record(
+    record = Record(
         method="dynamic programme",
         marginal=marginal.route,
         optimality="intervals" if longer else "global",
@@ -217,6 +237,13 @@ def solve_counts(problem: Problem, law: Counts, regions: int | None, digits: int
         outline=np.array([atoms.totals / problem.n, atoms.mass])[:, : min(shown, count) : stride],
         **fields,
     )
+    if digits and record.digits_of_optimum < digits:
+        raise PrecisionNotReached(
+            f"a book that cuts the tail beyond {count} values may be shorter by {tail_error:.1e} nats, so only "
+            f"{record.digits_of_optimum} of the {digits} digits asked for can be vouched for; ask for fewer regions",
+            record.digits_of_optimum,
+        )
+    return qualified(replace(record, digits=record.digits_of_optimum))
 
 
 def _require_feasible(regions: int | None, count: int) -> None:

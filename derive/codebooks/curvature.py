@@ -4,11 +4,14 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+import sympy as sp
 from scipy.linalg import eigh
 
+from derive.algebra.dag import inner, symbols_in
+from derive.algebra.walls import kinks
 from derive.codebooks.arrays import Array
 from derive.codebooks.descent import State, cholesky
-from derive.codebooks.starts import Starts
+from derive.codebooks.problem import Problem
 
 FLAT = 1e-9  # an eigenvalue of the scaled Hessian that cannot be told from zero
 
@@ -21,27 +24,33 @@ class Curvature(NamedTuple):
     correction: float  # the largest component of the full Newton step, where the Hessian allows one
 
 
-def free_rotations(starts: Starts) -> list[Array]:
-    """The matrices A for which s → s + εA(s − mean) changes neither the metric nor r."""
-    size, mean = starts.size, starts.marginal.mean
-    if not starts.dual.flat or size == 1:
+def free_rotations(problem: Problem) -> list[Array]:
+    """The matrices A for which s → s + εA(s − mean) provably changes neither the metric nor r.
+
+    With a constant metric g and an antisymmetric W, θ moves by Wgθ + b, and A = gW. Every term of the change in the
+    prior, and in the walls of its domain, must vanish.
+    """
+    geometry, weight, size = problem.geometry, problem.weight, problem.size
+    if not problem.dual.flat or size == 1:
         return []
-    metric, basis = starts.sites(mean[None]).covariance[0], np.eye(size)
-    turns = [
-        metric @ (np.outer(basis[a], basis[b]) - np.outer(basis[b], basis[a])) for a, b in combinations(range(size), 2)
-    ]
-    turns = [turn / np.abs(turn).max() for turn in turns]
-    points = starts.points[np.random.default_rng(0).choice(len(starts.mass), 60, p=starts.mass)]
-    slopes = [
-        (
-            starts.sites(points + 1e-4 * (points - mean) @ turn.T).log_q
-            - starts.sites(points - 1e-4 * (points - mean) @ turn.T).log_q
-        )
-        / 2e-4
-        for turn in turns
-    ]
-    _, sizes, mixtures = np.linalg.svd(np.nan_to_num(np.array(slopes).T), full_matrices=False)
-    return [np.tensordot(mixture, turns, 1) for mixture in mixtures[sizes < 1e-6]]
+    theta, pairs = geometry.theta, list(combinations(range(size), 2))
+    unknowns, turn = sp.symbols(f"c:{len(pairs) + size}", cls=sp.Dummy), sp.zeros(size)
+    for (a, b), unknown in zip(pairs, unknowns, strict=False):
+        turn[a, b], turn[b, a] = unknown, -unknown
+    velocity = list(turn * geometry.metric * sp.Matrix(theta) + sp.Matrix(unknowns[len(pairs) :]))
+    equations: list[sp.Expr] = []
+    for kept in (
+        *{piece.given for piece in weight.pieces},
+        weight.tilt,
+        *geometry.model.domain.positive,
+        *kinks(weight.given),
+    ):
+        if symbols_in(kept):
+            change = sp.expand(inner(velocity, [kept.diff(t) for t in theta]))
+            equations += change.as_coefficients_dict(*theta).values()
+    free = sp.linear_eq_to_matrix(equations, unknowns)[0].nullspace()
+    turns = [np.array(geometry.metric * turn.xreplace(dict(zip(unknowns, c, strict=True))), float) for c in free]
+    return [turn / np.abs(turn).max() for turn in turns if turn.any()]
 
 
 def curvature_of(state: State, rotations: list[Array], mean: Array) -> Curvature:

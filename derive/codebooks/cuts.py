@@ -7,16 +7,16 @@ The cells are integrated once. After that a cut only moves across a sliver, whic
 import math
 from itertools import pairwise
 
+import numpy as np
 import sympy as sp
 from flint import arb, arb_mat
 
 from derive.codebooks.certified import Enclosed, Member, member
-from derive.codebooks.law import Density
-from derive.codebooks.problem import Problem
+from derive.codebooks.marginal import MarginalDensity
 from derive.errors import PrecisionNotReached
-from derive.formulas.posterior import marginals
 from derive.numerics.balls import ONE, ZERO, Ball, Vector, log_size, to_rational, widen
 from derive.numerics.cells import Bounds, Cell
+from derive.numerics.features import Feature
 from derive.numerics.iterated import Integrand, Request, integrate
 from derive.numerics.lambdify import ball, lambdify
 from derive.precision import bits_for, working_bits
@@ -28,9 +28,13 @@ _FLAT = "Newton's method on the cut points does not converge: the minimum is too
 
 
 class Cuts:
-    def __init__(self, problem: Problem, law: Density, formula: sp.Expr | None, start: list[float]) -> None:
-        """`formula` is ln(Z·r) in the gap, where that is known."""
-        self.problem, self.law, self.formula, (self.axis,) = problem, law, formula, law.axes
+    def __init__(self, marginal: MarginalDensity, start: list[float]) -> None:
+        law, formula = marginal.law, marginal.formula
+        self.problem, self.law, self.formula, (self.axis,) = marginal.problem, law, formula, law.axes
+        self.features = tuple(
+            Feature(0, self._gap(arb(total)), to_rational(arb(width)))
+            for total, width in np.hstack(marginal.narrow_peaks(0))
+        )
         self.cuts: list[Ball] = list(map(arb, start))
         self.observables = (*law.totals, law.log_carrier, *([] if formula is None else [formula]))
         self._point = lambdify(law.gaps, self.observables)
@@ -57,20 +61,22 @@ class Cuts:
     def _integrals(self, ends: Bounds, digits: int) -> list[Ball]:
         """Z times the integrals of r, and of r times each observable."""
         law, problem, gap = self.law, self.problem, self.axis.gap
+        if self._gaussian:
+            return _gaussian_integrals(sp.Poly(self.formula, gap), [sp.Poly(e, gap) for e in self.observables], ends)
+        log_density = law.log_carrier if self.formula is None else self.formula
+        integrands = [
+            Integrand(
+                Cell((gap,), (ends,), ()),
+                (),
+                log_density,
+                self.observables,
+                self.features,
+                uneven_density=bool(self.features),
+            )
+        ]
         if self.formula is None:
             problem.posterior.require_reachable(digits)
-            parts = [
-                (
-                    Cell((gap, *part.cell.axes), (ends, *part.cell.bounds), ()),
-                    law.log_carrier + problem.at(part.log_density, law.totals),
-                )
-                for part, _ in marginals(problem.weight, ())
-            ]
-        elif self._gaussian:
-            return _gaussian_integrals(sp.Poly(self.formula, gap), [sp.Poly(e, gap) for e in self.observables], ends)
-        else:
-            parts = [(Cell((gap,), (ends,), ()), self.formula)]
-        integrands = [Integrand(cell, (), log_density, self.observables) for cell, log_density in parts]
+            integrands = problem.by_quadrature(integrands[0], law.totals)
         return integrate(integrands, Request((), digits, problem.reach))
 
     def _densities(self, total: Ball, digits: int) -> list[Ball]:

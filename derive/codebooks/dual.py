@@ -9,6 +9,7 @@ import sympy as sp
 from flint import arb
 
 from derive.algebra.dag import symbols_in
+from derive.algebra.walls import factors, poles
 from derive.codebooks.arrays import Array, on_rows
 from derive.geometry.means import Means
 from derive.numerics.lambdify import across_holes, lambdify
@@ -28,12 +29,9 @@ class Dual:
         self._margins = on_rows(geometry.theta, geometry.model.natural.positive)
 
         self._exact = across_holes(lambdify(geometry.theta, [geometry.model.psi, *geometry.eta, *geometry.metric]))
-        probes = np.outer([1e-7, -1e-7], np.ones(self.size))
-        probes = probes[self.inside(probes)]
-        # A removable singularity at the origin, as in (exp(t) − 1)/t, cancels all the digits near it.
-        self._cancels = (
-            not np.allclose(self._jet(probes), self.exact_jet(probes), rtol=1e-6, atol=1e-12) and len(probes) == 2
-        )
+        # A removable singularity, as in (exp(t) − 1)/t, cancels all the digits near it.
+        holes = factors(geometry.field, list(poles(geometry.model.psi)))
+        self._cancels, self._holes = bool(holes), on_rows(geometry.theta, holes)
         # A tower such as exp(exp(t)) leaves the range of a float long before ψ itself does.
         self._overflows = any(call.exp.has(sp.exp) for call in geometry.model.psi.atoms(sp.exp))
 
@@ -46,9 +44,9 @@ class Dual:
     def _values(self, theta: Array) -> Array:
         values = self._jet(theta)
         if self._cancels or self._overflows:
-            near_origin = self._cancels & (np.abs(theta).max(axis=1) < 0.2)
+            near_hole = (np.abs(self._holes(theta)) < 0.2).any(axis=1)
             far_out = self._overflows & (values[:, 0] > 100)
-            rows = self.inside(theta) & (near_origin | far_out | ~np.isfinite(values).all(axis=1))
+            rows = self.inside(theta) & (near_hole | far_out | ~np.isfinite(values).all(axis=1))
             values[rows] = self.exact_jet(theta[rows])
         return values
 

@@ -39,6 +39,7 @@ class Axis:
 class Density:
     axes: tuple[Axis, ...]
     log_carrier: sp.Expr  # in the gaps
+    unimodal: bool = True  # whether every member is known to have one peak
 
     @property
     def gaps(self) -> tuple[sp.Symbol, ...]:
@@ -256,4 +257,4 @@ def _changed_variable(observation: Observation) -> Density | None:
     edge = {1: low, -1: high, 0: sp.S.Zero}[side]
     axis = Axis(0, total, gap, side, edge, high - low if (high - low).is_finite else None)
     carrier = (observation.carrier / (direction * slope)).subs(x, inverses[0].subs(total, _placed((axis,))[total]))
-    return Density((axis,), Field().tidy(sp.log(carrier)))
+    return Density((axis,), Field().tidy(sp.log(carrier)), unimodal=False)

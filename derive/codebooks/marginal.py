@@ -6,6 +6,8 @@ Points have their components in the order of the law's axes; `order` gives the f
 from functools import cached_property
 
 import numpy as np
+from flint import arb
+from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 from scipy.special import expit
 
@@ -13,14 +15,18 @@ from derive.algebra.dag import symbols_in
 from derive.algebra.field import Field
 from derive.codebooks.arrays import Array, Columns, as_rows, on_columns, on_rows, shifted_logs
 from derive.codebooks.budget import Budget
+from derive.codebooks.landmarks import landmarks
 from derive.codebooks.law import Density
 from derive.codebooks.mixing import Mixing
 from derive.codebooks.problem import Problem
 from derive.codebooks.table import Table
 from derive.errors import InvalidInput, PrecisionNotReached
+from derive.numerics.balls import to_rational
+from derive.precision import working_bits
 
 _SCAN = {1: 801, 2: 161, 3: 49}
 _NOISE = 1e13  # beyond this size, the terms of ln r cancel to nothing in double precision
+_NARROW = 0.1  # on the chart, where the main peak has a width of about one
 
 
 class MarginalDensity:
@@ -143,11 +149,43 @@ class MarginalDensity:
         return np.where(found < np.inf, found, -np.inf)
 
     def table_error(self, totals: Array) -> float:
-        """The largest error of the tabulated ln r at these sums, against quadrature at the points themselves."""
+        """The largest error of the tabulated ln r at these sums. On a line, against the tuned integrator."""
         if not self._table:
             return 0.0
         mapped = self.chart(totals[:, self.order])
-        return float(np.abs(self._table(mapped) - self._on_chart(mapped)).max())
+        if self.size > 1:
+            return float(np.abs(self._table(mapped) - self._on_chart(mapped)).max())
+        with working_bits(128):
+            logs = [float(self.problem.mixture_by_quadrature(to_rational(arb(s)), 14).log()) for s in totals[:, 0]]
+        gaps, log_volume = self.gaps(list(mapped.T))
+        return float(
+            np.abs(self._table(mapped) - log_volume + self.log_prior_mass - self.log_carrier(gaps) - logs).max()
+        )
+
+    @cached_property
+    def _landmarks(self) -> tuple[Array, Array]:
+        return landmarks(self.problem, self.law)
+
+    def narrow_peaks(self, level: int) -> tuple[Array, Array]:
+        """The landmarks that a grid on this axis of the chart could step over, and their widths."""
+        narrow = np.abs(np.diff(self._along(level, *self._landmarks, [-0.5, 0.5])))[:, 0] < _NARROW
+        return self._landmarks[0][narrow], self._landmarks[1][narrow]
+
+    def _along(self, level: int, totals: Array, widths: Array, steps: ArrayLike) -> Array:
+        return self.locate(level, totals[:, :level], totals[:, level, None] + widths[:, level, None] * steps)
+
+    def marks(self, level: int, steps: ArrayLike = (-20, -8, 0, 8, 20)) -> Array:
+        """Places on the chart, so many widths from each narrow peak."""
+        places = self._along(level, *self.narrow_peaks(level), steps)
+        return np.unique(places[np.isfinite(places)])
+
+    def require_every_peak(self) -> None:
+        """A tile of the table may have no node near a narrow peak."""
+        mapped = self.chart(np.vstack([self.narrow_peaks(k)[0] for k in range(self.size)]))
+        if self._table and len(mapped):
+            heights = self._on_chart(mapped)
+            if not (np.abs(self._table(mapped) - heights) < 1e-3)[heights > np.log(self.lightest)].all():
+                raise PrecisionNotReached("the marginal has a peak too narrow and far out to tabulate", 0)
 
     def chart(self, points: Array) -> Array:
         """Infinite outside the support."""
@@ -166,16 +204,17 @@ class MarginalDensity:
         )
         count = 41 if self.route == "quadrature" and self.size > 1 else _SCAN[self.size]
         lines = [np.sinh(np.linspace(-1, 1, count) * np.arcsinh(end)) for end in reach]
+        lines = [np.union1d(line, self.marks(k)) for k, line in enumerate(lines)]
         mapped = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1).reshape(-1, self.size)
         size = np.abs(self.totals(mapped) - self.mean).max(axis=1)
         weight = self._on_chart(mapped) + np.log1p(size / np.abs(self.totals(np.eye(self.size)) - self.mean).max())
-        matters = (weight > self.depth).reshape((count,) * self.size)
+        matters = (weight > self.depth).reshape(list(map(len, lines)))
         if not matters.any():
             raise PrecisionNotReached("the marginal density cannot be evaluated in double precision", 0)
         box = []
         for k, line in enumerate(lines):
-            kept = np.flatnonzero(np.moveaxis(matters, k, 0).reshape(count, -1).any(axis=1))
-            box.append([line[max(kept[0] - 1, 0)], line[min(kept[-1] + 1, count - 1)]])
+            kept = np.flatnonzero(np.moveaxis(matters, k, 0).reshape(len(line), -1).any(axis=1))
+            box.append([line[max(kept[0] - 1, 0)], line[min(kept[-1] + 1, len(line) - 1)]])
         return np.array(box)
 
     def window(self, level: int) -> tuple[float, float]:

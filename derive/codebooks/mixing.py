@@ -12,6 +12,7 @@ from scipy.special import expit, log_ndtr, ndtr
 from derive.algebra.field import Field
 from derive.codebooks.arrays import Array, Columns, on_columns, on_rows
 from derive.codebooks.budget import Budget
+from derive.codebooks.landmarks import between_peaks
 from derive.codebooks.law import Density
 from derive.codebooks.panels import FINE, gauss, integrate_ranges
 from derive.codebooks.problem import Problem
@@ -40,6 +41,12 @@ def log_normal_mass(low: Array, high: Array) -> Array:
 class Mixing:
     def __init__(self, problem: Problem, law: Density, budget: Budget) -> None:
         parts = [reduced(problem.geometry, part) for part, _ in marginals(problem.weight, ())]
+        if problem.size == 1:
+            parts = [
+                part._replace(cell=cell)
+                for part, term in zip(parts, problem.prior_parts, strict=True)
+                for cell in (between_peaks(term, problem.reach) if part.cell.axes else [part.cell])
+            ]
         self.parts = [_Part(problem, law, part, budget) for part in parts]
         self.axes = max(len(part.cell.axes) for part in parts)  # left to quadrature
 
@@ -107,6 +114,8 @@ class _Part:
         if not self.cell.axes or not len(gaps):
             return np.zeros(0) if self.cell.axes else self.log_density(list(gaps.T))
         box = self._box(gaps)
+        if gaps.shape[1] == 1 and self._spills(gaps, box):
+            return self._one_by_one(gaps)
         first, *orders = _ORDERS[len(box)]
         found = self._by_rule(gaps, box, first)
         for order in orders:
@@ -119,7 +128,7 @@ class _Part:
             if len(box) == 1 and order > 60 and not change[unsettled].max() < 0.03:
                 break
         if len(box) == 1:
-            return np.concatenate([self._along_line(gaps[k : k + _ROWS]) for k in range(0, len(gaps), _ROWS)])
+            return self._one_by_one(gaps)
         if (found > floor + _MATTERS)[unsettled].any():
             self.splits += 1
             if len(gaps) == 1 or self.splits > _SPLITS:
@@ -131,6 +140,16 @@ class _Part:
             for half in np.array_split(np.argsort(gaps[:, spread.argmax()]), 2):
                 found[half] = self(gaps[half], floor[half])
         return found
+
+    def _spills(self, gaps: Array, box: Array) -> bool:
+        """Whether an integrand still matters where the map of an endless axis stops, and so all rules err."""
+        if None not in self.bounds[0]:
+            return False
+        ends = np.array([0, -1])[np.isclose(box[0], [0, 1])]
+        return any((terms[:, ends].T > terms.max(axis=1) - _MATTERS).any() for terms in self._terms(gaps, box, _SURVEY))
+
+    def _one_by_one(self, gaps: Array) -> Array:
+        return np.concatenate([self._along_line(gaps[k : k + _ROWS]) for k in range(0, len(gaps), _ROWS)])
 
     def _box(self, gaps: Array) -> Array:
         """The part of the unit cube outside which the integrands are negligible."""

@@ -13,13 +13,13 @@ import numpy as np
 import sympy as sp
 from flint import arb, arb_mat
 
-from derive.formulas.integrals import Marginal
-from derive.formulas.posterior import marginals
+from derive.codebooks.landmarks import between_peaks
+from derive.codebooks.problem import Problem
 from derive.numerics.balls import ONE, ZERO, Ball, Vector, sharpen, widen
+from derive.numerics.cells import Cell
 from derive.numerics.failures import Unresolved
 from derive.numerics.lambdify import lambdify
 from derive.precision import current_bits
-from derive.priors import Weight
 
 _MAX_NODES, _CHUNK, _FIRST_BLOCK = 40_000, 512, 50
 
@@ -27,9 +27,13 @@ _MAX_NODES, _CHUNK, _FIRST_BLOCK = 40_000, 512, 50
 class SharedRule:
     """Raises `Unresolved` for a prior that it does not suit. It works at the precision in force."""
 
-    def __init__(self, weight: Weight, n: int, log_mass: Ball, digits: int) -> None:
-        psi = weight.geometry.model.psi
-        self.n, self.pieces = n, [_Piece(part, psi, digits) for part, _ in marginals(weight, (), likelihood=False)]
+    def __init__(self, problem: Problem, log_mass: Ball, digits: int) -> None:
+        self.n = problem.n
+        self.pieces = [
+            _Piece(cell, part.log_density, problem.geometry.model.psi, digits)
+            for part in problem.prior_parts
+            for cell in between_peaks(part, problem.reach)
+        ]
         # The prior's mass is known by another route. Steps that reproduce it cannot pass over a spike.
         if not sum((piece.resolve_prior() for piece in self.pieces), ZERO).overlaps(log_mass.exp()):
             raise Unresolved("the rule misses part of the prior")
@@ -49,12 +53,12 @@ class _Node(NamedTuple):
 
 
 class _Piece:
-    def __init__(self, part: Marginal, psi: sp.Expr, digits: int) -> None:
-        self.cell, self.function, self.digits = part.cell, lambdify(part.cell.axes, [part.log_density, psi]), digits
+    def __init__(self, cell: Cell, log_density: sp.Expr, psi: sp.Expr, digits: int) -> None:
+        self.cell, self.function, self.digits = cell, lambdify(cell.axes, [log_density, psi]), digits
         self.nodes: dict[float, _Node] = {}
         self.rounded: dict[float, list[float]] = {}
-        self.step, self.interval = 0.25, part.cell.interval([])
-        low, high = part.cell.bounds[0]
+        self.step, self.interval = 0.25, cell.interval([])
+        low, high = cell.bounds[0]
         first, last = (20 if end is None and other is not None else 32 for end, other in ((low, high), (high, low)))
         for k in range(-first, last + 1):
             self._node(k * self.step)

@@ -87,6 +87,9 @@ class Coordinates(Protocol):
 
     def window(self, level: int) -> tuple[float, float]: ...
 
+    def marks(self, level: int) -> Array:
+        """Further cuts, around peaks that a panel could step over."""
+
     def locate(self, level: int, outer: Array, values: Array) -> Array: ...
 
     def place(self, level: int, outer: Array, mapped: Array) -> Array:
@@ -142,22 +145,24 @@ def integrate_polytopes(
     polytope, near which its mass lies.
     """
     size = normals.shape[2]
+    every_mark = [np.append(_MARKS, coordinates.marks(k)) for k in range(size)]
 
     def level(k: int, owner: Array, outer: Array, mapped: Array) -> Array:
         slopes = normals[owner]
         shifted = offsets[owner] + (slopes[:, :, :k] * outer[:, None]).sum(axis=2)
         window, rooted = coordinates.window(k), breaks is not None and k == 0
+        marks = every_mark[k]
         if k == size - 1:
             ends = np.stack(extent(slopes[:, :, k], shifted), axis=1)
             ends = np.clip(coordinates.locate(k, outer, ends), *window)
-            cuts = np.hstack([ends, np.clip(_MARKS, ends[:, :1], ends[:, 1:])])
+            cuts = np.hstack([ends, np.clip(marks, ends[:, :1], ends[:, 1:])])
             cuts[~(ends[:, 0] < ends[:, 1])] = np.nan
         else:
             vertices = corners(slopes[:, :, k:], shifted)[..., 0]
             vertices = np.hstack([vertices, breaks]) if rooted and breaks is not None else vertices
             if bulk is not None:
                 vertices = np.hstack([vertices, _steps(slopes[:, :, k:], shifted, *(x[owner, k:] for x in bulk))])
-            fixed = np.broadcast_to([*window, *_MARKS], (len(owner), 2 + len(_MARKS)))
+            fixed = np.broadcast_to([*window, *marks], (len(owner), 2 + len(marks)))
             cuts = np.clip(np.hstack([coordinates.locate(k, outer, vertices), fixed]), *window)
         cuts.sort(axis=1)
         row, column = np.nonzero(cuts[:, 1:] > cuts[:, :-1])

@@ -3,26 +3,28 @@
 
 import json
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import mpmath
 import numpy as np
 
 from derive import limits
+from derive.certainty import Certainty
 from derive.codebooks.arrays import Array
 from derive.errors import InvalidInput
 from derive.precision import bits_for, working_bits
 
 FORMAT, VERSION = "derive code book", 1
 GAIN = 1e-12  # nats: a further region that saves less is not worth adding
-VERDICTS = {
-    "global": "a proved global optimum",
+VERDICTS = {  # {} stands for the word 'proved', where it holds
+    "global": "a {}global optimum",
+    "bounded": "the shortest book that leaves the tail in one cell; one that cuts it may gain up to the tail error",
     "local": "a local minimum by its Hessian, and the shortest book found",
     "stationary": "a stationary point whose Hessian is too near to singular to prove a minimum",
     "saddle": "a saddle point: its Hessian has a negative eigenvalue",
     "unconverged": "not yet a stationary point",
-    "intervals": "the proved best partition into so many intervals",
+    "intervals": "the {}best partition into so many intervals",
 }
 
 
@@ -67,6 +69,27 @@ class Record:
     tail_error: float | None = _numbers(optional=True)
     outline: Array | None = _numbers("two", "any", optional=True)  # of the marginal, in one dimension
     gaussian: Array | None = _numbers("any", "size", optional=True)  # its mean, then its covariance
+
+    @property
+    def certainty(self) -> Certainty:
+        """Proved where every partition was tried, and no number rests on a quadrature."""
+        proved = self.last is not None and self.marginal == "closed form"
+        return Certainty.PROVED if proved else Certainty.CHECKED
+
+    @property
+    def digits_of_optimum(self) -> int:
+        """`digits`, or as many of the best book's length as the tail leaves certain."""
+        if self.tail_error is None or self.tail_error <= GAIN:
+            return self.digits
+        ratio = abs(float(self.length)) / self.tail_error
+        return min(self.digits, int(math.log10(ratio))) if 1 < ratio < math.inf else 0
+
+
+def qualified(record: Record) -> Record:
+    """A count's verdict holds among the books that leave the tail whole, and for all only if the tail cannot matter."""
+    if record.tail_error is None or record.tail_error <= GAIN:
+        return record
+    return replace(record, optimality="bounded")
 
 
 def stored(values: Any, digits: int) -> Array:
@@ -123,7 +146,7 @@ def _read(data: dict[str, Any]) -> Record:
         raise ValueError("it has no partition")
     if not all(map(math.isfinite, [values["length"], *values["q"]])) or min(values["q"]) < 0:
         raise ValueError("its length or probabilities are out of range")
-    return Record(**values)
+    return qualified(Record(**values))
 
 
 def from_json(text: str) -> Record:

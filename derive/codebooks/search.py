@@ -37,7 +37,7 @@ class Search:
         self._regrown: list[tuple[int, float]] = []  # sizes and lengths of books that lost cells and were given more
         self.notes: tuple[str, ...] = ()
         self.starts = Starts(self.marginal, seed, covariance)
-        self._rotations = free_rotations(self.starts)
+        self._rotations = free_rotations(problem)
         self.fine, self.audit = Descent(self.dual, self.integrator, FINE), Descent(self.dual, self.integrator, AUDIT)
         self.rough = (
             self.fine if self.integrator.exact or problem.size == 1 else Descent(self.dual, self.integrator, ROUGH)

@@ -27,6 +27,9 @@ class _Planes:
     def window(self, level: int) -> tuple[float, float]:
         return -_FACE_REACH, _FACE_REACH
 
+    def marks(self, level: int) -> Array:
+        return np.zeros(0)
+
     def locate(self, level: int, outer: Array, values: Array) -> Array:
         return np.arcsinh(values / 2) * 2
 

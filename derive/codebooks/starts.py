@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 from scipy.special import gamma, logsumexp
 
-from derive.codebooks.arrays import Array, on_rows
+from derive.codebooks.arrays import Array, as_rows, on_rows
 from derive.codebooks.dual import UNREACHABLE
 from derive.codebooks.farr import Atoms
 from derive.codebooks.marginal import MarginalDensity
@@ -38,9 +38,12 @@ class Starts:
             reach = 5 if self.size > 1 else np.inf
             windows = [np.arcsinh(np.clip(marginal.window(k), -reach, reach)) for k in range(self.size)]
             lines = [np.linspace(low, high, _GRID[self.size]) for low, high in windows]
-            mapped = np.sinh(np.stack(np.meshgrid(*lines), axis=-1).reshape(-1, self.size))
+            steps = np.linspace(-8, 8, _GRID[self.size] // 6)
+            lines = [np.union1d(line, np.arcsinh(marginal.marks(k, steps))) for k, line in enumerate(lines)]
+            mapped = np.sinh(as_rows(np.meshgrid(*lines)))
             self.points = marginal.totals(mapped)
-            log_mass = marginal.log_on_chart(list(mapped.T)) + np.log1p(mapped**2).sum(axis=1) / 2
+            volumes = as_rows(np.meshgrid(*map(np.gradient, lines))) * np.hypot(1, mapped)
+            log_mass = marginal.log_on_chart(list(mapped.T)) + np.log(volumes).sum(axis=1)
         else:
             self.points = self.random.multivariate_normal(marginal.mean, covariance, 2000, method="cholesky")
             log_mass = np.zeros(len(self.points))

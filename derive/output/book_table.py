@@ -7,7 +7,8 @@ import mpmath
 import numpy as np
 import sympy as sp
 
-from derive.codebooks.record import VERDICTS, Record
+from derive.certainty import Certainty
+from derive.codebooks.record import GAIN, VERDICTS, Record
 from derive.output.document import Document, Heading, Own, Paragraph, Sentence, Table, number
 
 _SHOWN, _LEAST = 8, 3
@@ -19,9 +20,9 @@ def _text(value: Any, digits: int) -> str:
 
 def _within(value: Any, error: float, most: int) -> str:
     """Only the digits that the error leaves certain."""
-    if not error or not value:
+    if not error or (not value and error < GAIN):
         return _text(value, most)
-    certain = math.log10(abs(value) / error) if error < math.inf else 0
+    certain = math.log10(abs(value) / error) if value and error < math.inf else 0
     return _text(value, min(most, int(certain + 0.3))) if certain >= 1 else f"{float(value):.3g} ± {error:.1g}"
 
 
@@ -60,11 +61,12 @@ def book_document(record: Record) -> Document:
             "method",
             f"{record.method}{f', {record.steps} steps' if record.steps else ''}; marginal by {record.marginal}",
         ],
+        ["certainty", str(record.certainty)],
         ["largest residual", f"{record.residuals.max():.1e}"],
     ]
     facts += [] if record.curvature is None else [["least eigenvalue", f"{record.curvature:.2e}"]]
     facts += [] if record.tail_error is None else [["tail error", f"at most {record.tail_error:.1e} nats"]]
-    verdict = f"This is {VERDICTS[record.optimality]}{', up to the tail error' * (record.tail_error is not None)}."
+    verdict = f"This is {VERDICTS[record.optimality].format('proved ' * (record.certainty is Certainty.PROVED))}."
     if record.digits < _LEAST and not record.precise:
         verdict += f" The table describes this book; only {record.digits} digits of the optimum's are certain."
     title = f"SMML code book for {record.family}, prior {record.prior}"
