@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 from scipy.linalg import eigh
 
-from derive.algebra.dag import inner, symbols_in
+from derive.algebra.dag import Differentiator, inner
 from derive.algebra.walls import kinks
 from derive.codebooks.arrays import Array
 from derive.codebooks.descent import State, cholesky
@@ -34,22 +34,17 @@ def free_rotations(problem: Problem) -> list[Array]:
     if not problem.dual.flat or size == 1:
         return []
     theta, pairs = geometry.theta, list(combinations(range(size), 2))
-    unknowns, turn = sp.symbols(f"c:{len(pairs) + size}", cls=sp.Dummy), sp.zeros(size)
-    for (a, b), unknown in zip(pairs, unknowns, strict=False):
-        turn[a, b], turn[b, a] = unknown, -unknown
-    velocity = list(turn * geometry.metric * sp.Matrix(theta) + sp.Matrix(unknowns[len(pairs) :]))
-    equations: list[sp.Expr] = []
-    for kept in (
-        *{piece.given for piece in weight.pieces},
-        weight.tilt,
-        *geometry.model.domain.positive,
-        *kinks(weight.given),
-    ):
-        if symbols_in(kept):
-            change = sp.expand(inner(velocity, [kept.diff(t) for t in theta]))
-            equations += change.as_coefficients_dict(*theta).values()
-    free = sp.linear_eq_to_matrix(equations, unknowns)[0].nullspace()
-    turns = [np.array(geometry.metric * turn.xreplace(dict(zip(unknowns, c, strict=True))), float) for c in free]
+    units = sp.eye(size)
+    spins = [units[:, a] * units[b, :] - units[:, b] * units[a, :] for a, b in pairs]
+    motions = [*(spin * geometry.metric * sp.Matrix(theta) for spin in spins), *(units[:, k] for k in range(size))]
+    logarithms = {weight.logarithm(piece.given) for piece in weight.pieces}
+    rows, differentiate = [], Differentiator()
+    for kept in (*logarithms, *geometry.model.domain.positive, *kinks(weight.given)):
+        slopes = [differentiate(kept, t) for t in theta]
+        changes = [sp.expand(inner(motion, slopes)).as_coefficients_dict(*theta) for motion in motions]
+        rows += [[change.get(term, 0) for change in changes] for term in set().union(*changes)]
+    generators = np.array([geometry.metric * spin for spin in spins], float)
+    turns = [np.tensordot(np.array(free[: len(spins)], float), generators, 1) for free in sp.Matrix(rows).nullspace()]
     return [turn / np.abs(turn).max() for turn in turns if turn.any()]
 
 
