@@ -1,3 +1,5 @@
+import pickle
+
 import mpmath
 import pytest
 import sympy as sp
@@ -178,3 +180,16 @@ def test_bias_and_mse_against_exact_sums():
 def test_the_display_says_where_a_series_is_only_formal():
     assert "Assumption 2 fails for every N" in str(projected_bayes(families.gamma()).expansion())
     assert "fails" not in str(projected_bayes(families.normal()).expansion())
+
+
+def test_sympy_evaluates_a_graph_of_shared_parts():
+    series = projected_bayes(families.beta()).expansion(order=4)
+    point = dict(zip(series.symbols, [sp.Integer(3), sp.Rational(5, 2)], strict=True))
+    with mpmath.workdps(50):
+        terms = sp.lambdify(series.symbols, [row[0] for row in series.terms], "mpmath", cse=True, docstring_limit=0)
+        expected = terms(mpmath.mpf(3), mpmath.mpf(2.5))
+        total = mpmath.polyval(expected[::-1], mpmath.mpf(1) / 20)
+        found = sp.N(series.terms[3][0].subs(point), 30), series.expressions[0].subs({**point, N: 20}).evalf(30)
+        assert abs(found[0] / expected[3] - 1) < 1e-29 and abs(found[1] / total - 1) < 1e-29
+    assert series.terms[4][0].free_symbols == set(series.symbols)
+    assert pickle.loads(pickle.dumps(series.terms)) == series.terms

@@ -10,6 +10,7 @@ import sympy as sp
 
 from derive import limits
 from derive.algebra.dag import inner, parts, substitute
+from derive.algebra.long_sums import LongSums
 from derive.algebra.matrices import eliminate
 from derive.algebra.symbols import real
 from derive.api.boundary import public
@@ -120,7 +121,8 @@ class Family(Displayed):
 
     def present(self, value: Any) -> Any:
         """A result in the user's own symbols, if the family was declared with any."""
-        return _mapped(lambda entry: substitute([entry], self._own)[0], value) if self._own else value
+        own = _mapped(lambda entry: substitute([entry], self._own)[0], value) if self._own else value
+        return _mapped(LongSums(), own)
 
     @property
     def name(self) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import sympy as sp
 
+from derive.algebra.long_sums import LongSums
 from derive.algebra.symbols import N
 from derive.api.boundary import public
 from derive.errors import InvalidInput
@@ -67,7 +68,7 @@ class Series(Displayed):
     @property
     def expressions(self) -> tuple[sp.Expr, ...]:
         """The truncated sums."""
-        return truncated(self.terms)
+        return tuple(map(LongSums(), truncated(self.terms)))
 
     @public
     def compile(self) -> Compiled:

@@ -273,7 +273,7 @@ def across_holes(function: Callable[..., Vector]) -> Callable[..., Vector]:
 
 
 def _for_sympy(call: sp.Expr, bits: int) -> sp.Expr | None:
-    exact = substitute([call], {number: sp.Rational(number) for number in call.atoms(sp.Float)})
+    exact = substitute([call], {number: sp.Rational(number) for number in parts(call) if number.is_Float})
     with working_bits(bits + 32):
         (value,) = sharpen(lambdify([], exact), accurate(bits), 8 * bits + 256)
     return sp.Float(0 if value.contains(0) else to_mpf(value), precision=bits) if value.is_finite() else None
