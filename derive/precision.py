@@ -1,37 +1,59 @@
 """The one owner of the process-wide precision of Arb and mpmath."""
 
+import gc
 import math
+import os
 import threading
+from functools import cached_property
 
 import mpmath
 from flint import ctx
 
 _LOCK = threading.RLock()
-_SERIES_TERMS = 64
+_SAVED: list[tuple[int, int, int]] = []  # the precisions around the blocks that are open, outermost first
+SERIES_TERMS = 64
 
 
 class working_bits:
     """Run a block at this many bits, in Arb and mpmath alike, while other threads wait their turn."""
 
-    __slots__ = ("bits", "saved")
+    __slots__ = ("bits",)
 
     def __init__(self, bits: int) -> None:
         self.bits = bits
 
     def __enter__(self) -> None:
         _LOCK.acquire()
-        self.saved = ctx.prec, ctx.cap, mpmath.mp.prec
+        _SAVED.append((ctx.prec, ctx.cap, mpmath.mp.prec))
         try:
-            ctx.prec, ctx.cap, mpmath.mp.prec = self.bits, _SERIES_TERMS, self.bits
+            ctx.prec, ctx.cap, mpmath.mp.prec = self.bits, SERIES_TERMS, self.bits
         except BaseException:  # too many bits for Arb, or an interrupt
             self.__exit__()
             raise
 
     def __exit__(self, *_: object) -> None:
         try:
-            ctx.prec, ctx.cap, mpmath.mp.prec = self.saved
+            ctx.prec, ctx.cap, mpmath.mp.prec = _SAVED.pop()
         finally:
             _LOCK.release()
+
+
+def _after_fork() -> None:
+    """A child has only the thread that forked, so what another one had begun there will never end."""
+    global _LOCK
+    if _LOCK.acquire(blocking=False):
+        _LOCK.release()
+        return
+    _LOCK = threading.RLock()
+    while _SAVED:
+        ctx.prec, ctx.cap, mpmath.mp.prec = _SAVED.pop()
+    for kept in gc.get_objects():  # in Python 3.11 each cached property is computed under a lock of its own
+        if type(kept) is cached_property and "lock" in vars(kept):
+            vars(kept)["lock"] = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def current_bits() -> int:

@@ -2,13 +2,16 @@
 
 import multiprocessing
 import pickle
+import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import nullcontext
 
 import mpmath
 import pytest
 
 import derive
 import families
+from derive.precision import current_bits, working_bits
 
 
 def copied(value):
@@ -61,3 +64,23 @@ def test_dask_on_a_local_cluster():
     options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         check_sweeps(client.get_executor())
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="this system does not fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_pool_forks_while_another_thread_computes():
+    estimator, begun, done = derive.mle(families.poisson()), threading.Event(), threading.Event()
+
+    def compute():
+        with working_bits(500), getattr(type(estimator).solver, "lock", nullcontext()):
+            begun.set()
+            done.wait()
+
+    threading.Thread(target=compute).start()
+    begun.wait()
+    try:
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert pool.apply_async(estimator.evaluate, (3, 2)).get(60).eta == (2,)
+            assert pool.apply(current_bits) == 53
+    finally:
+        done.set()

@@ -2,10 +2,12 @@
 
 import math
 
+import mpmath
 import numpy as np
 import pytest
 import sympy as sp
 
+import derive
 from derive.algebra.dag import Differentiator
 from derive.declaration.text import parse
 from derive.numerics.arrays import on_arrays
@@ -58,3 +60,26 @@ def test_a_value_is_right_or_missing(text):
                     assert float(derivative) == pytest.approx(difference, rel=1e-12, abs=1e-30), point
                     compared += 1
     assert compared
+
+
+@pytest.mark.parametrize("text", ["trigamma(x)", "polygamma(2,x)", "polygamma(5,x)", "zeta(2,x)", "zeta(3,x)"])
+def test_polygamma_of_a_negative_number(text):
+    """By recurrence from x + 40. Far out, ζ(s, 1/2 − k) = ζ(s, 1/2) + (−1)^s (ζ(s, 1/2) − ζ(s, k + 1/2))."""
+    expression = parse(text, {"x": X}, "psi")
+    s = int(expression.args[0]) + isinstance(expression, sp.polygamma)
+    factor, far = (-1) ** s * math.factorial(s - 1) if isinstance(expression, sp.polygamma) else 1, 10**12
+    with mpmath.workdps(100):
+        sums = {x: mpmath.zeta(s, mpmath.mpf(x) + 40) + sum((mpmath.mpf(x) + k) ** -s for k in range(40))
+                for x in (-1e-9, -0.5, -2.3, -7.999, -30.5001, 1.5)}  # fmt: skip
+        sums[0.5 - far] = mpmath.zeta(s, 0.5) + (-1) ** s * (mpmath.zeta(s, 0.5) - mpmath.zeta(s, far + 0.5))
+        expected = pytest.approx([float(factor * value) for value in sums.values()], rel=1e-13, abs=0)
+    assert on_arrays([X], [expression])(np.array([*sums]))[0].tolist() == expected
+    with working_bits(300):
+        assert [float(lambdify([X], [expression])(ball(sp.Rational(x)))[0]) for x in sums] == expected
+        assert not lambdify([X], [expression])(ball(sp.Integer(-3)))[0].is_finite()
+    assert not np.isfinite(on_arrays([X], [expression])(np.array([-3.0]))).any()
+
+
+def test_a_parameter_that_is_the_trigamma_of_a_negative_number():
+    estimator = derive.mle(derive.Family("-log(-t)", "t", standard={"u": "trigamma(t/2)"}))
+    assert float(estimator.evaluate(5, 1).standard["u"]) == pytest.approx(math.pi**2 / 2 + 4, rel=1e-15)

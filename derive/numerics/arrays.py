@@ -11,7 +11,7 @@ import sympy as sp
 
 from derive.algebra.dag import Graph
 from derive.algebra.symbols import IsolatedRoot, zeta_derivative
-from derive.numerics.array_special import trigamma, zeta_series
+from derive.numerics.array_special import hurwitz, trigamma, zeta_series
 from derive.numerics.failures import Unresolved
 from derive.numerics.lambdify import Staged, Writer, ball
 from derive.numerics.scaled import scaled_besseli, without_overflow
@@ -43,7 +43,7 @@ class ArrayWriter(Writer):
 
     def __init__(self, outer: Sequence[sp.Symbol], inner: Sequence[sp.Symbol], seed: int = 0) -> None:
         super().__init__(outer, inner)
-        self.namespace |= {"np": np, "trigamma": trigamma, "zeta_series": zeta_series}
+        self.namespace |= {"np": np, "hurwitz": hurwitz, "trigamma": trigamma, "zeta_series": zeta_series}
         self.generator = random.Random(seed) if seed else None
 
     def emit(self, template: str, *operands: str) -> str:
@@ -67,12 +67,12 @@ class ArrayWriter(Writer):
             return self.rational(node)
         if isinstance(node, sp.polygamma) and node.args[0].is_Integer:
             order = int(node.args[0])
-            general = f"{(-1) ** (order + 1) * sp.factorial(order)} * sc.zeta({order + 1}, {{0}})"
+            general = f"{(-1) ** (order + 1) * sp.factorial(order)} * hurwitz({order + 1}, {{0}})"
             return self.emit({0: "sc.digamma({0})", 1: "trigamma({0})"}.get(order, general), self.name(node.args[1]))
         if isinstance(node, scaled_besseli) and node.args[0] in (0, 1):
             return self.emit(f"sc.i{node.args[0]}e({{0}})", self.name(node.args[1]))
         if isinstance(node, sp.zeta):
-            return self.emit("sc.zeta({0}, {1})" if node.args[1:] else "sc.zeta({0})", *map(self.name, node.args))
+            return self.emit("hurwitz({0}, {1})" if node.args[1:] else "sc.zeta({0})", *map(self.name, node.args))
         if isinstance(node, zeta_derivative) and node.args[2].is_number:
             return self.emit(f"zeta_series({node.args[0]}, {{0}}, {{1}})", *map(self.name, node.args[1:]))
         if kind not in _CALLS:

@@ -9,7 +9,7 @@ import mpmath
 from flint import acb, arb, arb_series
 
 from derive.numerics.balls import NAN, ONE, ZERO, Ball, from_mpf, to_mpf, widen
-from derive.precision import current_bits, working_bits
+from derive.precision import SERIES_TERMS, current_bits, working_bits
 
 _HALF = arb(0.5)
 _DEAR_BITS = 512
@@ -29,18 +29,20 @@ def _remembered_polygammas(x: Ball, count: int, _bits: int) -> list[Ball]:
 
 
 def _polygammas(x: Ball, count: int) -> list[Ball]:
+    if x < 0 and not x.contains_integer():  # ψ(x) = ψ(1 − x) − π cot πx, DLMF 5.5.4
+        mirrored, cotangent = _polygammas(1 - x, count)[1:], arb_series([x, 1], prec=count).cot_pi()
+        return [NAN, *((-1) ** k * value - arb.pi() * factorial(k) * cotangent[k] for k, value in enumerate(mirrored))]
     if not x > 0:
-        return [NAN] * count if not x < 0 else [NAN, x.digamma(), *(polygamma(k, x) for k in range(1, count - 1))]
+        return [NAN] * count
     terms = arb_series([x, 1], prec=count).lgamma().coeffs()
     return [term * factorial(k) if k > 1 else term for k, term in enumerate(terms)]
 
 
-def polygamma(order: int, x: Ball) -> Ball:
-    return x.digamma() if order == 0 else arb(order + 1).zeta(x) * ((-1) ** (order + 1) * factorial(order))
-
-
 def zetas(s: Ball, a: Ball, count: int) -> list[Ball]:
     """ζ(s, a) and its first count - 1 derivatives in s."""
+    if a < 0 and s.is_integer() and 1 < s < SERIES_TERMS:  # real, unlike its derivatives
+        order = int(s.unique_fmpz())
+        return [polygammas(a, order + 1)[order] * (-1) ** order / factorial(order - 1), *[NAN] * (count - 1)]
     if a == 1 and s > current_bits() / 4 + 4 * count:
         # Arb's error is absolute here, and the derivatives are tiny. The tail is less than its first term.
         logs = [arb(n).log() for n in range(2, 34)]
