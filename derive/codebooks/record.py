@@ -13,6 +13,7 @@ from derive import limits
 from derive.certainty import Certainty
 from derive.codebooks.arrays import Array
 from derive.errors import InvalidInput
+from derive.numerics.balls import as_mpf
 from derive.precision import bits_for, working_bits
 
 FORMAT, VERSION = "derive code book", 1
@@ -95,7 +96,7 @@ def qualified(record: Record) -> Record:
 def stored(values: Any, digits: int) -> Array:
     """mpmath's numbers, from numbers or text, at the one precision that a book of these digits has."""
     with working_bits(bits_for(digits) + 16):
-        return np.array(np.frompyfunc(mpmath.mpf, 1, 1)(np.array(values, object)), object)
+        return np.array(np.frompyfunc(as_mpf, 1, 1)(np.array(values, object)), object)
 
 
 def _written(value: Any, bits: int) -> Any:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import mpmath
 import sympy as sp
@@ -28,6 +28,15 @@ def from_mpf(value: mpmath.mpf) -> Ball:
         return NAN
     sign, mantissa, exponent, _ = value._mpf_
     return arb((-int(mantissa) if sign else int(mantissa), int(exponent)))
+
+
+def as_mpf(number: Any) -> mpmath.mpf:
+    """mpmath.mpf, also for text with more digits than Python lets an integer have."""
+    if isinstance(number, str):
+        with working_bits(current_bits() + 96):
+            decimal = arb(number)
+        number = to_mpf(decimal) if decimal.is_finite() else number
+    return mpmath.mpf(number)
 
 
 def to_rational(value: Ball) -> sp.Rational:

@@ -8,7 +8,7 @@ import mpmath
 from derive import limits
 from derive.declaration.text import whole_number
 from derive.errors import PrecisionNotReached
-from derive.numerics.balls import ONE, Ball, Vector, log_size, to_mpf
+from derive.numerics.balls import ONE, Ball, Vector, as_mpf, log_size, to_mpf
 from derive.precision import bits_for, working_bits
 
 _ATTEMPTS = 7
@@ -65,4 +65,4 @@ def rounded(value: Ball, digits: int) -> mpmath.mpf:
     if not value.is_finite():
         return mpmath.inf if value > 0 else mpmath.ninf if value < 0 else mpmath.nan
     with working_bits(bits_for(digits) + 32):  # by way of decimals, so that 1 and 0.75 come out exact
-        return mpmath.mpf(0 if value.contains(0) else mpmath.nstr(to_mpf(value), digits + 3))
+        return as_mpf(0 if value.contains(0) else mpmath.nstr(to_mpf(value), digits + 3))
