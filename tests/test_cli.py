@@ -1,9 +1,12 @@
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 
+import derive
+import families
 from derive.cli.main import COMMANDS, main
 
 LINDLEY = 'psi = "log(1 - θ) - 2*log(-θ)"\ntheta = "θ"\n\n[standard]\nrate = "-θ"\n'
@@ -139,3 +142,28 @@ def test_long_work_shows_progress_on_a_terminal_and_stops_cleanly():
     seen += os.read(screen, 65536)
     assert b"derive: interrupted" in seen
     assert b"Traceback" not in seen
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize("word", ["list", "--help"])
+def test_a_full_disk_gets_one_line(word):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([sys.executable, "-m", "derive", word], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (1, "derive: cannot write to standard output: No space left on device\n")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_name_that_is_not_text(tmp_path):
+    (source := tmp_path / os.fsdecode(b"r\xe9el.toml")).write_text('psi = "exp(t)"\ntheta = "t"\n')
+    assert main(["report", str(source), "--estimator", "mle", "-o", str(report := source.with_suffix(".md"))]) == 0
+    assert "r?el" in report.read_text(encoding="utf-8")
+    assert main(["report", str(source), "-o", str(tmp_path / "\ud800.md")]) == 2
+
+
+def test_digits_past_pythons_limit_on_integers(capsys, tmp_path):
+    limit = sys.get_int_max_str_digits()
+    assert main("exact poisson --n 3 --mean 2/3 --digits 10000 --estimator mle --json".split()) == 0
+    assert json.loads(capsys.readouterr().out)[0]["standard"] == {"rate": "0." + "6" * 9999 + "7"}
+    book = derive.smml(families.bernoulli(), "jeffreys", n=2, digits=4400)
+    assert derive.CodeBook.from_json(book.to_json()).length == book.length
+    assert sys.get_int_max_str_digits() == limit

@@ -16,6 +16,10 @@ def read_path(source: Any) -> Path:
         raise InvalidInput(f"a path must be text or a Path, not {type(source).__name__}")
     if "\0" in str(source):
         raise InvalidInput("a path cannot hold a null character")
+    try:
+        os.fsencode(source)
+    except UnicodeEncodeError:
+        raise InvalidInput(f"the file system cannot encode the name {os.fspath(source)!r}") from None
     return Path(source)
 
 

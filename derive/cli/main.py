@@ -6,9 +6,10 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 from derive.cli import commands, options
 from derive.errors import DeriveError, InvalidInput, suggestion
@@ -21,6 +22,9 @@ COMMANDS = [module.name for module in iter_modules(commands.__path__)]
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InvalidInput(f"{message}; see {self.prog} --help")
+
+    def print_help(self, file: Any = None) -> None:
+        _show(self.format_help().rstrip())
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -52,16 +56,17 @@ def main(words: Sequence[str] | None = None) -> int:
             parser.print_help()
             return 0
         with python_limits():
-            return _emit(arguments.run(arguments), getattr(arguments, "json", False))
+            result = arguments.run(arguments)
+            _show(json.dumps(result.data(), indent=2) if getattr(arguments, "json", False) else result.text())
+        return result.status
     except DeriveError as error:
-        print(f"derive: {' '.join(str(error).split())}", file=sys.stderr)
-        return 2 if isinstance(error, InvalidInput) else 1
+        return _fail(str(error), 2 if isinstance(error, InvalidInput) else 1)
     except KeyboardInterrupt:
-        print("derive: interrupted", file=sys.stderr)
-        return 130
+        return _fail("interrupted", 130)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
+    except OSError as error:  # such as a full disk under the temporary files of a PDF
+        return _fail(str(error), 1)
 
 
 def program() -> NoReturn:
@@ -72,8 +77,28 @@ def program() -> NoReturn:
     sys.exit(status)
 
 
-def _emit(result: options.Result, as_json: bool) -> int:
-    text: Any = json.dumps(result.data(), indent=2) if as_json else result.text()
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
-    return result.status
+def _write(text: str, stream: TextIO) -> None:
+    encoding = stream.encoding or "utf-8"
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    except OSError:  # Python would try again as it exits, and fail aloud
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        raise
+
+
+def _show(text: str) -> None:
+    if sys.stdout is None:
+        raise DeriveError("cannot write to standard output: it is closed")
+    try:
+        _write(text, sys.stdout)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise DeriveError(f"cannot write to standard output: {error.strerror}") from None
+
+
+def _fail(reason: str, status: int) -> int:
+    if sys.stderr is not None:
+        with suppress(OSError):
+            _write(f"derive: {' '.join(reason.split())}", sys.stderr)
+    return status

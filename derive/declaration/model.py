@@ -122,7 +122,8 @@ def declare(
         raise InvalidInput(f"statistic has {len(observation.statistic)} components, but theta has {len(axes)}")
     if observation and (shared := {symbol.name for symbol in observation.x} & {*scope, *coordinates.scope}):
         raise InvalidInput(f"{shared.pop()} names both the observation and a parameter; give x= another name")
-    return Model(name or "family", function, natural, region, coordinates, tuple(known.items()), observation)
+    title = (name or "family").encode(errors="replace").decode()  # a file's name may hold bytes that are not text
+    return Model(title, function, natural, region, coordinates, tuple(known.items()), observation)
 
 
 def restrict(model: Model, conditions: Any) -> Model:
