@@ -90,7 +90,7 @@ def test_weights_and_groups(fit):
 
 
 def test_estimators_that_do_not_exist_are_replaced_and_marked(fit):
-    text = fit("x\n1000.001\n1000.002\n1000.003\n", family="gamma")
+    text = fit("x\n" + "1000.001\n1000.002\n1000.003\n" * 2, family="gamma")
     assert "1500006000005.42 ±" in text and "prior jeffreys" in text and "Assumption 4 fails" in text
     assert "expansion shown" in text
     _, corrected, mdl, bayes = fit("x\n3\n5\n7\n18\n43\n85\n91\n98\n", "--json", family="gamma")["estimates"]

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import mpmath
 import sympy as sp
@@ -12,19 +11,21 @@ from derive.api.boundary import public
 from derive.data.frozen import freeze, scipy_arguments
 from derive.errors import DeriveError, DoesNotExist
 from derive.output.document import Displayed, Document, Paragraph, Table, number
-from derive.values.digits import rounded
+from derive.rules import BiasCorrected, Rule
+from derive.values.marks import outside_domain, reversed_directions
 from derive.values.solution import Solution
-
-if TYPE_CHECKING:
-    pass
 
 
 class Estimate(Displayed):
-    """Numbers with `digits` right digits each. θ and the standard parameters are worked out when first read."""
+    """Numbers with `digits` right digits each. θ and the standard parameters are worked out when first read.
+
+    `certainty` says whether the digits are proved or checked numerically.
+    """
 
     missing = 0  # the rows that `fit` skipped
 
-    def __init__(self, solution: Solution, digits: int) -> None:
+    def __init__(self, solution: Solution, digits: int, rule: Rule) -> None:
+        self.certainty, self._corrected = solution.certainty, isinstance(rule, BiasCorrected)
         self.solution, self.digits, self.method = solution, digits, solution.method
         self.n, self.mean = solution.sample.n, solution.sample.mean
         geometry = solution.geometry
@@ -41,11 +42,14 @@ class Estimate(Displayed):
         self.eta = self._certified("eta")
 
     @public
-    def _certified(self, key: str) -> tuple[mpmath.mpf, ...]:
+    def _certified(self, key: str, fewer: int | None = None) -> tuple[mpmath.mpf, ...]:
         if key not in self._known:
             solution, functions = self.solution, self._functions[key.removeprefix("errors in ")]
             if key.startswith("errors in "):
-                self._known[key] = tuple(rounded(error, 6) for error in solution.errors(functions))
+                errors = solution.certified_errors(functions, self.digits, fewer or self.digits)
+                if fewer:
+                    return errors
+                self._known[key] = errors
             else:
                 self._known[key] = solution.certified(functions, self.digits)
         if isinstance(self._known[key], DeriveError):
@@ -62,12 +66,34 @@ class Estimate(Displayed):
 
     @property
     def standard_errors(self) -> dict[str, mpmath.mpf]:
-        """Of the standard parameters, from the Fisher information at the estimate; NaN on the boundary."""
+        """Of the standard parameters, from the Fisher information at the estimate, with `digits` right digits.
+
+        NaN where there is none: on the boundary, or for the direction of balanced angles.
+        """
         return self.errors("standard")
 
-    def errors(self, key: str) -> dict[str, mpmath.mpf]:
-        """The standard errors of "eta", "theta" or "standard"."""
-        return dict(zip(map(str, self._names[key]), self._certified(f"errors in {key}"), strict=True))
+    def errors(self, key: str, digits: int | None = None) -> dict[str, mpmath.mpf]:
+        """The standard errors of "eta", "theta" or "standard". Fewer `digits` than the estimate's may come sooner."""
+        fewer = digits if digits and digits < self.digits else None
+        return dict(zip(map(str, self._names[key]), self._certified(f"errors in {key}", fewer), strict=True))
+
+    @property
+    @public
+    def _marks(self) -> tuple[str | None, list[str]]:
+        if "marks" not in self._known:
+            turned = reversed_directions(self.solution, self.digits) if self._corrected else ()
+            self._known["marks"] = outside_domain(self.solution, self.digits), list(turned)
+        return self._known["marks"]
+
+    @property
+    def in_domain(self) -> bool:
+        """Whether the estimate meets the family's restrictions, which the MLE and its correction need not."""
+        return self._marks[0] is None
+
+    def warnings(self) -> list[str]:
+        """That the estimate is not in the declared domain, or that a correction has reversed its direction."""
+        outside, turned = self._marks
+        return [outside, *turned] if outside else turned[:]
 
     def to_scipy(self) -> Any:
         """The estimated distribution, frozen, from scipy.stats.
@@ -77,8 +103,8 @@ class Estimate(Displayed):
         3.0
         """
         scipy_arguments(self._model)  # it says so if the family names no distribution
-        numbers = [float(value) for value in self._certified("scipy")]
-        if not all(map(math.isfinite, numbers)):
+        numbers = self._certified("scipy")
+        if not all(map(mpmath.isfinite, numbers)):
             raise DoesNotExist("the estimate lies on the boundary, where a parameter of the distribution is infinite")
         return freeze(self._model, numbers)
 
@@ -96,11 +122,12 @@ class Estimate(Displayed):
                 self._certified(key)
             except DeriveError as error:
                 self._known[key] = error
+        self.warnings()
         return {**self.__dict__, "solution": None}
 
     def document(self) -> Document:
         values: dict[str, mpmath.mpf] = {}
-        notes = [f"{self.digits} digits, by {self.method}"]
+        notes = [f"{self.digits} digits, by {self.method}; {self.certainty}", *self.warnings()]
         for outcome in map(self.outcome, ("standard", "theta", "eta")):
             if isinstance(outcome, DeriveError):
                 notes.append(str(outcome))

@@ -75,7 +75,8 @@ class Estimator:
         """
         if not isinstance(method, str) or method not in METHODS:
             raise InvalidInput(f"method must be one of {', '.join(METHODS)}{suggestion(str(method), METHODS)}")
-        return Estimate(*self.solver.solve(read_sample(self.family.means, n, mean), read_digits(digits), method))
+        sample = read_sample(self.family.means, n, mean)
+        return Estimate(*self.solver.solve(sample, read_digits(digits), method), self.rule)
 
     @public
     def fit(self, data: Any, weights: Any = None, digits: int | None = None, *, unit: str | None = None) -> Estimate:
@@ -99,7 +100,7 @@ class Estimator:
     def fit_data(self, data: Data, digits: int | None = None) -> Estimate:
         """As `fit`, for observations that several estimators share."""
         digits = read_digits(digits)
-        estimate = Estimate(*data.solve(lambda sample: self.solver.solve(sample, digits, "auto"), digits))
+        estimate = Estimate(*data.solve(lambda sample: self.solver.solve(sample, digits, "auto"), digits), self.rule)
         estimate.missing = data.counts.missing
         return estimate
 

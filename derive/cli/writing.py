@@ -28,9 +28,20 @@ def json_error(error: DeriveError) -> dict[str, str]:
 
 def json_estimate(estimate: Estimate) -> dict[str, Any]:
     found: dict[str, Any] = {"digits": estimate.digits, "method": estimate.method}
+    found |= {"certainty": estimate.certainty.value, "in_domain": estimate.in_domain, "warnings": estimate.warnings()}
     for key in ("standard", "theta", "eta"):
         if isinstance(values := estimate.outcome(key), DeriveError):
             found[key] = json_error(values)
         else:
             found[key] = {name: json_number(value, estimate.digits) for name, value in values.items()}
     return found
+
+
+def json_standard_errors(estimate: Estimate, asked: int | None) -> dict[str, Any]:
+    """Plain numbers, unless more digits were asked for than a double holds."""
+    digits = asked or min(estimate.digits, 15)
+    try:
+        errors = {name: json_number(error, digits) for name, error in estimate.errors("standard", digits).items()}
+    except DeriveError as error:
+        return {"standard_errors": json_error(error)}
+    return {"standard_errors": errors, "standard_error_digits": digits}

@@ -9,18 +9,22 @@ import sympy as sp
 from flint import arb
 
 from derive import limits
+from derive.certainty import Certainty
 from derive.data.centred import centred_sums
 from derive.data.columns import Records
 from derive.data.exact import Sums, Tally
 from derive.data.support import Reading
+from derive.declaration.model import Coordinates
 from derive.errors import DoesNotExist, PrecisionNotReached
-from derive.formulas.series import first_correction
+from derive.geometry.geometry import Geometry
 from derive.geometry.means import Means, Place
-from derive.numerics.balls import ZERO, Ball, Vector, accurate, dot, finite, sharpen, solve, square, widen
-from derive.numerics.lambdify import across_holes, lambdify
+from derive.numerics.balls import NAN, ONE, ZERO, Ball, Vector, accurate, dot, finite, sharpen, solve, square, widen
+from derive.numerics.lambdify import across_holes, ball, lambdify
 from derive.precision import bits_for, working_bits
 from derive.rules import Rule
-from derive.values.digits import certain_digits
+from derive.values.digits import certain_digits, error_digits
+from derive.values.likelihood import Correction
+from derive.values.marks import outside_domain
 from derive.values.sample import Sample
 from derive.values.solution import AtMean, Solution
 
@@ -34,6 +38,8 @@ Solve = Callable[[Sample], tuple[Solution, int]]
 class Measured(Solution):
     """A solution for a rounded mean. Each value is widened by `spread` times its standard error."""
 
+    certainty = Certainty.CHECKED  # the widening is of first order
+
     def __init__(self, base: Solution, spread: Ball, note: str) -> None:
         super().__init__(base.sample, base.method + note)
         self.base, self.spread, self.cheap = base, spread, base.cheap
@@ -44,7 +50,7 @@ class Measured(Solution):
             return [widen(value, error * self.spread) for value, error in zip(values, errors, strict=True)]
 
     def theta(self, digits: float) -> Vector:
-        return self.values(self.geometry.theta, digits)
+        return self._widened(self.base.theta(digits), self.geometry.theta, digits)
 
     def eta(self, digits: float) -> Vector:
         return self._widened(self.base.eta(digits), self.geometry.eta, digits)
@@ -55,8 +61,33 @@ class Measured(Solution):
     def errors(self, functions: Sequence[sp.Expr]) -> Vector:
         return self.base.errors(functions)
 
+    def error_balls(self, functions: Sequence[sp.Expr], working: float, digits: float) -> Vector:
+        found = self.base.error_balls(functions, working, digits), self._rounded_errors(functions, working, digits)
+        with working_bits(2 * bits_for(working) + 64):
+            return [widen(own, moved.rad()) if moved.is_finite() else NAN for own, moved in zip(*found, strict=True)]
+
+    def _rounded_errors(self, functions: Sequence[sp.Expr], working: float, digits: float) -> Vector:
+        """Standard errors as θ moves by `spread` along axes that are orthonormal in the Fisher metric."""
+        point, at = [x.mid() for x in self.base.theta(working)], across_holes(self._delta_method(functions))
+        bits = bits_for(working)
+
+        def moved() -> Vector:
+            metric = square(_metric(self.geometry)(*point))
+            centre, squares = at(*point), [ZERO] * len(functions)
+            for k in range(len(point)):
+                axis = solve([row[: k + 1] for row in metric[: k + 1]], [*[ZERO] * k, ONE])
+                length = self.spread / (axis[k] * ball(self.sample.n)).sqrt()
+                there = at(*[(x + a * length).mid() for x, a in zip(point, axis, strict=False)], *point[k + 1 :])
+                squares = [s + (t - c) * (t - c) for s, t, c in zip(squares, there, centre, strict=True)]
+            return [*centre, *squares]
+
+        with working_bits(2 * bits + 64):
+            found = sharpen(moved, lambda values: accurate(bits)(values[: len(functions)]), 8 * bits)
+            errors = [widen(c, s.abs_upper().sqrt()) for c, s in zip(found, found[len(functions) :], strict=False)]
+        return [error if error.rel_accuracy_bits() > bits_for(digits / 2) else NAN for error in errors]
+
     def supported(self, digits: int) -> int:
-        """How many of these digits hold for η, θ and the standard parameters alike."""
+        """How many of these digits hold for η, θ, the standard parameters and their standard errors alike."""
         geometry, working = self.geometry, digits + (10 if self.cheap else 1.5)
         reached = certain_digits(self.eta(working), lambda: self.errors(geometry.eta))
         for functions in (geometry.theta, geometry.model.standard.values):
@@ -68,6 +99,8 @@ class Measured(Solution):
                 with working_bits(64):
                     rounding = self._widened([ZERO if v.contains(0) else v.mid() for v in values], functions, working)
                 reached = min(reached, certain_digits(rounding, lambda f=functions: self.errors(f)))  # type: ignore[misc]
+        if reached > 0:
+            reached = min(reached, error_digits(self._rounded_errors, geometry, working, min(reached, digits)))
         return int(max(0, min(digits, reached)))
 
 
@@ -76,15 +109,27 @@ class Expanded(AtMean):
 
     def __init__(self, rule: Rule, sample: Sample) -> None:
         super().__init__(sample, "expansion to order 1/N")
-        self.rule = rule
+        self.rule, self._members = rule, dict[tuple[sp.Expr, ...], Solution]()
 
     def eta(self, digits: float) -> Vector:
         return self.values(self.geometry.eta, digits)
 
     def values(self, functions: Sequence[sp.Expr], digits: float) -> Vector:
-        terms = first_correction(self.rule, functions)
-        series = [mle + term / self.sample.n for mle, term in zip(functions, terms, strict=True)]
-        return super().values(series, digits)
+        geometry = self.geometry
+        name = "theta" if functions is geometry.theta else "eta" if functions is geometry.eta else "standard"
+        return self._member(geometry.coordinates(name), digits).values(functions, digits)
+
+    def _member(self, coordinates: Coordinates, digits: float) -> Solution:
+        if coordinates.values not in self._members:
+            try:
+                member = Correction(self.rule, coordinates).solve(self.sample)
+            except DoesNotExist:
+                member = None
+            if member is None or outside_domain(member, int(digits)):
+                names = ", ".join(map(str, coordinates.symbols))
+                raise DoesNotExist(f"in {names}, the series to order 1/N gives no member of the family")
+            self._members[coordinates.values] = member
+        return self._members[coordinates.values]
 
 
 class Data:
@@ -152,11 +197,13 @@ class Data:
         return solve_for(sample)
 
 
+def _metric(geometry: Geometry) -> Callable[..., Vector]:
+    return across_holes(lambdify(geometry.theta, list(geometry.metric)))
+
+
 def _distance(sample: Sample, sums: Sums) -> Ball:
     """A bound on the mean's error in the Fisher metric: by Cauchy–Schwarz, on any parameter's, in its deviations."""
-    geometry = sample.means.geometry
-    metric = across_holes(lambdify(geometry.theta, list(geometry.metric)))
-    point = [x.mid() for x in sample.located.theta]
+    metric, point = _metric(sample.means.geometry), [x.mid() for x in sample.located.theta]
 
     def lengths() -> Vector:
         matrix = square(metric(*point))

@@ -10,7 +10,7 @@ from derive.numerics.balls import Vector, accurate, sharpen
 from derive.numerics.failures import Unresolved
 from derive.numerics.lambdify import ball, lambdify
 from derive.precision import bits_for, working_bits
-from derive.values.digits import certain_digits
+from derive.values.digits import certain_digits, error_digits
 from derive.values.posterior import MAX_NESTED, PATIENT_NODES, QUICK_NODES, Expectations, ratios
 from derive.values.sample import Sample
 from derive.values.solution import AtMean, GivenEta, Solution
@@ -77,6 +77,8 @@ def _reached(solution: Solution) -> int:
     for functions in (geometry.theta, geometry.model.standard.values):
         further = certain_digits(solution.values(functions, 12), lambda f=functions: solution.errors(f))  # type: ignore[misc]
         digits = min(digits, further) if further >= 1 else digits
+    if digits >= 1 and (further := error_digits(solution.error_balls, geometry, 12, min(digits, 12))) >= 1:
+        digits = min(digits, further)
     if digits < 1:
         raise Unresolved("the lattice does not converge", 0)
     return int(digits)

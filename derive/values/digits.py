@@ -8,6 +8,7 @@ import mpmath
 from derive import limits
 from derive.declaration.text import whole_number
 from derive.errors import PrecisionNotReached
+from derive.geometry.geometry import Geometry
 from derive.numerics.balls import ONE, Ball, Vector, as_mpf, log_size, to_mpf
 from derive.precision import bits_for, working_bits
 
@@ -34,6 +35,13 @@ def digits_of(value: Ball, error: Callable[[], Ball]) -> float:
 def certain_digits(values: Vector, errors: Callable[[], Vector]) -> float:
     with working_bits(64):
         return min(digits_of(value, lambda k=k: errors()[k]) for k, value in enumerate(values))  # type: ignore[misc]
+
+
+def error_digits(errors: Callable[..., Vector], geometry: Geometry, working: float, digits: float) -> float:
+    """The digits that hold for every standard error there is, of η, θ and the standard parameters."""
+    functions = [*dict.fromkeys([*geometry.eta, *geometry.theta, *geometry.model.standard.values])]
+    found = [ONE, *filter(Ball.is_finite, errors(functions, working, digits))]
+    return certain_digits(found, lambda: found)
 
 
 def certify(

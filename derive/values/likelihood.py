@@ -7,6 +7,7 @@ from flint import arb
 
 from derive.algebra.dag import Differentiator
 from derive.algebra.symbols import N
+from derive.declaration.model import Coordinates
 from derive.errors import DoesNotExist, InvalidInput
 from derive.formulas.series import first_correction
 from derive.geometry.means import Place
@@ -14,7 +15,7 @@ from derive.numerics.balls import NAN, ONE, ZERO, Ball, Vector, finite, rising_b
 from derive.numerics.lambdify import Bound, across_holes, ball, lambdify
 from derive.numerics.polish import System, polish, system_of
 from derive.precision import working_bits
-from derive.rules import BiasCorrected
+from derive.rules import Rule
 from derive.values.sample import Sample
 from derive.values.solution import AtMean, GivenTheta, Solution
 
@@ -32,10 +33,10 @@ def maximum_likelihood(sample: Sample) -> Solution:
 
 
 class Correction:
-    """Equation (13) in numbers."""
+    """The member whose coordinates are the MLE's plus a rule's 1/N term: equation (13), for the bias correction."""
 
-    def __init__(self, rule: BiasCorrected) -> None:
-        self.rule, self.geometry, self.coordinates = rule, rule.geometry, rule.unbiased_in
+    def __init__(self, rule: Rule, coordinates: Coordinates) -> None:
+        self.rule, self.geometry, self.coordinates = rule, rule.geometry, coordinates
         self.terms = first_correction(rule, self.coordinates.values)
         corrected = [u + term / N for u, term in zip(self.coordinates.values, self.terms, strict=True)]
         self.corrected = across_holes(lambdify((N, *self.geometry.theta), corrected))

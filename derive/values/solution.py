@@ -6,14 +6,14 @@ from functools import cache, cached_property, partial
 
 import mpmath
 import sympy as sp
-from flint import arb
+from flint import arb, arb_mat
 
 from derive.algebra.dag import Differentiator, holds
 from derive.algebra.walls import must_be_positive
 from derive.certainty import Certainty
 from derive.errors import DoesNotExist, PrecisionNotReached
 from derive.geometry.means import Located, Means, Place, magnitude
-from derive.numerics.balls import INFINITY, NAN, ZERO, Vector, accurate, dot, finite, sharpen, solve, square
+from derive.numerics.balls import INFINITY, NAN, ZERO, Vector, accurate, finite, scale_of, sharpen
 from derive.numerics.failures import Unresolved
 from derive.numerics.lambdify import across_holes, ball, lambdify
 from derive.precision import bits_for, working_bits
@@ -71,27 +71,61 @@ class Solution:
                 where = self.geometry.model.natural.describe(self.rough_theta)
                 raise DoesNotExist(f"the estimate lies at {where}, where {function} is not real")
 
-    def errors(self, functions: Sequence[sp.Expr]) -> Vector:
-        """Standard errors by the delta method, √(∂u·g⁻¹·∂u/N), at the estimate."""
+    def _delta_method(self, functions: Sequence[sp.Expr]) -> Callable[..., Vector]:
+        """Standard errors, √(∂u·g⁻¹·∂u/N), as a function of θ."""
         differentiate, axes = Differentiator(), self.geometry.theta
         slopes = [differentiate(function, axis) for function in functions for axis in axes]
-        function, size = across_holes(lambdify(axes, [*self.geometry.metric, *slopes])), len(axes)
+        function, size = lambdify(axes, [*self.geometry.metric, *slopes]), len(axes)
 
-        def at(point: Vector) -> Vector:
+        def at(*point: arb) -> Vector:
             values = function(*point)
-            metric, rows = square(values[: size * size]), values[size * size :]
-            gradients = [rows[k : k + size] for k in range(0, len(rows), size)]
-            return [(dot(row, solve(metric, row)) / ball(self.sample.n)).sqrt() for row in gradients]
+            metric, rows = arb_mat(size, size, values[: size * size]), arb_mat(len(functions), size, values[size**2 :])
+            covariance = rows * metric.solve(rows.transpose(), nonstop=True, algorithm="lu") / ball(self.sample.n)
+            return [covariance[k, k].sqrt() for k in range(len(functions))]
 
+        return at
+
+    def errors(self, functions: Sequence[sp.Expr]) -> Vector:
+        """Rough standard errors, as the scale of values that may be zero. They are not for showing."""
+        at = across_holes(self._delta_method(functions))
         with working_bits(96):
             point = [x.mid() for x in self.rough_theta]
-            found = sharpen(lambda: at(point), accurate(24), most=4096)
+            found = sharpen(lambda: at(*point), accurate(24), most=4096)
             # At a singular point of the coordinates, such as concentration 0, take the errors next to it.
             return (
                 found
                 if finite(found)
-                else sharpen(lambda: at([(x + 2.0**-40).mid() for x in point]), accurate(24), most=4096)
+                else sharpen(lambda: at(*[(x + 2.0**-40).mid() for x in point]), accurate(24), most=4096)
             )
+
+    def error_balls(self, functions: Sequence[sp.Expr], working: float, digits: float) -> Vector:
+        """Standard errors over θ's ball. NaN if it may hold a singular point, and not half the `digits` agree on it."""
+        theta, at, bits = self.theta(working), self._delta_method(functions), bits_for(working)
+        with working_bits(2 * bits + 64):
+            direct = at(*theta)
+            if accurate(bits_for(digits + 1))(direct) or not finite(theta):
+                return direct
+            theta = [x + arb(0, scale_of(x) * arb(2) ** -bits) if x.is_exact() else x for x in theta]
+            filled = across_holes(at)
+            sampled = _around(lambda *x: sharpen(lambda: filled(*x), accurate(bits), 8 * bits), theta, direct)
+        pairs = zip(direct, sampled, strict=True)
+        return [s if d.is_finite() or s.rel_accuracy_bits() > bits_for(digits / 2) else NAN for d, s in pairs]
+
+    def certified_errors(self, functions: Sequence[sp.Expr], digits: int, wanted: int) -> tuple[mpmath.mpf, ...]:
+        """The standard errors of an estimate of so many digits, to those `wanted`. NaN where there is none."""
+        compute = cache(lambda working: self.error_balls(functions, working, digits))
+        first = compute(digits + (10 if self.cheap else 1.5))
+        if self.cheap and not finite(first):  # as for a value that may be zero, look much closer
+            first = compute(2 * digits + 320)
+        known, found = {k: error for k, error in enumerate(first) if error.is_finite()}, {}
+
+        def best(working: float) -> Vector:
+            errors = first if accurate(bits_for(wanted) + 2)([*known.values()]) else compute(working)
+            return [errors[k] for k in known]
+
+        if known:
+            found = dict(zip(known, certify(best, wanted, lambda: [*known.values()], self.cheap), strict=True))
+        return tuple(found.get(k, mpmath.nan) for k in range(len(functions)))
 
     @cached_property
     def rough_theta(self) -> Vector:
@@ -206,6 +240,11 @@ class AtMean(Solution):
 
     def errors(self, functions: Sequence[sp.Expr]) -> Vector:
         return super().errors(functions) if self.target.interior else [NAN] * len(functions)
+
+    def certified_errors(self, functions: Sequence[sp.Expr], digits: int, wanted: int) -> tuple[mpmath.mpf, ...]:
+        if not self.target.interior:
+            return (mpmath.nan,) * len(functions)
+        return super().certified_errors(functions, digits, wanted)
 
     def _approach(self, functions: Sequence[sp.Expr], digits: float, anchor: Sequence[sp.Expr]) -> Vector:
         """The values at distances ε and ε² from the boundary tell a finite limit from zero and infinity."""

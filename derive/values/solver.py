@@ -31,7 +31,7 @@ class Solver:
             return Projection(self.forms)
         if isinstance(self.rule, ShortestDescription):
             return Descriptions(self.rule)
-        return Correction(self.rule) if isinstance(self.rule, BiasCorrected) else None
+        return Correction(self.rule, self.rule.unbiased_in) if isinstance(self.rule, BiasCorrected) else None
 
     @property
     def integrates(self) -> bool:

@@ -44,8 +44,9 @@ def run(arguments: Namespace) -> options.Result:
             else:
                 rows = [[name, number(value, outcome.digits)] for name, value in values.items()]
                 document += [
-                    Heading(f"{estimator.title} ({outcome.digits} digits, {outcome.method})"),
+                    Heading(f"{estimator.title} ({outcome.digits} digits, {outcome.method}): {outcome.certainty}"),
                     Table(None, rows),
+                    *map(Paragraph, outcome.warnings()),
                 ]
         return writing.rendered(document, arguments.format)
 

@@ -93,15 +93,14 @@ def _read(family: Family, arguments: Namespace) -> tuple[list[str], dict[str | N
     return [table.names[k] or str(k + 1) for k in columns], found
 
 
-def _entry(fit: Fit) -> dict[str, Any]:
+def _entry(fit: Fit, digits: int | None) -> dict[str, Any]:
     from derive.cli import writing
 
     prior = getattr(fit.estimator.rule, "prior", None)
     entry = {"estimator": fit.estimator.rule.kind, "title": fit.estimator.title, "prior": prior and prior.label}
     numbers: dict[str, Any] = {}
     if estimate := fit.estimate:
-        numbers = writing.json_estimate(estimate)
-        numbers["standard_errors"] = {name: writing.json_number(e, 6) for name, e in estimate.standard_errors.items()}
+        numbers = writing.json_estimate(estimate) | writing.json_standard_errors(estimate, digits)
     if fit.error is None:
         return entry | numbers
     return entry | writing.json_error(fit.error) | {"instead": {"kind": fit.stand_in, **numbers} if numbers else None}
@@ -142,7 +141,7 @@ def run(arguments: Namespace) -> options.Result:
                 "family": family.name, "columns": columns,
                 "n": int(data.counts.n) if data.counts.n.is_Integer else float(data.counts.n),
                 "missing": data.counts.missing, "rescaled": data.counts.rescaled,
-                "estimates": list(map(_entry, fits[label])),
+                "estimates": [_entry(fit, arguments.digits) for fit in fits[label]],
             }
             for label, data in groups.items()
         ]  # fmt: skip
