@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from derive.certainty import Certainty
+
 
 class DeriveError(Exception):
     """Base of every error below."""
@@ -12,7 +14,14 @@ class InvalidInput(DeriveError, ValueError):
 
 
 class DoesNotExist(DeriveError):
-    """The quantity is infinite, a minimum is not attained, or a correction leaves the domain."""
+    """The quantity is infinite, a minimum is not attained, or a correction leaves the domain.
+
+    `certainty` says whether that rests on an exact argument, or on a witness that was found numerically.
+    """
+
+    def __init__(self, message: str, certainty: Certainty = Certainty.CHECKED) -> None:
+        super().__init__(message)
+        self.certainty = certainty
 
 
 class NoClosedForm(DeriveError):

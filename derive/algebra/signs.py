@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import comb
 from typing import TYPE_CHECKING
 
 import sympy as sp
@@ -24,6 +25,7 @@ class Signs:
     def __init__(self, field: Field, oracle: Oracle | None) -> None:
         self.field, self.oracle = field, oracle
         self.assumed: dict[str, int] = {}
+        self.facts: list[Polynomial] = []
         self.ranges: dict[int, tuple[sp.Expr, sp.Expr]] = {}
         self.proved: dict[str, int] = {}
 
@@ -35,6 +37,7 @@ class Signs:
             return
         factor, sign = unknown[0], int(sp.sign(constant) * sp.prod(sign for _, sign in odd if sign))
         self.assumed[str(factor)] = sign
+        self.facts.append(factor * sign)
         self.proved = {key: sign for key, sign in self.proved.items() if sign}
         if factor.total_degree() == 1 and len(indices := occurring(factor)) == 1:
             offset, slope = (int(c.leading_coefficient()) for c in coefficients(factor, indices[0]))
@@ -56,6 +59,42 @@ class Signs:
                     sign = self.oracle(self.field.expanded(factor))
             self.proved[key] = sign
         return self.proved[key]
+
+    def by_elimination(self, value: Ratio, count: int | None = None) -> int:
+        """Slower than `of`, and stronger: it shows, say, that every principal minor of a definite matrix is signed.
+
+        A fact that is linear in one generator takes that generator's place. Like signs of the coefficients of its
+        powers, each shown with the earlier facts alone, are then a proof.
+        """
+        constant, factors = value.factors()
+        sign = int(sp.sign(constant))
+        for factor, power in factors:
+            if sign and power % 2:
+                sign *= self.of_factor(factor) or self._eliminated(factor, len(self.facts) if count is None else count)
+        return sign
+
+    def _eliminated(self, factor: Polynomial, count: int) -> int:
+        field = self.field
+        for position in reversed(range(count)):
+            fact, earlier = self.facts[position], {i for before in self.facts[:position] for i in occurring(before)}
+            for index in (set(occurring(fact)) & set(occurring(factor))) - earlier:
+                line = [field.whole(c) for c in coefficients(field.lift(fact), index)]
+                if len(line) == 2 and (slope := self.by_elimination(line[1], position)):
+                    # In powers of the generator's distance from the fact's zero, which has the sign of the slope.
+                    zero, powers = -line[0] / line[1], [field.whole(c) for c in coefficients(field.lift(factor), index)]
+                    shifted = [
+                        sum((c * comb(k, j) * zero ** (k - j) for k, c in enumerate(powers) if k >= j), field.number(0))
+                        for j in range(len(powers))
+                    ]
+                    signs = {self.by_elimination(c, position) * slope**j for j, c in enumerate(shifted) if c}
+                    if signs in ({1}, {-1}):
+                        return signs.pop()
+        free = set(occurring(factor)) - {i for fact in self.facts[:count] for i in occurring(fact)}
+        for index in sorted(i for i in free if factor.degrees()[i] == 2)[-1:]:  # complete the square
+            c, b, a = (field.whole(c) for c in coefficients(field.lift(factor), index))
+            if (sign := self.by_elimination(a, count)) and self.by_elimination(4 * a * c - b * b, count) > 0:
+                return sign
+        return 0
 
     def _by_coefficients(self, factor: Polynomial) -> int:
         """Map each generator's range onto (0, ∞); then like signs of all coefficients are a proof."""

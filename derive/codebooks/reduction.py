@@ -70,7 +70,8 @@ def _orders(cell: Cell, ends: list[sp.Expr]) -> Iterator[Cell]:
     bound = symbols_in(sp.S.Zero, *ends, *(end for pair in cell.bounds for end in pair if end is not None))
     for k in reversed(range(len(cell.axes))):
         if cell.axes[k] not in bound:
-            yield Cell(*((*x[:k], *x[k + 1 :], x[k]) for x in (cell.axes, cell.bounds, cell.sample)))
+            moved: list[tuple] = [(*x[:k], *x[k + 1 :], x[k]) for x in (cell.axes, cell.bounds, cell.sample)]
+            yield replace(cell, axes=moved[0], bounds=moved[1], sample=moved[2])
 
 
 def _outer(cell: Cell) -> Cell:

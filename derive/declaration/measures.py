@@ -15,7 +15,7 @@ from derive.declaration.observation import Observation
 from derive.declaration.region import margins_of
 from derive.errors import InvalidInput
 from derive.numerics.balls import ONE, ZERO, ball_sign, finite, to_rational
-from derive.numerics.cells import decompose
+from derive.numerics.decomposition import decompose
 from derive.numerics.interval import Interval
 from derive.numerics.lambdify import ball, lambdify
 from derive.precision import working_bits

@@ -11,8 +11,7 @@ from derive.declaration.convexity import CONVEX, NOT_REAL, Curvature
 from derive.declaration.region import SAMPLE_BITS, Region
 from derive.errors import InvalidInput
 from derive.numerics.balls import Ball, Vector, ball_sign, finite
-from derive.numerics.interval import Interval
-from derive.numerics.zeros import isolated_zeros
+from derive.numerics.decomposition import zeros_of
 from derive.precision import working_bits
 
 
@@ -112,7 +111,7 @@ class _Survey:
 
     def scanned(self, wall: sp.Expr, axis: sp.Symbol) -> list[sp.Expr]:
         try:
-            return isolated_zeros(wall, axis, Interval(None, None)) if symbols_in(wall) == {axis} else []
+            return zeros_of(wall, axis).found if symbols_in(wall) == {axis} else []
         except Unsolved:
             return []
 

@@ -3,23 +3,27 @@
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import sympy as sp
 
-from derive.algebra.cumulants import Cumulant
-from derive.algebra.dag import substitute
+from derive.algebra.dag import substitute, symbols_in
+from derive.algebra.field import Field
+from derive.algebra.ratios import TooLarge
+from derive.certainty import Certainty, weakest
 from derive.declaration.parser import Scope
 from derive.declaration.text import parse_list
 from derive.errors import InvalidInput
 from derive.numerics.balls import Ball, Vector, ball_sign, sharpen, short
-from derive.numerics.cells import Cell, decompose
-from derive.numerics.lambdify import lambdify
-from derive.numerics.rays import bounded_at_a_wall
+from derive.numerics.cells import Cell
+from derive.numerics.decomposition import decompose
+from derive.numerics.lambdify import ball, lambdify
+from derive.numerics.tails import Growth, Verdict, towards_walls
 from derive.precision import working_bits
 
 SAMPLE_BITS = 512
+_CUT_AXES = 3  # with more, cutting cells takes seconds and rarely succeeds
 
 
 def trial_values(constants: Sequence[sp.Symbol]) -> dict[sp.Symbol, sp.Expr]:
@@ -77,16 +81,68 @@ class Region:
         margins = sharpen(lambda: self._margins(*point), lambda values: all(map(ball_sign, values)), most=4096)
         return min((ball_sign(margin) if margin.is_finite() else -1 for margin in margins), default=1)
 
-    def bounded_at_boundary(self, expression: sp.Expr) -> str | None:
-        """Where the expression stays bounded on the way to a finite point of the boundary, if it does anywhere."""
-        function, reach = self.function([expression]), 16 if expression.has(Cumulant) else 128
+    @cached_property
+    def _field(self) -> Field:
+        return Field(self.positive)
+
+    def sign(self, expression: sp.Expr) -> int:
+        """1 if it is proved never to be negative here, −1 if never positive, and 0 if it is both or that is unknown."""
+        signs = self.signs(expression)
+        return next(iter(signs)) if signs and len(signs) == 1 else 0
+
+    def signs(self, expression: sp.Expr) -> dict[int, Vector | None] | None:
+        """Every sign that it takes, where 0 stands for not real, or None if that is unknown.
+
+        A sign comes with a point that has it, unless algebra alone proves it.
+        """
+        try:
+            field, value = self._field, self._field(expression)
+            if sign := field.signs.by_elimination(value):
+                return {sign: None}
+            # Each factor needs only the axes that it holds, and the margins among those.
+            constant, factors = value.factors()
+            odd = [field.expanded(f) for f, power in factors if power % 2]
+            whole = len(self.theta) == 1
+            if not whole and (sign := sp.prod(field.sign(f) or self._sign_on_own_axes(f) for f in odd)):
+                return {int(sign * sp.sign(constant)): None}
+        except (TooLarge, ZeroDivisionError):
+            return None
+        return self._signs_by_cells(sp.sign(constant) * sp.Mul(*odd))
+
+    def _sign_on_own_axes(self, factor: sp.Expr) -> int:
+        axes = tuple(axis for axis in self.inner_first if axis in symbols_in(factor))
+        if not axes or len(axes) == len(self.theta):
+            return 0
+        margins = tuple(m for m in self.positive if symbols_in(m) <= {*axes, *self.constants})
+        return Region(axes, margins, axes, self.constants).sign(factor)
+
+    def _signs_by_cells(self, expression: sp.Expr) -> dict[int, Vector | None] | None:
+        try:
+            cells = self.cut([expression]) if len(self.theta) <= _CUT_AXES else []
+        except InvalidInput:
+            return None
+        found: dict[int, Vector | None] = {}
+        for cell in cells:
+            with working_bits(SAMPLE_BITS):
+                point = [ball(cell.sample[cell.axes.index(axis)]) for axis in self.theta]
+                (value,) = sharpen(partial(self.function([expression]), *point), lambda v: bool(ball_sign(v[0])), 4096)
+            if value.contains(0) and value.is_finite():
+                return None
+            found.setdefault(ball_sign(value), point)
+        complete = cells and all(cell.proved and not cell.assumed for cell in cells)
+        return found if complete or (len(found) > 1 and not self.constants) else None
+
+    def growth_at_walls(self, expression: sp.Expr) -> tuple[Verdict, str]:
+        """RISES if the expression grows without bound towards every finite point of the boundary; else where not."""
+        trial, found = trial_values(self.constants), []
         for cell in self.cells:
-            numeric = cell.with_values(trial_values(self.constants))
-            if where := bounded_at_a_wall(
-                numeric, lambda point: function(*[point[axis] for axis in self.theta]), reach
-            ):
-                return where
-        return None
+            for ray in towards_walls(cell.with_values(trial), substitute([expression], trial)):
+                found.append((ray.growth([sp.S.One]), ray.where))
+                if found[-1][0].growth in (Growth.LEVEL, Growth.FALLS):
+                    return found[-1]
+        covered = Certainty.CHECKED if found and (trial or len(self.theta) > 1) else Certainty.PROVED
+        rising = Verdict(Growth.RISES, weakest(covered, *(verdict.certainty for verdict, _ in found)))
+        return next((pair for pair in found if pair[0].growth is Growth.UNKNOWN), (rising, ""))
 
     def describe(self, point: Vector) -> str:
         return ", ".join(f"{symbol} = {short(value)}" for symbol, value in zip(self.theta, point, strict=True))

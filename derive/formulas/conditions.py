@@ -8,11 +8,8 @@ from derive.algebra.dag import symbols_in, tree_size
 from derive.algebra.field import Field
 from derive.algebra.ratios import coefficients, occurring
 from derive.algebra.symbols import N
-from derive.declaration.region import SAMPLE_BITS
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
-from derive.numerics.balls import ball_sign
-from derive.precision import working_bits
 
 _SHORT, _LONG = 12, 600  # leaves; nobody reads a longer condition, so it is not worth shortening
 
@@ -49,7 +46,7 @@ def _by_factors(geometry: Geometry, frame: Frame, field: Field, margin: sp.Expr)
     for factor, power in value.factors()[1]:
         if [field.generators[i] for i in occurring(factor) if N in field.symbols_of(i)] == [N]:
             leading = field.expanded(coefficients(factor, field.index[N])[-1])
-            if sign := field.sign(leading) or _sampled_sign(geometry, frame, leading):
+            if sign := field.sign(leading) or _proved_sign(geometry, frame, leading):
                 pieces.append(sign * field.expanded(factor))
                 value /= (field.whole(factor) * sign) ** power
     return [*pieces, field.expression(value)] if len(pieces) > 1 else [margin]
@@ -64,18 +61,12 @@ def _essential(geometry: Geometry, frame: Frame, field: Field, margin: sp.Expr) 
     for factor, power in factors:
         if power % 2:
             written = field.expanded(factor)
-            known = field.signs.of_factor(factor) or _sampled_sign(geometry, frame, written)
+            known = field.signs.of_factor(factor) or _proved_sign(geometry, frame, written)
             sign, kept = sign * (known or 1), kept + [written] * (not known)
     essential = sign * sp.Mul(*kept)
     return essential if tree_size(essential) <= max(tree_size(margin), _SHORT) else margin
 
 
-def _sampled_sign(geometry: Geometry, frame: Frame, factor: sp.Expr) -> int:
-    """For factors such as the minors of a covariance matrix, whose sign no coefficient test proves."""
-    if not symbols_in(factor) <= set(frame.symbols) or len(symbols_in(factor)) < 2:
-        return 0
-    domain = geometry.model.domain
-    function = domain.function(frame.in_theta([factor]))
-    with working_bits(8 * SAMPLE_BITS):
-        signs = {ball_sign(function(*point)[0]) for point in domain.samples(80, 40)}
-    return signs.pop() if len(signs) == 1 else 0
+def _proved_sign(geometry: Geometry, frame: Frame, factor: sp.Expr) -> int:
+    """For factors such as the minors of a covariance matrix, whose sign no test of coefficients shows."""
+    return 0 if N in symbols_in(factor) else geometry.model.domain.sign(*frame.in_theta([factor]))

@@ -10,11 +10,9 @@ from derive.algebra.dag import substitute, symbols_in
 from derive.algebra.field import Field
 from derive.algebra.held import applied
 from derive.algebra.ratios import Ratio, TooLarge, coefficients, occurring
-from derive.declaration.region import SAMPLE_BITS, trial_values
-from derive.numerics.balls import ball_sign
+from derive.algebra.symbols import N
+from derive.declaration.region import Region
 from derive.numerics.cells import Cell
-from derive.numerics.lambdify import lambdify
-from derive.precision import working_bits
 
 _MAX_DEGREE = 24
 _Z = sp.Dummy("z", positive=True)
@@ -54,8 +52,8 @@ def integrate_innermost(marginal: Marginal, facts: Sequence[sp.Expr], gaussian_o
     low, high = cell.bounds[-1]
     outer = Cell(cell.axes[:-1], cell.bounds[:-1], cell.sample[:-1])
     known = [fact for fact in [*facts, *outer.gaps()] if symbols_in(fact) & set(outer.axes)]
-    field = Field([fact for fact in known if all(s in outer.axes or s.is_positive for s in symbols_in(fact))])
-    step = _Step(field, marginal, outer)
+    usable = [fact for fact in known if all(s in outer.axes or s.is_positive for s in symbols_in(fact))]
+    step = _Step(tuple(dict.fromkeys(usable)), marginal, outer)
     attempts: list[Callable[[], Marginal]] = [step.gaussian] if low is None and high is None else []
     if not gaussian_only:
         attempts += [lambda v=value, s=side: step.on_half_line(v, s) for value, side in _substitutions(low, high)]
@@ -89,8 +87,10 @@ def _rising(base: Ratio, count: int) -> Ratio:
 
 
 class _Step:
-    def __init__(self, field: Field, marginal: Marginal, outer: Cell) -> None:
-        self.field, self.marginal, self.outer, self.axis = field, marginal, outer, marginal.cell.axes[-1]
+    def __init__(self, known: tuple[sp.Expr, ...], marginal: Marginal, outer: Cell) -> None:
+        """What is `known` is positive in the outer cell."""
+        self.known, self.field = known, Field(known)
+        self.marginal, self.outer, self.axis = marginal, outer, marginal.cell.axes[-1]
         self.conditions: list[Condition] = []
 
     def free(self, value: Ratio, symbol: sp.Symbol) -> Ratio:
@@ -124,28 +124,20 @@ class _Step:
             if not symbols_in(written) & set(self.outer.axes):
                 kept.append(written ** (power % 2 or 2))
             else:
-                sign = self.field.signs.of_factor(factor) or self.sampled_sign(written)
+                sign = self.field.signs.of_factor(factor) or self.proved_sign(written)
                 self.field.signs.assume_positive(self.field.whole(factor) * sign)  # so that logarithms cancel later
                 kept.append(sign ** abs(power))
         where = self.marginal.cell.towards(len(self.outer.axes), side)
         if not sp.Mul(*kept).is_positive:
             self.conditions.append(Condition(sp.Mul(*kept), where, of_mass))
 
-    def sampled_sign(self, factor: sp.Expr) -> int:
-        if not symbols_in(factor) <= set(self.outer.axes):
+    def proved_sign(self, factor: sp.Expr) -> int:
+        constants = tuple(sorted(symbols_in(factor, *self.known) - set(self.outer.axes), key=str))
+        if not all(constant.is_positive and constant != N for constant in constants):
             raise _Unsuitable
-        cell = self.outer.with_values(
-            trial_values(sorted(symbols_in(*self.outer.gaps()) - set(self.outer.axes), key=str))
-        )
-        function, size = lambdify(cell.axes, [factor]), len(cell.axes)
-        with working_bits(SAMPLE_BITS):
-            spots = [
-                [((7 * k + 3 * k * k * (j + 1)) % 23 - 11) * 3 ** (k % 4) / 8.1 for j in range(size)] for k in range(48)
-            ]
-            signs = {ball_sign(function(*cell.place(y)[0].values())[0]) for y in spots}
-        if signs not in ({1}, {-1}):
+        if not (sign := Region(self.outer.axes, self.known, self.outer.axes[::-1], constants).sign(factor)):
             raise _Unsuitable
-        return signs.pop()
+        return sign
 
     def result(self, log_density: sp.Expr, observables: list[Ratio]) -> Marginal:
         conditions = tuple(dict.fromkeys([*self.marginal.conditions, *self.conditions]))

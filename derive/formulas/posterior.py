@@ -10,9 +10,11 @@ from sympy.core.function import AppliedUndef
 from derive.algebra.dag import inner, symbols_in
 from derive.algebra.ratios import TooLarge
 from derive.algebra.symbols import N
+from derive.certainty import Certainty
 from derive.formulas.integrals import Condition, Marginal, integrate_all
 from derive.geometry.geometry import Geometry, facts
 from derive.geometry.means import Means, Place, magnitude
+from derive.numerics.tails import Growth
 from derive.priors import Piece, Weight
 
 
@@ -71,9 +73,12 @@ def conjugacy(weight: Weight) -> Conjugacy | None:
     return Conjugacy(tuple(map(field.expression, offset)), field.expression(strength))
 
 
-def is_regular(geometry: Geometry) -> bool:
-    """Whether ψ grows without bound at every finite boundary, so that the natural domain is open."""
-    return not geometry.model.unspecified and geometry.model.natural.bounded_at_boundary(geometry.model.psi) is None
+def regularity(geometry: Geometry) -> Certainty | None:
+    """How it is known that ψ grows without bound at every finite boundary, so that the natural domain is open."""
+    if geometry.model.unspecified:
+        return None
+    verdict, _ = geometry.model.natural.growth_at_walls(geometry.model.psi)
+    return verdict.certainty if verdict.growth is Growth.RISES else None
 
 
 @dataclass(frozen=True)
@@ -139,7 +144,11 @@ class BayesForms:
     def conjugacy(self) -> Conjugacy | None:
         """Diaconis and Ylvisaker (1979): in a regular family the posterior mean of η is then linear in x̄."""
         found = conjugacy(self.weight)
-        return found if found and is_regular(self.weight.geometry) else None
+        return found if found and self.regularity else None
+
+    @cached_property
+    def regularity(self) -> Certainty | None:
+        return regularity(self.weight.geometry)
 
     @cached_property
     def integrated(self) -> Integrated | None:

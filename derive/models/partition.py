@@ -19,7 +19,7 @@ from derive.declaration.region import Region, trial_values
 from derive.declaration.text import parse_names
 from derive.errors import InvalidInput
 from derive.formulas.integrals import Marginal, integrate_all
-from derive.numerics.cells import decompose
+from derive.numerics.decomposition import decompose
 from derive.numerics.lambdify import across_holes
 from derive.precision import working_bits
 

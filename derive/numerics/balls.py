@@ -48,6 +48,11 @@ def widen(value: Ball, error: Ball) -> Ball:
     return value + arb(0, error.abs_upper())
 
 
+def monotone(function: Callable[[Ball], Ball], x: Ball) -> Ball:
+    """A function that is monotone over the ball. On a wide one, its values at the ends enclose it far more tightly."""
+    return function(x) if x.rel_accuracy_bits() > 32 else function(x.lower()).union(function(x.upper()))
+
+
 def log_size(value: Ball) -> float:
     """The natural logarithm of the upper bound of |value|."""
     size = value.abs_upper()
@@ -80,6 +85,12 @@ def sharpen(compute: Callable[[], Vector], good: Callable[[Vector], bool], most:
 
 def accurate(bits: int) -> Callable[[Vector], bool]:
     return lambda values: all(value.rel_accuracy_bits() >= bits for value in values)
+
+
+def resolved(bits: int, zero_bits: int) -> Callable[[Vector], bool]:
+    """Accurate, or else too near zero to tell from it."""
+    tiny = arb(2) ** -zero_bits
+    return lambda values: all(v.rel_accuracy_bits() >= bits or (v.contains(0) and v.rad() < tiny) for v in values)
 
 
 def finite(values: Vector) -> bool:

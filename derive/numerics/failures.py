@@ -1,12 +1,14 @@
 """How a numerical method gives up. The stages above turn these into errors in the user's terms."""
 
+from derive.certainty import Certainty
+
 
 class Diverges(Exception):
     """An integral is infinite. Component 0 is the mass, and the others are the observables."""
 
-    def __init__(self, where: str, component: int) -> None:
+    def __init__(self, where: str, component: int, certainty: Certainty) -> None:
         super().__init__(where)
-        self.where, self.component = where, component
+        self.where, self.component, self.certainty = where, component, certainty
 
 
 class Unresolved(Exception):

@@ -8,8 +8,7 @@ import sympy as sp
 from derive.algebra.dag import Differentiator, parts, substitute, symbols_in
 from derive.algebra.field import Field
 from derive.algebra.roots import Unsolved, roots
-from derive.numerics.interval import Interval
-from derive.numerics.zeros import isolated_zeros
+from derive.numerics.decomposition import zeros_of
 
 
 class Feature(NamedTuple):
@@ -77,6 +76,6 @@ def _zeros(field: Field, equation: sp.Expr, axis: sp.Symbol) -> list[sp.Expr]:
         if symbols_in(equation) != {axis}:
             return []
     try:
-        return isolated_zeros(sp.numer(field.tidy(equation).together()), axis, Interval(None, None))
+        return zeros_of(sp.numer(field.tidy(equation).together()), axis).found
     except Unsolved:
         return []  # periodic, so the same everywhere and plain to any grid

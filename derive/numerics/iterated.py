@@ -12,7 +12,8 @@ from typing import Any
 import sympy as sp
 from flint import arb
 
-from derive.numerics.balls import ONE, ZERO, Ball, Vector
+from derive.algebra.dag import substitute
+from derive.numerics.balls import ONE, ZERO, Ball, Vector, to_rational
 from derive.numerics.cells import Cell
 from derive.numerics.features import Feature
 from derive.numerics.interval import Interval
@@ -20,6 +21,7 @@ from derive.numerics.lambdify import ball, lambdify, staged
 from derive.numerics.line import Line
 from derive.numerics.peak import Peak
 from derive.numerics.sweep import Stalled, total_along
+from derive.numerics.tails import Course, Growth, Ray, log_size_of
 from derive.precision import bits_for, current_bits, working_bits
 
 
@@ -36,6 +38,16 @@ class Integrand:
     # Whether the density, or its product with the first observable, may have several peaks.
     uneven_density: bool = False
     uneven_observable: bool = False
+
+    def growths(self, values: Sequence[sp.Expr | Ball], outer: Vector, side: int) -> list[Growth]:
+        """At one end of the innermost axis, by exact argument alone: of the mass, then with the observables."""
+        exact = [to_rational(value) if isinstance(value, arb) else value for value in (*values, *outer)]
+        terms = substitute(
+            [self.log_density, log_size_of(self.observables)], dict(zip(self.parameters, exact, strict=False))
+        )
+        course = Course((*[0] * len(outer), side), (0,) * (len(outer) + 1), tuple(exact[len(values) :]))
+        ray, components = Ray(self.cell, course, terms), range(1 + bool(self.observables))
+        return [ray.exact_growth([sp.S.One, sp.Integer(k)], integral=True) for k in components]
 
 
 @dataclass(frozen=True)

@@ -23,13 +23,15 @@ from derive.precision import current_bits, working_bits
 Staged = Callable[..., Callable[..., Any]]
 
 _SAME_NAME = """
-    exp log sin cos tan cot sec csc sinh cosh tanh coth sech csch asin acos atan asinh acosh atanh gamma erf
+    exp log sin cos tan cot sec csc cosh coth sech csch asin acos atan asinh acosh atanh gamma erf
     erfi erfinv erfcinv sinc li
 """.split()
 _BALL_CALLS = {name: f"{{0}}.{name}()" for name in _SAME_NAME} | {
     "erfc": "special.erfc({0})",
+    "sinh": "special.like_identity(arb.sinh, {0})", "tanh": "special.like_identity(arb.tanh, {0})",
     "loggamma": "{0}.lgamma()", "factorial": "({0} + 1).gamma()", "Abs": "abs({0})", "sign": "{0}.sgn()",
-    "besseli": "{1}.bessel_i({0})", "besselk": "{1}.bessel_k({0})", "besselj": "{1}.bessel_j({0})",
+    "besseli": "special.bessel(arb.bessel_i, {0}, {1})", "besselk": "special.bessel(arb.bessel_k, {0}, {1})",
+    "besselj": "{1}.bessel_j({0})",
     "bessely": "{1}.bessel_y({0})", "atan2": "arb.atan2({0}, {1})", "polylog": "{1}.polylog({0})",
     "lowergamma": "{1}.gamma_lower({0})", "uppergamma": "{1}.gamma_upper({0})", "expint": "{1}.expint({0})",
     "Ei": "{0}.ei()", "Si": "{0}.si()", "Ci": "{0}.ci()", "Shi": "{0}.shi()", "Chi": "{0}.chi()",
@@ -157,7 +159,8 @@ class Writer:
 
     def template(self, name: str) -> str:
         return {
-            "expm1": "{0}.expm1()", "sqrt": "{0}.sqrt()", "Max": "{0}.max({1})", "Min": "{0}.min({1})",
+            "expm1": "special.like_identity(arb.expm1, {0})", "sqrt": "{0}.sqrt()",
+            "Max": "{0}.max({1})", "Min": "{0}.min({1})",
             "log_sum": "special.log_sum({0}, {1})", "choose": "special.choose({0}, {1}, {2}, {3})",
         }[name]  # fmt: skip
 

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from flint import arb
 
+from derive.certainty import Certainty
 from derive.numerics.balls import MAX_BITS, ONE, ZERO, Ball, Vector, finite, log_size, rising_bits, short
 from derive.numerics.failures import Diverges, Unresolved
-from derive.numerics.growth import Tail, judge
 from derive.numerics.interval import Interval
 from derive.numerics.peak import ABYSS, NoPeak, Peak, find_peak
 from derive.numerics.survey import Survey
+from derive.numerics.tails import SHARES, Growth, growth_at_stations
 from derive.precision import current_bits, working_bits
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 _PROBE_BITS = 8192  # for looking around, as opposed to summing
 _ROUGH = 8  # bits
+_INNER_NOISE = 2.0**-_ROUGH  # in the logarithm of an inner integral
 
 
 class Line:
@@ -147,18 +149,25 @@ class Line:
         point = [*self.outer, self.stage()[0].place(y)[0]]
         return ", ".join(f"{axis} = {short(value)}" for axis, value in zip(self.job.cell.axes, point, strict=False))
 
-    def diverges(self, side: int, component: int) -> Diverges:
-        cut = self.ends[side > 0]
-        axes = self.job.cell.axes
+    def towards(self, side: int) -> str:
+        cut, axes = self.ends[side > 0], self.job.cell.axes
         limit = self.job.cell.towards(self.level, side) if cut is None else f"{axes[self.level]} → {short(cut)}"
-        return Diverges(
-            ", ".join([limit, *(f"{a} = {short(v)}" for a, v in zip(axes, self.outer, strict=False))]), component
-        )
+        return ", ".join([limit, *(f"{a} = {short(v)}" for a, v in zip(axes, self.outer, strict=False))])
+
+    def converges(self, side: int) -> bool:
+        """Whether an exact argument shows that the integrals converge at this end. Raises if it shows they do not."""
+        if not self.innermost or self.ends[side > 0] is not None:
+            return self.innermost
+        growths = self.job.integrand.growths(self.job.request.values, self.outer, side)
+        for component, growth in enumerate(growths):
+            if growth in (Growth.LEVEL, Growth.RISES):
+                raise Diverges(self.towards(side), component, Certainty.PROVED)
+        return Growth.UNKNOWN not in growths
 
     def far_sizes(self, side: int, reach: float, precisely: bool = True) -> list[list[Ball]] | None:
-        """Each log-component, per unit of log-distance, at a quarter, a half and the whole of the reach."""
+        """Each log-component, per unit of log-distance, at doubling distances up to the reach."""
         found = []
-        for distance in (reach / 4, reach / 2, reach):
+        for distance in (reach * share for share in SHARES):
             y = (side * arb(distance).exp() if self.linear else arb(side * distance)).mid()
             if (values := self.rough(y)) is None:
                 return None
@@ -171,26 +180,32 @@ class Line:
             found.append([value.log() + distance * self.linear for value in values])
         return found
 
+    def _matters(self, size: Ball, component: int) -> bool:
+        """Whether a far log-size would show in the digits asked for. Only such a value is a witness of divergence."""
+        return bool(size > (self.estimate()[component] * self.job.tolerances[self.level]).log())
+
     def require_no_blow_up(self) -> None:
-        """A quick look at both ends, for growth so fast that no care is needed to see it."""
+        """A quick look at both ends, for an integrand that rises far above its peak."""
         for side in (-1, 1):
             sizes = self.far_sizes(side, self.reach / 4, precisely=False)
-            for component, (near, middle, far) in enumerate(zip(*sizes or (), strict=True)):
-                if far - middle > 1e6 and far - middle > 4 * (middle - near):
-                    raise self.diverges(side, component)
+            for component, column in enumerate(zip(*sizes or (), strict=True)):
+                if column[-1] > column[-2] > self.estimate()[component].log():
+                    self.require_decay(side)
 
     def require_decay(self, side: int) -> None:
+        if self.converges(side):
+            return
         distance = self.reach + 8 * abs(float(self.peak.centre)) * (not self.linear)
-        sizes = self.far_sizes(side, distance)
-        for component, (near, middle, far) in enumerate(zip(*sizes or (), strict=True)):
-            steps = float(middle - near), float(far - middle)
-            tail = judge(*steps, self.job.noise, distance) if far.is_finite() else Tail.FALLS
-            if tail is Tail.RISES or (tail is Tail.LEVEL and not self.level):
-                raise self.diverges(side, component)
-            if not self.innermost and far - near > -0.5:
-                raise Unresolved(
-                    f"as {self.diverges(side, component).where} the integral diverges, or barely converges"
-                )
+        sizes = self.far_sizes(side, distance) or self.far_sizes(side, self.reach / 4, precisely=False)
+        for component, column in enumerate(zip(*sizes or (), strict=True)):
+            if not column[-1].is_finite():  # it has fallen to zero
+                continue
+            per_log = [size + math.log(share) for size, share in zip(column, SHARES, strict=True)]
+            growth = growth_at_stations(per_log, self.job.noise if self.innermost else _INNER_NOISE)
+            if growth in (Growth.LEVEL, Growth.RISES) and self._matters(column[-1], component):
+                raise Diverges(self.towards(side), component, Certainty.CHECKED)
+            if growth is not Growth.FALLS:
+                raise Unresolved(f"cannot tell whether the integral converges as {self.towards(side)}")
 
     @property
     def limit(self) -> Ball:
@@ -239,7 +254,9 @@ class Line:
                 peak = find_peak(self.height, guess, width, self.limit)
                 self.anchor = self._anchor(peak)
         except NoPeak as error:
-            raise self.diverges(error.side, 0) from None
+            if self.converges(error.side):
+                raise Unresolved(f"the integrand's peak lies too far out, as {self.towards(error.side)}") from None
+            raise Diverges(self.towards(error.side), 0, Certainty.CHECKED) from None  # it is highest at the very end
         # The nodes, and the log-density, must be right to a small part of the width and of one nat.
         loss = max(log_size(peak.centre / peak.width), log_size(peak.height), log_size(ONE)) / math.log(2)
         self.bits += 32 * int(loss / 32 + 0.6)

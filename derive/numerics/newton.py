@@ -10,7 +10,7 @@ import sympy as sp
 from flint import arb
 
 from derive.algebra.dag import Differentiator
-from derive.numerics.balls import ONE, ZERO, Ball, Vector, dot, finite, pivots, rising_bits, solve, square
+from derive.numerics.balls import ONE, ZERO, Ball, Vector, dot, finite, pivots, rising_bits, sharpen, solve, square
 from derive.numerics.failures import Unresolved
 from derive.numerics.lambdify import Bound
 from derive.numerics.polish import System, system_of
@@ -81,7 +81,7 @@ class _Walker:
         self.landscape, self.values, self.reach = landscape, values, reach
         self.jet, self.value = landscape.bind(landscape.jet, values), landscape.bind(landscape.jet[:1], values)
         self.margins = landscape.bind(landscape.margins, values).plain
-        self.bits, self.huge = 96, arb(reach).exp()
+        self.bits, self.most_bits, self.huge = 96, 16 * int(reach) + 4096, arb(reach).exp()
 
     @cached_property
     def barrier(self) -> Bound:
@@ -95,7 +95,7 @@ class _Walker:
     def direction(self, point: Vector, weight: Ball) -> tuple[Ball, list[Ball], Ball, list[Ball]]:
         """The value, the step, the decrement and the pivots, at a precision that leaves them all meaningful."""
         size = len(point)
-        for self.bits in rising_bits(self.bits, 16 * int(self.reach) + 4096):  # noqa: B020
+        for self.bits in rising_bits(self.bits, self.most_bits):  # noqa: B020
             with working_bits(self.bits):
                 values = self.guided(self.jet.filled(*point), point, weight)
                 gradient, hessian = values[1 : size + 1], square(values[size + 1 :])
@@ -120,7 +120,11 @@ class _Walker:
         there = [(x + s.mid() + s.rad()).mid() for x, s in zip(point, step, strict=True)]
         if not finite(step) or not all(margin > 0 for margin in self.margins(*there)):
             return False
-        after = pivots(square(self.guided(self.jet.filled(*there), there, weight)[len(point) + 1 :]))
+        after = sharpen(  # next to a removable singularity, each step costs far more bits than the last
+            lambda: pivots(square(self.guided(self.jet.filled(*there), there, weight)[len(point) + 1 :])),
+            lambda found: all(pivot.is_zero() or pivot.rel_accuracy_bits() > 12 for pivot in found),
+            self.most_bits,
+        )
         return len(after) == len(before) and all(abs(a - b) < b / 128 for a, b in zip(after, before, strict=True))
 
     def descend(self, point: list[Ball], weight: Ball, patience: int) -> Descent:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 from flint import arb
 
-from derive.numerics.balls import ZERO, Ball, Vector, finite, rising_bits, solve, square, widen
+from derive.numerics.balls import ZERO, Ball, Vector, finite, resolved, rising_bits, sharpen, solve, square, widen
 from derive.numerics.failures import Unresolved
 from derive.numerics.lambdify import Bound
-from derive.precision import working_bits
+from derive.precision import current_bits, working_bits
 
 System = Callable[[Vector], tuple[Vector, Sequence[Vector]]]  # residuals and their Jacobian
 
@@ -16,8 +16,16 @@ def system_of(bound: Bound) -> System:
     """From residuals followed by their Jacobian, row by row."""
 
     def system(point: Vector) -> tuple[Vector, Sequence[Vector]]:
-        values = bound.filled(*point)
-        return values[: len(point)], square(values[len(point) :])
+        size, grain = len(point), arb(2) ** -(current_bits() // 2)
+
+        def sharp(values: Vector) -> bool:
+            """Next to a removable singularity, the Jacobian costs several times the bits of the point."""
+            return finite(values) and max(v.rad() for v in values[size:]) <= grain * max(
+                map(arb.abs_lower, values[size:])
+            )
+
+        values = sharpen(lambda: bound.filled(*point), sharp, 8 * current_bits())
+        return values[:size], square(values[size:])
 
     return system
 
@@ -32,8 +40,7 @@ def polish(system: System, start: Vector, bits: int) -> list[Ball]:
         with working_bits(working):
             if (found := _converge(system, point, working)) is None:
                 continue
-            tiny = arb(2) ** (-2 * bits)
-            if all(x.rel_accuracy_bits() >= bits or (x.contains(0) and x.rad() < tiny) for x in found):
+            if resolved(bits, 2 * bits)(found):
                 return found
             if best and not any(x.rad() * 256 < old.rad() for x, old in zip(found, best, strict=True)):
                 return found  # more precision did not help, so the radius is the data's

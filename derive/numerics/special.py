@@ -8,11 +8,12 @@ from typing import Any
 import mpmath
 from flint import acb, arb, arb_series
 
-from derive.numerics.balls import NAN, ONE, ZERO, Ball, from_mpf, to_mpf, widen
+from derive.numerics.balls import NAN, ONE, ZERO, Ball, from_mpf, monotone, to_mpf, widen
 from derive.precision import SERIES_TERMS, current_bits, working_bits
 
 _HALF = arb(0.5)
 _DEAR_BITS = 512
+_MINUTE = arb(2) ** -(2**40)
 
 
 def polygammas(x: Ball, count: int) -> list[Ball]:
@@ -51,6 +52,17 @@ def zetas(s: Ball, a: Ball, count: int) -> list[Ball]:
         return [widen(sum(terms, arb(int(k == 0))), 4 * terms[-1]) for k, terms in enumerate(sums)]
     terms = arb_series([s, 1], prec=count).zeta(a).coeffs() if not (s - 1).contains(0) else []
     return [terms[k] * factorial(k) if k < len(terms) else NAN for k in range(count)]
+
+
+def like_identity(function: Callable[[Ball], Ball], x: Ball) -> Ball:
+    """expm1, sinh or tanh. Once the exponent of x outgrows a machine word, Arb's own keep only 28 bits."""
+    return widen(x, x * x) if abs(x) < _MINUTE else function(x)
+
+
+def bessel(function: Callable[[Ball, Ball], Ball], order: Ball, x: Ball) -> Ball:
+    """I or K, which on a wide ball Arb encloses slowly and loosely."""
+    steady = x > 0 and (order >= 0 or order.is_integer() or function is arb.bessel_k)
+    return monotone(lambda end: function(end, order), x) if steady else function(x, order)
 
 
 def erfc(x: Ball) -> Ball:

@@ -14,7 +14,7 @@ from derive.algebra.symbols import erfc
 from derive.algebra.walls import kinks
 from derive.errors import PrecisionNotReached
 from derive.numerics.balls import NAN, ONE, ZERO, Ball, Vector, dot, finite, log_size, widen
-from derive.numerics.cells import decompose
+from derive.numerics.decomposition import decompose
 from derive.numerics.failures import Diverges, Unresolved
 from derive.numerics.features import find_features
 from derive.numerics.iterated import Integrand, Request, integrate

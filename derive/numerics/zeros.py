@@ -1,43 +1,120 @@
 """The zeros of a function of one variable that has no closed-form inverse."""
 
+from collections import deque
 from itertools import pairwise
+from typing import NamedTuple
 
 import sympy as sp
 from flint import arb, fmpq, fmpq_poly
 
+from derive.algebra.dag import Differentiator
 from derive.algebra.roots import Unsolved
 from derive.algebra.symbols import IsolatedRoot
-from derive.numerics.balls import Ball, ball_sign, to_rational
-from derive.numerics.interval import Interval
+from derive.numerics.balls import ONE, ZERO, Ball, ball_sign, to_rational
+from derive.numerics.cells import Cell
 from derive.numerics.lambdify import lambdify
+from derive.numerics.tails import Course, Ray
 from derive.precision import working_bits
 
 MAX_ZEROS = 64
-_SCAN = [k / 16 + 0.013 for k in range(-128, 128)] + [s * k / 2 for k in range(17, 200) for s in (1, -1)]
+_MAX_PIECES = 1_000
+_FARTHEST = 100
+_GRID = [k / 16 + 0.013 for k in range(-128, 128)] + [s * k / 2 for k in range(17, 2 * _FARTHEST) for s in (1, -1)]
+
+Bracket = tuple[Ball, Ball]
 
 
-def isolated_zeros(expression: sp.Expr, variable: sp.Symbol, within: Interval) -> list[sp.Expr]:
-    """All real zeros of a polynomial; of anything else, the changes of sign on a grid over 80 orders of magnitude."""
+class Zeros(NamedTuple):
+    found: list[sp.Expr]
+    proved: bool  # to be all
+    doubtful: bool  # somewhere the function comes so near zero that its sign is unknown
+
+
+def isolated_zeros(expression: sp.Expr, cell: Cell) -> Zeros:
+    """Those inside an interval on which the function is analytic.
+
+    Its asymptotic series show from where on it keeps its sign towards each end, and ball arithmetic covers the rest.
+    Where either fails, a search finds the changes of sign on a grid over 80 orders of magnitude.
+    """
+    (variable,) = cell.axes
+    if expression.is_polynomial(variable) and (polynomial := sp.Poly(expression, variable)).domain.is_ZZ:
+        brackets, proved, ends = _of_polynomial(polynomial, cell), True, []
+    else:
+        ends = [Ray(cell, Course((side,), (0,)), [expression]).keeps_sign_from() for side in (-1, 1)]
+        with working_bits(128 + 8 * int(max(end or _FARTHEST / 8 for end in ends))):
+            brackets, proved = _Search(expression, cell).brackets(*ends)
+    if len(brackets) > MAX_ZEROS:
+        raise Unsolved
+    function = sp.Lambda(variable, expression).as_dummy()
+    found = [IsolatedRoot(function, to_rational(low), to_rational(high)) for low, high in brackets]
+    return Zeros(found, proved, not proved and None not in ends)
+
+
+def _of_polynomial(polynomial: sp.Poly, cell: Cell) -> list[Bracket]:
     with working_bits(256):
-        if expression.is_polynomial(variable) and (polynomial := sp.Poly(expression, variable)).domain.is_ZZ:
-            exact = fmpq_poly([fmpq(int(c)) for c in reversed(polynomial.all_coeffs())])
-            zeros = [z.real for z, _ in exact.complex_roots() if z.imag.is_zero()]
-            brackets = [(z - abs(z) * arb(2) ** -100, z + abs(z) * arb(2) ** -100) for z in zeros]
-        else:
-            brackets = _scan(expression, variable, within)
-        if len(brackets) > MAX_ZEROS:
-            raise Unsolved
-        function = sp.Lambda(variable, expression).as_dummy()
-        at_origin = expression.xreplace({variable: sp.S.Zero}) == 0  # a zero there has no leading digit to find
-        return [
-            sp.S.Zero if at_origin and low <= 0 <= high else IsolatedRoot(function, to_rational(low), to_rational(high))
-            for low, high in brackets
+        roots = fmpq_poly([fmpq(int(c)) for c in reversed(polynomial.all_coeffs())]).complex_roots()
+        zeros = [z.real for z, _ in roots if z.imag.is_zero() and cell.interval([]).locate(z.real).is_finite()]
+        return [(z - abs(z) * arb(2) ** -100, z + abs(z) * arb(2) ** -100) for z in zeros]
+
+
+class _Search:
+    """In the interval's logarithmic chart, whose coordinate lags the distance along a ray by less than 1."""
+
+    def __init__(self, expression: sp.Expr, cell: Cell) -> None:
+        self.expression, self.axes = expression, cell.axes
+        self.chart = cell.interval([])._replace(stretch=(ZERO, ONE))
+        self.function, self.visited = lambdify(cell.axes, [expression]), set[float]()
+
+    def place(self, y: float) -> Ball:
+        return self.chart.place(arb(y))[0].mid()
+
+    def brackets(self, left: float | None, right: float | None) -> tuple[list[Bracket], bool]:
+        proved = left is not None and right is not None and self.covers(-left - 0.78125, right + 0.75)
+        points = map(self.place, sorted(self.visited.union(() if proved else _GRID)))
+        signs = [(point, sign) for point in points if (sign := ball_sign(self.function(point)[0]))]
+        return [(low, high) for (low, before), (high, after) in pairwise(signs) if before != after], proved
+
+    def covers(self, start: float, end: float) -> bool:
+        """Bisects until the function keeps its sign on each piece, or is monotone there with a sign at each end."""
+        (axis,), pieces = self.axes, deque([(start, end)])
+        terms = [_exponential_apart(term) for term in sp.Add.make_args(self.expression)]
+        # Divided by the exponential of one term, which leaves the zeros, and makes that term vary slowly.
+        forms = [
+            _Enclosure(sp.Add(*[rest * sp.exp(sp.factor(own - common), evaluate=False) for rest, own in terms]), axis)
+            for common in dict.fromkeys(own for _, own in terms)
         ]
+        for _ in range(_MAX_PIECES):
+            start, end = pieces.popleft()
+            self.visited |= {start, end}
+            if not any(form.settles(self.place(start), self.place(end)) for form in forms):
+                pieces += [(start, (start + end) / 2), ((start + end) / 2, end)]
+            if not pieces:
+                return True
+        return False
 
 
-def _scan(expression: sp.Expr, variable: sp.Symbol, within: Interval) -> list[tuple[Ball, Ball]]:
-    function = lambdify([variable], [expression])
-    chart = Interval(within.low, within.high, (arb(0), arb(1)))
-    points = [chart.place(arb(y))[0].mid() for y in sorted(_SCAN)]
-    signs = [(point, sign) for point in points if (sign := ball_sign(function(point)[0]))]
-    return [(low, high) for (low, before), (high, after) in pairwise(signs) if before != after]
+def _exponential_apart(term: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    """c and E in c·exp(E)."""
+    factors = sp.Mul.make_args(term)
+    calls = [factor for factor in factors if isinstance(factor, sp.exp)]
+    return sp.Mul(*[factor for factor in factors if factor not in calls]), sp.Add(*[call.exp for call in calls])
+
+
+class _Enclosure:
+    """Of a function and its slope over an interval: directly, and by Taylor's theorem about the middle."""
+
+    def __init__(self, expression: sp.Expr, axis: sp.Symbol) -> None:
+        differentiate = Differentiator()
+        slope = differentiate(expression, axis)
+        self.jet = lambdify([axis], [expression, slope, differentiate(slope, axis)])
+
+    def settles(self, low: Ball, high: Ball) -> bool:
+        whole = low.union(high)
+        values, slopes, bends = self.jet(whole)
+        if ball_sign(values):
+            return True
+        (value, slope, _), step = self.jet(whole.mid()), whole - whole.mid()
+        if ball_sign(value + step * (slope + step * bends / 2)):
+            return True
+        steady = ball_sign(slopes) or ball_sign(slope + step * bends)
+        return bool(steady) and all(ball_sign(self.jet(end)[0]) for end in (low, high))

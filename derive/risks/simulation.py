@@ -11,8 +11,8 @@ from derive.declaration.region import margins_of
 from derive.errors import InvalidInput, PrecisionNotReached
 from derive.geometry.geometry import Geometry
 from derive.numerics.arrays import Array, on_arrays
-from derive.numerics.cells import decompose
 from derive.numerics.chart import chart_of
+from derive.numerics.decomposition import decompose
 from derive.risks.discrete import Atoms
 from derive.risks.law import SIMULATION, Law
 from derive.risks.truth import Truth

@@ -1,6 +1,5 @@
 """Which of the paper's assumptions hold for a family and a prior, and from which N."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -11,23 +10,25 @@ import sympy as sp
 
 from derive.algebra.dag import Differentiator, symbols_in
 from derive.algebra.symbols import N
+from derive.certainty import Certainty, weakest
 from derive.declaration.region import SAMPLE_BITS
-from derive.errors import InvalidInput
-from derive.formulas.posterior import Integrated, conjugacy, integrate_exactly, is_regular
+from derive.errors import InvalidInput, PrecisionNotReached
+from derive.formulas.posterior import Integrated, conjugacy, integrate_exactly, regularity
 from derive.geometry.geometry import Geometry
 from derive.geometry.means import Means, Place
 from derive.numerics.failures import Diverges, Unresolved
 from derive.numerics.iterated import Job, Request
+from derive.numerics.tails import Growth, log_size_of
 from derive.precision import working_bits
 from derive.priors import Weight
 from derive.rules import ProjectedBayes, Rule, ShortestDescription
+from derive.values.existence import FarEnds, Tail, brief, simple_number
 from derive.values.posterior import MAX_NESTED, Expectations
 from derive.values.sample import Sample, central_sample
-from derive.values.tails import Tails, Trend, simple_number, worst_first
 
 _REACH = 256
 _PULLS_OUTSIDE = "the prior pulls towards a mean that no data can have"
-Need = tuple[float, str]  # a threshold for N, and where in Θ it arises
+_METHODS = {Certainty.PROVED: "symbolic", Certainty.CHECKED: "numerical"}
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,10 @@ class Assumption:
     where: str = ""
     method: str = "numerical"
     depends_on_mean: bool = False
+
+    @property
+    def certainty(self) -> Certainty:
+        return Certainty.PROVED if self.method == "symbolic" else Certainty.CHECKED
 
     @property
     def condition(self) -> sp.Basic:
@@ -71,8 +76,10 @@ def check_assumptions(rule: Rule, means: Means) -> tuple[Assumption, ...]:
 def steepness(geometry: Geometry) -> Assumption:
     """Section II: |η| must grow without bound at every finite boundary of the natural domain."""
     natural, statement = geometry.model.natural, "|η| grows without bound at the boundary of Θₐ"
-    where = natural.bounded_at_boundary(sp.log(sp.Add(1, *[eta**2 for eta in geometry.eta])))
-    return Assumption("steep", statement, not where, None, where or "", "numerical" if natural.positive else "symbolic")
+    (growth, certainty), where = natural.growth_at_walls(log_size_of(geometry.eta))
+    if growth is Growth.UNKNOWN:
+        raise PrecisionNotReached(f"cannot tell whether η grows without bound as {where}", 0)
+    return Assumption("steep", statement, not where, None, where, _METHODS[certainty])
 
 
 def finite_crossings() -> Assumption:
@@ -82,16 +89,20 @@ def finite_crossings() -> Assumption:
     )
 
 
-def _from_trends(name: str, statement: str, trends: Sequence[Trend]) -> Assumption:
-    found = _from_needs(name, statement, [(trend.threshold, trend.where) for trend in worst_first(trends)[:2]])
-    if found.holds and (moving := next((trend for trend in trends if trend.moves_with_the_mean), None)):
-        return Assumption(name, statement, True, None, moving.where, depends_on_mean=True)
-    return found
-
-
-def _from_needs(name: str, statement: str, needs: Sequence[Need], tolerance: float = 1e-6) -> Assumption:
-    threshold, where = max(needs, key=lambda need: need[0], default=(0.0, ""))
-    return Assumption(name, statement, not math.isinf(threshold), simple_number(threshold, tolerance), where)
+def _from_tails(name: str, statement: str, tails: Sequence[Tail]) -> Assumption:
+    needs = [(tail.need, tail.ray.where) for tail in tails if tail.need]
+    for need, where in needs:
+        if need.threshold is sp.oo:
+            return Assumption(name, statement, False, sp.oo, where, _METHODS[need.certainty])
+    for tail in tails:
+        if tail.need is None and not tail.silent:
+            raise PrecisionNotReached(f"cannot tell from which N {statement}, as {tail.ray.where}", 0)
+    method = _METHODS[weakest(*(need.certainty for need, _ in needs))] if len(tails[0].mean) == 1 else "numerical"
+    for need, where in needs:
+        if need.moves_with_the_mean:
+            return Assumption(name, statement, True, None, where, method, depends_on_mean=True)
+    need, where = max(needs, key=lambda pair: pair[0].threshold)
+    return Assumption(name, statement, True, brief(need.threshold), where, method)
 
 
 def _from_conditions(name: str, statement: str, integrated: Integrated) -> Assumption | None:
@@ -115,16 +126,18 @@ def _integrable(
     expectations = Expectations(weight, observables, "", analytic=not symbols_in(weight.given))
     sample = central_sample(means)
     reach = expectations.reach(sample)
-    along_rays = _from_trends(name, statement, expectations.tails.trends(sample.mean, reach))
+    along_rays = _from_tails(name, statement, expectations.ends.tails(sample.mean, reach))
     funnels = weight.geometry.size > 1 and expectations.dimension < MAX_NESTED and not weight.geometry.model.summed
     if not along_rays.holds or along_rays.depends_on_mean or not funnels:
         return along_rays
     base = sp.ceiling(along_rays.threshold) + 8
-    along_ridges = _from_needs(name, statement, _ridge_needs(expectations, sample, base, reach), 1e-3)
-    return along_ridges if along_ridges.threshold > along_rays.threshold + 0.05 else along_rays
+    threshold, where = max(_ridge_needs(expectations, sample, base, reach), default=(0.0, ""))
+    if threshold > along_rays.threshold + 0.05:
+        return Assumption(name, statement, True, simple_number(threshold, 1e-3), where)
+    return along_rays
 
 
-def _ridge_needs(expectations: Expectations, sample: Sample, n: sp.Integer, reach: int) -> list[Need]:
+def _ridge_needs(expectations: Expectations, sample: Sample, n: sp.Integer, reach: int) -> list[tuple[float, str]]:
     """The marginal of the outer axis follows a funnel, which no straight ray does."""
     trends = []
     for integrand in expectations.integrands:
@@ -141,7 +154,7 @@ def _ridge_needs(expectations: Expectations, sample: Sample, n: sp.Integer, reac
                 continue
             with working_bits(2 * reach):
                 for component in range(len(sizes[0][0])):
-                    once, twice = (row[2][component] - row[1][component] for row in sizes)  # type: ignore[index]
+                    once, twice = (row[-1][component] - row[-2][component] for row in sizes)  # type: ignore[index]
                     slope = (twice - once) / int(n)
                     if -1e6 < slope < -1e-6:  # steeper than that, the likelihood falls off a cliff
                         trends.append((float(int(n) - once / slope), integrand.cell.towards(0, side)))
@@ -152,7 +165,7 @@ def _ridge_needs(expectations: Expectations, sample: Sample, n: sp.Integer, reac
 def integrability(weight: Weight, means: Means) -> list[Assumption]:
     geometry, differentiate = weight.geometry, Differentiator()
     name, statement, linear = "Assumption 2", "the posterior is proper and its mean of η is finite", conjugacy(weight)
-    place = linear.place(geometry) if linear and is_regular(geometry) else None
+    place = linear.place(geometry) if linear and regularity(geometry) else None
     if place is Place.OUTSIDE:  # the posterior is proper where its mean is interior (Diaconis and Ylvisaker, 1979)
         second = Assumption(name, statement, True, None, _PULLS_OUTSIDE, "symbolic", depends_on_mean=True)
     elif place:
@@ -197,10 +210,10 @@ def _has_a_corner(weight: Weight) -> bool:
 
 
 def attained_minimum(weight: Weight, means: Means) -> Assumption:
-    tails, sample = Tails(weight.over_jeffreys, (), of_integral=False), central_sample(means)
+    ends, sample = FarEnds(weight.over_jeffreys, (), of_integral=False), central_sample(means)
     name, statement = "Assumption 4", "the description length has its minimum inside Θ"
     # A level tail is harmless here: for large N the likelihood lifts it above the minimum.
-    found = _from_trends(name, statement, [t for t in tails.trends(sample.mean, _REACH) if t.steps[1][1] > 1e-6])
+    found = _from_tails(name, statement, ends.tails(sample.mean, _REACH))
     linear = conjugacy(weight.over_jeffreys)
     if found.holds and linear and linear.place(weight.geometry) is Place.OUTSIDE:
         return Assumption(name, statement, True, None, _PULLS_OUTSIDE, depends_on_mean=True)

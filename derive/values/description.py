@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
+from typing import NamedTuple
 
 import sympy as sp
 from flint import arb, arb_mat
@@ -11,25 +12,26 @@ from flint import arb, arb_mat
 from derive import limits
 from derive.algebra.dag import substitute
 from derive.algebra.symbols import N
+from derive.certainty import Certainty
 from derive.errors import DoesNotExist, PrecisionNotReached
 from derive.formulas.posterior import conjugacy, log_likelihood
 from derive.geometry.means import magnitude
-from derive.numerics.balls import NAN, Ball, Vector, square
+from derive.numerics.balls import NAN, Ball, Vector, sharpen, square
 from derive.numerics.failures import Unresolved
 from derive.numerics.features import find_features
-from derive.numerics.growth import Tail
 from derive.numerics.lambdify import Bound, across_holes, ball, lambdify
 from derive.numerics.newton import End, Landscape, jet_of, minimise
 from derive.numerics.polish import polish
+from derive.numerics.tails import Growth
 from derive.precision import working_bits
 from derive.priors import Piece
 from derive.rules import ShortestDescription
 from derive.values.bayes import conjugate_update
+from derive.values.existence import FarEnds, worst_failure
 from derive.values.likelihood import maximum_likelihood
 from derive.values.sample import Sample
 from derive.values.solution import GivenTheta, Solution
 from derive.values.starts import Point, near_features, scan_line, scan_space
-from derive.values.tails import Tails, first_failure
 
 _ADVICE = "Restrict the domain, change the prior, use mdl(..., local=True), or use the expansion in 1/N."
 
@@ -74,10 +76,16 @@ class Candidate:
     on_face: bool = False
 
 
+class Start(NamedTuple):
+    surface: Surface
+    point: Point
+    at_mle: bool  # in the piece that holds the MLE
+
+
 class Descriptions:
     def __init__(self, rule: ShortestDescription) -> None:
         self.rule, self.geometry, self.rho = rule, rule.geometry, rule.prior.over_jeffreys
-        self.tails = Tails(self.rho, (), of_integral=False)
+        self.ends = FarEnds(self.rho, (), of_integral=False)
         self.linear = conjugacy(self.rho)
         self.scale = magnitude(self.rho.given, self.rho.tilt)
 
@@ -121,21 +129,21 @@ class _Search:
         self.reach = sample.means.reach(max(sample.log_scale, problem.scale))
         self.bits = self.reach + 64
 
-    def no_minimum(self, how: str) -> DoesNotExist:
-        return DoesNotExist(f"Assumption 4 fails: the description length {how}. {_ADVICE}")
+    def no_minimum(self, how: str, certainty: Certainty = Certainty.CHECKED) -> DoesNotExist:
+        return DoesNotExist(f"Assumption 4 fails: the description length {how}. {_ADVICE}", certainty)
 
     def lowest(self) -> Candidate:
-        tails, n = self.problem.tails, ball(self.sample.n)
-        if worst := first_failure(tails.trends(self.sample.mean, self.reach), self.sample.n, [Tail.RISES]):
-            when = worst.when(self.sample.n) if self.sample.interior else f"at the boundary mean {self.sample}"
-            raise self.no_minimum(f"is unbounded below {when}, as {worst.where}")
-        best = self.best([self.descend(surface, start) for surface, start in self.starts(everywhere=True)])
+        n, tails = self.sample.n, self.problem.ends.tails(self.sample.mean, self.reach, self.sample.located.theta)
+        worst, certainty = worst_failure(tails, n, "the description length is bounded below")
+        if worst:
+            when = worst.when(n) if self.sample.interior else f"at the boundary mean {self.sample}"
+            raise self.no_minimum(f"is unbounded below {when}, as {worst.ray.where}", certainty)
+        best = self.best([self.descend(surface, start) for surface, start, _ in self.starts(everywhere=True)])
         if lower := [self.descend(surface, start) for surface, start in self.along_ridges(best)]:
             best = self.best([best, *lower])
-        for ray, heights in tails.heights(self.sample.mean, self.reach):
-            end = ray.stations[2]
-            if -n * heights[2] - end.values[1] < best.length - 2.0**-30 * (1 + abs(best.length)):
-                raise self.no_minimum(f"has no minimum at N = {self.sample.n}: it is lowest as {ray.where}")
+        for tail in tails:
+            if tail.at(n).growth is Growth.LEVEL and -tail.ray.level(tail.weights(n)) < best.length:
+                raise self.no_minimum(f"has no minimum at N = {n}: it is lowest as {tail.ray.where}")
         return best
 
     def along_ridges(self, best: Candidate) -> Iterator[tuple[Surface, Point]]:
@@ -159,13 +167,30 @@ class _Search:
                         return
 
     def nearest(self) -> Candidate:
-        candidates = []
-        for surface, start in self.starts(everywhere=False):
-            candidates.append(self.descend(surface, start))
-            if len(candidates) == 1 and not candidates[0].on_face:
+        """Descend from the MLE, and on through every wall of the prior's pieces behind which it is lower still."""
+        starts = self.starts(everywhere=False)
+        own = [start for start in starts if start.at_mle]
+        found = self.best_attained([self.descend(surface, point) for surface, point, _ in own or starts])
+        for _ in self.problem.pieces if found.on_face else ():
+            beside = [
+                (surface, piece.cell.beside(self.by_axis(found.theta))) for piece, surface, *_ in self.problem.pieces
+            ]
+            onwards = [self.descend(s, point) for s, point in beside if point and self.length_on(s)(point).is_finite()]
+            if not (lower := [candidate for candidate in onwards if candidate.length < found.length]):
                 break
-        if min(candidates, key=lambda candidate: candidate.length.mid()).refine is None:
-            raise DoesNotExist(f"at N = {self.sample.n} the description length has no stationary point next to the MLE")
+            if not (found := self.best_attained(lower)).on_face:
+                break
+        return found
+
+    def by_axis(self, theta: Vector) -> dict[sp.Symbol, Ball]:
+        return dict(zip(self.geometry.theta, theta, strict=True))
+
+    def best_attained(self, candidates: list[Candidate]) -> Candidate:
+        if (lowest := min(candidates, key=lambda candidate: candidate.length.mid())).refine is None:
+            raise DoesNotExist(
+                f"at N = {self.sample.n} the description length has no stationary point next to the MLE: "
+                f"from there it keeps falling, to {self.domain.describe(lowest.theta)}"
+            )
         return self.best(candidates)
 
     def best(self, candidates: list[Candidate]) -> Candidate:
@@ -187,7 +212,7 @@ class _Search:
                 )
         return best
 
-    def starts(self, everywhere: bool) -> Iterator[tuple[Surface, Point]]:
+    def starts(self, everywhere: bool) -> list[Start]:
         """The MLE first. Every piece gets at least one start."""
         theta = self.sample.located.theta if self.sample.interior else self.sample.means.start
         errors = self.covariance(theta, self.geometry.theta)
@@ -210,10 +235,10 @@ class _Search:
                     points += scan_line(cell, length, centre[0], covariance[0, 0].sqrt().mid())
                 else:
                     points += scan_space(cell, length, centre, covariance, 20 if self.geometry.model.summed else 150)
-            found += [(not inside, surface, point) for point in points if length(point).is_finite()]
+            found += [Start(surface, point, inside) for point in points if length(point).is_finite()]
         if not found:
             raise Unresolved("the description length cannot be evaluated")
-        return ((surface, point) for _, surface, point in sorted(found, key=lambda start: start[0]))
+        return sorted(found, key=lambda start: not start.at_mle)
 
     def rough_minimum(self, surface: Surface, start: Point) -> Point:
         return minimise(surface.landscape, self.sample.values, start, self.reach).point
@@ -247,7 +272,8 @@ class _Search:
 
             found = locate(self.bits)
             with working_bits(2 * self.bits):
-                (length,) = surface.landscape.bind([surface.length], values).filled(*[x.mid() for x in found])
+                at = partial(surface.landscape.bind([surface.length], values).filled, *[x.mid() for x in found])
+                (length,) = sharpen(at, lambda got: got[0].rad() < (1 + abs(got[0].mid())) * arb(2) ** -self.bits)
                 if not length.is_finite():
                     raise PrecisionNotReached("the description length cannot be evaluated at its minimum", 0)
                 return Candidate(

@@ -11,7 +11,7 @@ from derive.declaration.model import Coordinates
 from derive.errors import DoesNotExist, InvalidInput
 from derive.formulas.series import first_correction
 from derive.geometry.means import Place
-from derive.numerics.balls import NAN, ONE, ZERO, Ball, Vector, finite, rising_bits, short, solve
+from derive.numerics.balls import NAN, ONE, ZERO, Ball, Vector, finite, resolved, rising_bits, short, solve
 from derive.numerics.lambdify import Bound, across_holes, ball, lambdify
 from derive.numerics.polish import System, polish, system_of
 from derive.precision import working_bits
@@ -55,9 +55,7 @@ class Correction:
                 theta = mle.theta(working * 0.3)
                 with working_bits(working):
                     values = self.corrected(ball(sample.n), *[ZERO if x.contains(0) else x for x in theta])
-                if all(
-                    value.rel_accuracy_bits() > bits or (working > 4 * bits and value.contains(0)) for value in values
-                ):
+                if resolved(bits, bits)(values):
                     break
             return values
 

@@ -4,12 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
+from itertools import product
 
 import sympy as sp
 
 from derive import limits
 from derive.algebra.dag import symbols_in
 from derive.algebra.symbols import N
+from derive.certainty import Certainty
 from derive.declaration.pieces import require_real
 from derive.errors import DoesNotExist, PrecisionNotReached
 from derive.formulas.integrals import Condition, Marginal, integrate_innermost
@@ -19,14 +21,14 @@ from derive.geometry.means import magnitude
 from derive.numerics.balls import ZERO, Ball, Vector, ball_sign, sharpen
 from derive.numerics.failures import Diverges
 from derive.numerics.features import find_features, is_log_concave
-from derive.numerics.growth import Tail
 from derive.numerics.iterated import Integrand, Job, Request, integrate
 from derive.numerics.lambdify import ball, lambdify
+from derive.numerics.tails import Growth
 from derive.precision import bits_for, working_bits
 from derive.priors import Weight
 from derive.progress import progress
+from derive.values.existence import FarEnds, worst_failure
 from derive.values.sample import Sample
-from derive.values.tails import Tails, first_failure
 
 QUICK_NODES, PATIENT_NODES = 10_000_000, 100_000_000
 MAX_NESTED = 3
@@ -49,7 +51,7 @@ class Expectations:
         for piece in self.pieces:
             for observable in piece.observables:
                 require_real(weight.region, self.geometry.local_field, piece.cell, observable, name)
-        self.tails = Tails(weight, self.observables, of_integral=True, pieces=self.pieces)
+        self.ends = FarEnds(weight, self.observables, of_integral=True, pieces=self.pieces)
         self.scale = magnitude(weight.given, weight.tilt, *self.observables)
 
     @cached_property
@@ -98,16 +100,18 @@ class Expectations:
     def reach(self, sample: Sample) -> int:
         return sample.means.reach(max(sample.log_scale, self.scale))
 
-    def failure(self, of_mass: bool, where: str, sample: Sample, when: str = "") -> DoesNotExist:
+    def failure(
+        self, of_mass: bool, where: str, sample: Sample, when: str = "", certainty: Certainty = Certainty.PROVED
+    ) -> DoesNotExist:
         if not self.likelihood:
-            return DoesNotExist(f"the prior is improper: its integral diverges as {where}")
+            return DoesNotExist(f"the prior is improper: its integral diverges as {where}", certainty)
         what = "the posterior is improper" if of_mass else f"the posterior mean of {self.name} is infinite"
         when = when or f"at N = {sample.n}"
         if not sample.interior:
             when = f"at N = {sample.n} and the boundary mean {sample}"
         advice = "Restrict the domain, change the prior, or use the expansion in 1/N."
         assumption = "Assumption 2 fails: " if of_mass or not self._user_observables else ""
-        return DoesNotExist(f"{assumption}{what} {when}; the integral diverges as {where}. {advice}")
+        return DoesNotExist(f"{assumption}{what} {when}; the integral diverges as {where}. {advice}", certainty)
 
     def require_conditions(self, conditions: Sequence[Condition], sample: Sample) -> None:
         if not conditions:
@@ -127,10 +131,18 @@ class Expectations:
     def require_finite(self, sample: Sample) -> None:
         for _, conditions in self._reduced:
             self.require_conditions(conditions, sample)
-        trends = self.tails.trends(sample.mean, self.reach(sample))
-        if worst := first_failure(trends, sample.n if self.likelihood else sp.S.Zero, (Tail.RISES, Tail.LEVEL)):
-            when = worst.when(sample.n) if self.likelihood else ""
-            raise self.failure(not worst.component, worst.where, sample, when)
+        n, what = sample.n if self.likelihood else sp.S.Zero, "posterior" if self.likelihood else "prior"
+        tails = self.ends.tails(sample.mean, self.reach(sample), sample.located.theta)
+        worst, certainty = worst_failure(tails, n, f"the integral of the {what} converges")
+        if worst:
+            when = worst.when(n) if self.likelihood else ""
+            raise self.failure(worst.of_mass, worst.ray.where, sample, when, certainty)
+        # The marginal of the last axis left follows a funnel, which no ray does.
+        for integrand, side in product(self.integrands, (-1, 1)):
+            if len(integrand.cell.axes) == 1 < self.geometry.size:
+                for component, growth in enumerate(integrand.growths(sample.values, (), side)):
+                    if growth in (Growth.LEVEL, Growth.RISES):
+                        raise self.failure(not component, integrand.cell.towards(0, side), sample)
 
     def require_reachable(self, digits: int) -> None:
         table = limits.SUMMED_QUADRATURE_DIGITS if self.geometry.model.summed else limits.QUADRATURE_DIGITS
@@ -175,7 +187,7 @@ class Expectations:
                 request = Request(sample.values, digits, self.reach(sample), use_mpmath, advance, None, self.most_nodes)
                 return integrate(self.integrands, request)
             except Diverges as error:
-                raise self.failure(not error.component, error.where, sample) from None
+                raise self.failure(not error.component, error.where, sample, "", error.certainty) from None
 
     def on_lattice(self, sample: Sample, digits: float, budget: int, centre: Sequence[sp.Expr]) -> list[Ball]:
         """In double precision. Observables are taken about `centre`, so that errors scale with their spread."""

@@ -13,7 +13,7 @@ from derive.algebra.walls import must_be_positive
 from derive.certainty import Certainty
 from derive.errors import DoesNotExist, PrecisionNotReached
 from derive.geometry.means import Located, Means, Place, magnitude
-from derive.numerics.balls import INFINITY, NAN, ZERO, Vector, accurate, finite, scale_of, sharpen
+from derive.numerics.balls import INFINITY, NAN, ZERO, Vector, accurate, finite, resolved, scale_of, sharpen
 from derive.numerics.failures import Unresolved
 from derive.numerics.lambdify import across_holes, ball, lambdify
 from derive.precision import bits_for, working_bits
@@ -51,7 +51,7 @@ class Solution:
         with working_bits(2 * bits_for(digits) + 64):
             values = function(*theta)
             if finite(theta) and not all(value.rel_accuracy_bits() > bits_for(digits) / 2 for value in values):
-                values = _around(across_holes(function), theta, values)
+                values = _around(across_holes(function), theta, values, bits_for(digits))
             return values
 
     def certified(self, functions: Sequence[sp.Expr], digits: int) -> tuple[mpmath.mpf, ...]:
@@ -106,8 +106,7 @@ class Solution:
             if accurate(bits_for(digits + 1))(direct) or not finite(theta):
                 return direct
             theta = [x + arb(0, scale_of(x) * arb(2) ** -bits) if x.is_exact() else x for x in theta]
-            filled = across_holes(at)
-            sampled = _around(lambda *x: sharpen(lambda: filled(*x), accurate(bits), 8 * bits), theta, direct)
+            sampled = _around(across_holes(at), theta, direct, bits)
         pairs = zip(direct, sampled, strict=True)
         return [s if d.is_finite() or s.rel_accuracy_bits() > bits_for(digits / 2) else NAN for d, s in pairs]
 
@@ -132,20 +131,12 @@ class Solution:
         return self.theta(10)
 
 
-def _around(function: Callable[..., Vector], theta: Vector, direct: Vector) -> Vector:
+def _around(function: Callable[..., Vector], theta: Vector, direct: Vector, bits: int) -> Vector:
     """Ball arithmetic overestimates where a formula cancels. The spread over the ball's corners does not."""
     middle = [x.mid() for x in theta]
 
     def at(point: Vector) -> Vector:
-        return sharpen(
-            lambda: function(*point),
-            accurate(
-                max(x.rel_accuracy_bits() for x in theta if not x.is_exact())
-                if any(not x.is_exact() for x in theta)
-                else 64
-            ),
-            most=16384,
-        )
+        return sharpen(lambda: function(*point), resolved(bits, 2 * bits), most=16 * bits + 16384)
 
     centre = at(middle)
     spread = [ZERO] * len(centre)

@@ -1,0 +1,305 @@
+"""What a function does towards the far ends of a cell: it falls, stays level or rises, or that is unknown.
+
+A ray is a curve on which one coordinate y of the cell's logarithmic chart grows without bound. The other coordinates
+are held at symbolic values, so a ray stands for an open set of curves, and by Tonelli's theorem an integral that
+diverges along it diverges. The verdict comes from an exact asymptotic series. Where a function has none, it comes from
+values at a few far stations, and is marked as only checked.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from enum import Enum
+from functools import cached_property
+from itertools import combinations, pairwise, product
+from typing import NamedTuple, TypeVar
+
+import sympy as sp
+from flint import arb, fmpq
+
+from derive.algebra.cumulants import Cumulant
+from derive.algebra.dag import holds, substitute
+from derive.certainty import Certainty
+from derive.numerics.asymptotics import BITS, Expansion, decided
+from derive.numerics.balls import NAN, ZERO, Ball, Vector, ball_sign, dot, rising_bits
+from derive.numerics.cells import Cell
+from derive.numerics.lambdify import ball, lambdify
+from derive.numerics.transseries import Scale, Series, Undecided, total
+from derive.precision import working_bits
+
+SHARES = (0.125, 0.25, 0.5, 1.0)  # of the distance, at which the stations stand
+_STARTS = (2, 3, 4, 5, 6, 8, 12, 16, 32, 64, 128, 256, 1024)
+NEAREST = 4.0  # the distance below which a ray is not shortened
+_SUMMED_REACH = 16  # further out, each value of a cumulant function would need a sum at thousands of bits
+FAR = -1  # in place of a depth: the axis is held, but far towards its end
+_DRIFTS = (
+    1,
+    3,
+)  # depths: as ln y, which meets mass that piles up in a corner, and as ln ln ln y, which is all but held
+_GROWN = {depth: sp.Dummy(f"exp_of_log{depth}", positive=True) for depth in (0, *_DRIFTS)}
+
+Answer = TypeVar("Answer")
+Weights = Sequence[sp.Expr]
+
+
+class Growth(Enum):
+    """Of a function. For the logarithm of an integrand with `integral=True`, only FALLS means that it converges."""
+
+    FALLS, LEVEL, RISES, UNKNOWN = -1, 0, 1, None
+
+
+class Verdict(NamedTuple):
+    growth: Growth
+    certainty: Certainty
+
+
+class Course(NamedTuple):
+    """For each axis of a cell, the end that it runs to, or 0, and how many logarithms slow it down."""
+
+    sides: tuple[int, ...]
+    depths: tuple[int, ...]
+    held: tuple[sp.Expr | None, ...] = ()  # values for the outer axes, in place of typical ones
+    central: bool = False  # one curve through the middle, with no volume around it: it says nothing of an integral
+
+
+def growth_at_stations(values: Vector, noise: float = 0.0) -> Growth:
+    """From values at doubling distances y, each known to within the noise.
+
+    The increments of β ln y are constant, and whatever else is left either dies out or takes over.
+    """
+    if not all(value.is_finite() for value in values):
+        return Growth.UNKNOWN
+    steps = [b - a for a, b in pairwise(values)]
+    step, (before, bend) = steps[-1] + arb(0, 2 * noise), [b - a for a, b in pairwise(steps)][-2:]
+    bend += arb(0, 4 * noise)
+    if ball_sign(step) and ball_sign(bend) == ball_sign(step):
+        return Growth(ball_sign(step))
+    if bend.contains(0) or abs(bend) < abs(before) * 0.75:  # so all later bends add up to at most three more
+        return Growth(ball_sign(step + arb(0, (3 * bend).abs_upper())))
+    return Growth.UNKNOWN
+
+
+class Ray:
+    """Judges weighted sums of `terms`. What does not depend on the weights is worked out once."""
+
+    def __init__(self, cell: Cell, course: Course, terms: Sequence[sp.Expr], reach: int = 256) -> None:
+        """Nothing of interest is larger than exp(reach/8) or smaller than its reciprocal."""
+        self.cell, self.course, self.terms = cell, course, terms
+        self.summed = holds(Cumulant, *terms)
+        self.reach = min(reach, _SUMMED_REACH) if self.summed else reach
+        self.places, self.log_volume, self.held = _curve(cell, course, sp.Integer(2) ** (self.reach // 5))
+        self._expansions: dict[int, Expansion] = {}
+        self._stations: dict[tuple[float, int], Vector | None] = {}
+
+    @cached_property
+    def where(self) -> str:
+        moving = sorted(
+            (depth != 0, level) for level, depth in enumerate(self.course.depths) if self.course.sides[level]
+        )
+        limits = [(depth, self.cell.towards(level, self.course.sides[level])) for depth, level in moving]
+        return ", ".join(f"with {limit.replace('→', 'near')}" if depth else limit for depth, limit in limits)
+
+    @cached_property
+    def drifting(self) -> list["Ray"]:
+        """The same with an axis that is held far out going on to its end. These have no stations."""
+        courses = [tuple(drift if depth == FAR else depth for depth in self.course.depths) for drift in _DRIFTS]
+        return [
+            Ray(self.cell, self.course._replace(depths=d), self.terms) for d in courses if FAR in self.course.depths
+        ]
+
+    def expansion(self, length: int, start: Ball | None = None) -> Expansion:
+        """With a start, the series hold from that y on."""
+        if start is None and length in self._expansions:
+            return self._expansions[length]
+        scale = Scale(length, self.held, start)
+        grown = {symbol: scale.monomial([(scale.logarithms[depth], fmpq(1))]) for depth, symbol in _GROWN.items()}
+        expansion = Expansion(scale, {symbol: scale.series([(m, fmpq(1))]) for symbol, m in grown.items()})
+        for axis, place in self.places.items():
+            expansion.known[axis] = expansion(place)
+        return expansion if start is not None else self._expansions.setdefault(length, expansion)
+
+    def exactly(self, question: Callable[[Callable[..., Series]], Answer]) -> Answer | None:
+        """The question gets a function from weights to the sum's series, or one `above` it. None if none settles it."""
+
+        def attempt(length: int) -> Answer:
+            expand = self.expansion(length)
+            scale = expand.scale
+
+            def combined(weights: Weights, integral: bool = False, above: bool = False) -> Series:
+                parts = [
+                    (expand.above if above and weight.is_positive else expand)(term).times(scale.number(weight))
+                    for term, weight in zip(self.terms, weights, strict=True)
+                    if weight
+                ]
+                if integral:  # ∫ dy/(y ln y ln ln y …) just diverges
+                    parts += [expand(self.log_volume), scale.series((m, fmpq(1)) for m in scale.logarithms[1:7])]
+                return total([scale.series(), *parts])
+
+            return question(combined)
+
+        with working_bits(BITS):
+            return decided(attempt)
+
+    def exact_growth(self, weights: Weights, integral: bool = False) -> Growth:
+        def question(combined: Callable[..., Series]) -> int:
+            return -1 if combined(weights, integral, above=True).growth < 0 else combined(weights, integral).growth
+
+        return Growth(self.exactly(question))
+
+    def growth(
+        self, weights: Weights, integral: bool = False, landmark: Mapping[sp.Symbol, Ball] | None = None
+    ) -> Verdict:
+        """Without a series, a sum counts as not falling only where it is seen to be no lower than at the landmark."""
+        if (exact := self.exact_growth(weights, integral)) is not Growth.UNKNOWN:
+            return Verdict(exact, Certainty.PROVED)
+        return Verdict(self._at_stations(weights, integral, landmark), Certainty.CHECKED)
+
+    def keeps_sign_from(self) -> float | None:
+        """A distance beyond which the first term is proved not to vanish."""
+
+        def attempt(length: int) -> float:
+            if self.expansion(length)(self.terms[0]).sign:
+                for start in _STARTS:
+                    with suppress(Undecided):
+                        if self.expansion(length, arb(start))(self.terms[0]).sign:
+                            return start
+            raise Undecided
+
+        with working_bits(BITS):
+            return decided(attempt)
+
+    def level(self, weights: Weights) -> Ball:
+        """Encloses the far values of a sum that stays level."""
+
+        def limit(combined: Callable[..., Series]) -> Ball:
+            series = combined(weights)
+            if series.growth or (series.rest and series.rest[0] is series.scale.one):
+                raise Undecided
+            return series.over(series.scale.one)
+
+        if (exact := self.exactly(limit)) is not None:
+            return exact
+        values = self.values(weights, self.reach)
+        return values[-1].union(2 * values[-1] - values[-2]) if values else NAN
+
+    def _at_stations(self, weights: Weights, integral: bool, landmark: Mapping[sp.Symbol, Ball] | None) -> Growth:
+        distance = full = float(self.reach)
+        while (values := self.values(weights, distance, integral)) is None and distance > NEAREST:
+            distance /= 2
+        while values is not None:
+            with working_bits(2 * BITS):
+                growth = growth_at_stations(values)
+                if growth is Growth.FALLS or distance < full:  # a ray that is cut short shows a cliff, or nothing
+                    return growth if growth is Growth.FALLS else Growth.UNKNOWN
+                if growth is not Growth.UNKNOWN and not (landmark and values[-1] < self._at(weights, landmark)):
+                    return growth
+            values = self.values(weights, distance := 4 * distance, integral) if distance < 16 * full else None
+        return Growth.UNKNOWN
+
+    def _at(self, weights: Weights, point: Mapping[sp.Symbol, Ball]) -> Ball:
+        used = {term: ball(weight) for term, weight in zip(self.terms, weights, strict=True) if weight}
+        return dot(list(used.values()), lambdify(list(point), list(used))(*point.values()))
+
+    def values(self, weights: Weights, distance: float, integral: bool = False) -> Vector | None:
+        """The weighted sum at the stations. None if it cannot be evaluated there."""
+        columns = []
+        for position, weight in enumerate([*weights, sp.Integer(int(integral))]):
+            if weight:
+                if (distance, position) not in self._stations:
+                    self._stations[distance, position] = self._evaluate(position, distance)
+                if (column := self._stations[distance, position]) is None:
+                    return None
+                columns.append((weight, column))
+        with working_bits(int(16 * distance) + 128):
+            return [sum((ball(weight) * column[k] for weight, column in columns), ZERO) for k in range(len(SHARES))]
+
+    def _evaluate(self, position: int, distance: float) -> Vector | None:
+        term = [*self.terms, self.log_volume + sp.log(sp.log(_GROWN[0]))][position]
+        function = lambdify([*self.places, _GROWN[0]], substitute([term], self.held))
+
+        def at(share: float) -> Ball | None:
+            grown = arb(share * distance).exp().mid()
+            for bits in rising_bits(int(2 * distance) + 128, int(16 * distance) + 128):
+                with working_bits(bits):
+                    if (value := function(*self.point(grown), grown)[0]).rad() < 2.0**-64:
+                        return value
+            return None
+
+        found = []
+        for share in reversed(SHARES):
+            if (value := at(share)) is None:
+                return None
+            found.append(value)
+        return found[::-1]
+
+    def point(self, grown: Ball) -> list[Ball]:
+        """In the order of the cell's axes, where exp(y) is `grown`."""
+        point: list[Ball] = []
+        for place in substitute(self.places.values(), self.held):
+            point += lambdify([*self.cell.axes[: len(point)], _GROWN[0]], [place])(*point, grown)
+        return point
+
+
+def log_size_of(observables: Sequence[sp.Expr]) -> sp.Expr:
+    """It grows as the largest of their logarithms does, and stays real where one of them changes sign."""
+    return sp.log(sp.Add(1, *[sp.Pow(f, 2, evaluate=False) for f in observables]), evaluate=not observables) / 2
+
+
+def _curve(cell: Cell, course: Course, far: sp.Expr) -> tuple[dict[sp.Symbol, sp.Expr], sp.Expr, dict]:
+    """Each axis in those outside it and what grows, the log-Jacobian but for a constant, and the held values."""
+    places, volume, held = {}, [], {}
+    lead = next(level for level, side in enumerate(course.sides) if side and not course.depths[level])
+    for level, (axis, (low, high), side) in enumerate(zip(cell.axes, cell.bounds, course.sides, strict=True)):
+        factor, width = sp.S.One, sp.S.One if low is None or high is None else high - low
+        if level != lead and not course.central:
+            held[factor := sp.Symbol(f"held {level}", real=True)] = sp.Rational(67 + 13 * level, 47)
+        if level < len(course.held):
+            places[axis], held[factor] = factor, course.held[level]
+        elif side:
+            end, start = (high, low) if side > 0 else (low, high)
+            power, depth = 1 if end is None else -1, course.depths[level]
+            if depth == FAR:
+                held[factor] *= far**power
+            stretch = width * factor * _GROWN.get(depth, sp.S.One) ** power
+            places[axis] = (start or 0) + side * stretch if end is None else end - side * stretch
+            volume.append(stretch)
+        elif low is None and high is None:
+            places[axis] = factor - 1
+        else:
+            places[axis] = (
+                high - factor if low is None else low + factor * (1 if high is None else width / (1 + factor))
+            )
+            volume.append(width)
+    return places, sp.Add(*[sp.log(part, evaluate=part == 1) for part in volume]), held
+
+
+def _course(size: int, moving: Mapping[int, tuple[int, int]]) -> Course:
+    sides, depths = zip(*(moving.get(level, (0, 0)) for level in range(size)), strict=True)
+    return Course(sides, depths)
+
+
+def along_axes(size: int) -> Iterator[Course]:
+    """With the others held at typical values, and with each of them held far towards either of its ends."""
+    for level, side in product(range(size), (-1, 1)):
+        yield _course(size, {level: (side, 0)})
+        for other, end in product(range(size) if size <= 6 else [], (-1, 1)):
+            if other != level:
+                yield _course(size, {level: (side, 0), other: (end, FAR)})
+
+
+def everywhere(size: int, central: bool = False) -> list[Course]:
+    """Along each axis and into the corners; if asked, also along each axis through the middle of the others."""
+    courses = list(along_axes(size))
+    courses += [course._replace(central=True) for course in courses if central and size > 1 and not any(course.depths)]
+    for count in sorted({2, size} if size <= 6 else {size}):
+        for levels in combinations(range(size), count) if count > 1 else []:
+            for sides in product((-1, 1), repeat=count) if count <= 3 else [(-1,) * count, (1,) * count]:
+                courses.append(_course(size, {level: (side, 0) for level, side in zip(levels, sides, strict=True)}))
+    return courses
+
+
+def towards_walls(cell: Cell, terms: Sequence[sp.Expr]) -> Iterator[Ray]:
+    """The rays that end at a finite bound of the cell."""
+    for course in along_axes(len(cell.axes)):
+        ends = zip(course.sides, course.depths, cell.bounds, strict=True)
+        if any(s and not depth and bounds[s > 0] is not None for s, depth, bounds in ends):
+            yield Ray(cell, course, terms, 128)
