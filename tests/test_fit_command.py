@@ -1,6 +1,9 @@
 """`derive fit` on files as people save them."""
 
+import csv
+import io
 import json
+import random
 
 import numpy as np
 import pytest
@@ -153,3 +156,124 @@ def test_row_names_from_r(fit, content, words):
 @pytest.mark.parametrize("words", [[], ["--column", "b"]])
 def test_unquoted_row_names_are_named_as_a_cause(fit, words):
     assert "row names" in fit("a b\n1 10 2.5\n2 20 1.5\n", *words, status=2)
+
+
+def read(fit, content, *words):
+    """N, the mean, and the first and last line."""
+    found = fit(content, *words, "--json", "--estimator", "mle", family="normal")
+    return found["n"], pytest.approx(float(found["estimates"][0]["standard"]["mean"])), *found["lines"]
+
+
+@pytest.mark.parametrize(
+    ("content", "words", "expected"),
+    [
+        ('"station\nname",mm\nA,1000\nB,2\nC,3\nD,4\n', [], (4, 252.25, 3, 6)),
+        ('"A title that\nruns on"\ng,v\n1,10\n1,20\n2,30\n2,40\n', ["--column", "v"], (4, 25, 4, 7)),
+        ('From "A title\nruns on".\n1 10\n1 20\n2 30\n2 40\n', ["--column", "2", "--skip", "2"], (4, 25, 3, 6)),
+        ("day,mm,t\r,1000,7\r2,2,8\r3,3,9\r4,4,5\r", ["--column", "mm"], (4, 252.25, 2, 5)),
+        ('"rain\n(mm)",id\n3,a\n5,b\n', ["--column", "rain (mm)"], (2, 4, 3, 4)),
+        ('id,mm,note\na,3\nb,5,"two\nlines, here"\n', [], (2, 4, 2, 4)),
+        ('mm\n"3\n"\n5\n', [], (2, 4, 2, 4)),
+        ('id,tags,mm\na,"x;y",3\nb,"u;v",5\n', [], (2, 4, 2, 3)),
+        ("id,mm\na,3\nb,5\n\nSource: the weir\n", [], (2, 4, 2, 3)),
+        ("id,mm\na,3\nb,5\nc\n", [], (2, 4, 2, 4)),
+        ("site name\tmm\nPlot 1\t3\nPlot 2\t5\n", [], (2, 4, 2, 3)),
+        ("s\tx\ty\nA 3\t10\nB\t5\t20\n", ["--column", "x", "--separator", "space"], (2, 4, 2, 3)),
+        ("Elevation,120\nsite,mm\na,3\nb,5\n", ["--column", "mm"], (2, 4, 3, 4)),
+        ("site,100m\na,3\nb,5\n", ["--column", "100m"], (2, 4, 2, 3)),
+        ("V1,V2\nS1,3\nS2,5\n", [], (2, 4, 2, 3)),
+        ("when,at,mm\n2020-01-01,12:30,3\n2020-01-02,12:45,5\n", [], (2, 4, 2, 3)),
+        ("id,k\na,1\nb,2\nc,3\nd,6\n", [], (4, 3, 2, 5)),
+        ("id,k\na,10\nb,20\nc,30\nd,60\n", [], (4, 30, 2, 5)),
+        ("who,k\nMax,9\nMean Creek,2\nBob,5\nSD,8\n", [], (4, 6, 2, 5)),
+        ("rating,k,c\ngood,9,1\naverage,4,1\npoor,2,1\ngood,9,1\n", ["--column", "k"], (4, 6, 2, 5)),
+        ("eclipse,k\nTotal,9\nPartial,5\nTotal,2\nPartial,8\n", [], (4, 6, 2, 5)),
+        ("firm,k\nShell,1\nTotal,3\nEni,2\n", ["--all-rows"], (3, 2, 2, 4)),
+    ],
+)
+def test_no_row_is_lost_or_shifted(fit, content, words, expected):
+    assert read(fit, content, *words) == expected
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_what_the_csv_module_writes_is_read_back(fit, seed):
+    generator = random.Random(seed)
+    labels = ["a", "", "b c", 'say "so"', "two\nlines", "x,y;z", "three\r\n\r\nlines"]
+    values = [generator.randrange(1, 99) for _ in range(generator.choice([5, 300]))]
+    rows = [["A title\nof two lines"], ["first\nname", "mm", "note"]]
+    rows += [[generator.choice(labels), value, generator.choice(labels)] for value in values]
+    stream = io.StringIO()
+    csv.writer(stream, delimiter=",;\t|"[seed % 4]).writerows(rows)
+    content = stream.getvalue().replace("\r\n", ["\n", "\r\n", "\r"][seed % 3])
+    assert read(fit, content, "--column", "mm") == (len(values), np.mean(values), 5, len(content.splitlines()))
+
+
+THREE = "id,mm\na,1.2\nb,3.4\nc,2.2\n"
+LONG = '"the\nsite",mm\n' + "a,1\nb,2\n" * 150  # past the records from which the layout is read
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        *((THREE + row, 5) for row in ["Mean,2.2667\nSD,1.1", "Summe,6.8", "SD,1.1", "Max,3.4", "Std. dev.,9", "N,3"]),
+        *((THREE + row, 5) for row in ["Min,1\nMax,3", "Zusammen,6.8", ",6.8", ",2.27", "#d,5", "Total,7\nBy Ann"]),
+        ("id,mm\nTotal,7\na,1\nb,2\n", 2),
+        ("id,mm\nWorld,6\nAT,1\nBE,2\nCH,3\n", 2),
+        *((f"id,mm\na,1\nb,2\n{label},3\nc,7\nd,9\n{label},16\n", 4) for label in ["Total", "Subtotal", "", "a total"]),
+        ("id,mm\na,1\nb,2\nAverage,1.5\nc,7\nd,9\n", 4),
+        ("mm\n12.5\n30.1\n7.7\n50.3\n", 5),
+        ("year,mm\n2001,1\n2002,2\n2003,3\n,6\n", 5),
+        ("id;mm\na;1,2\nb;3,4\nc;2,2\nd;6,8\n", 5),
+        (LONG + "Median,1.5\na,1\n", 303),
+    ],
+    ids=lambda value: str(value)[-30:],
+)
+def test_summary_rows_are_refused(fit, content, line):
+    message = fit(content, "--column", "mm", status=2)
+    assert f", line {line}: " in message and "--all-rows" in message
+
+
+@pytest.mark.parametrize(
+    ("content", "words", "message"),
+    [
+        *((f"{odd}\n7\n9\n", [], f"whether {odd} is a name") for odd in ["6+", "<5", "$12", "3 mm", "?", "#DIV/0!"]),
+        ("2020-01-01,ND\n2020-01-02,7\n", [], "whether ND is a name"),
+        ("1\n2\nmm\n3\n4\n", ["--column", "mm"], "line 1: this looks like data"),
+        *((f't,cost\n1,"{odd}"\n3,"{odd}"\n', [], f"cost holds '{odd}'") for odd in ["$12.5", "12%", "1,200.5"]),
+        ("year,cured\n2001,yes\n2003,no\n", [], "cured holds 'yes'"),
+        ("season,cost\n2001,\n2002,NA\n", [], "cost is empty"),
+        ("t,v\n" + "1,\n" * 300 + "1,5\n", [], "among t, v"),
+        ("S\tK  \tP  A\nA   4  \t5100\t1.5\nB  8\t6200\t2.5\n", ["--column", "K"], "--separator space"),
+        ("s\t\tx\ty\nAlexander\t1\t10\nBo\t\t2\t20\n", ["--column", "x"], "line 2: separators are mixed"),
+        ("s\tx\ty\n" + "A\t1\t10\n" * 300 + "B 2\t20\n", ["--column", "x"], "line 302: separators are mixed"),
+        (THREE + "d;5\n", [], "line 5: separators are mixed"),
+        ('site,mm\nA,1\n",2\n",3\nB,4\n', [], "line 3: a quote that closes on line 4"),
+        ("id,mm,note\na,1,234,\nb,12,\n", ["--column", "mm"], "line 2: there are more fields"),
+        (LONG + '"b,1\nc,2\n', [], "line 303: a quote opens"),
+        (LONG + "b,1,2,3,4,5\n", [], "line 303: there are more fields"),
+        (LONG + '"b\nc",1\nd,x\n', [], "(line 305): 'x'"),
+        (LONG + "b,1\x002\n", [], "not UTF-8 text"),
+        (LONG.replace(",", ";") + "b;1.234\n", [], "group thousands"),
+        ("id\tk\na\t1.090\nb\t65\n", [], "group thousands"),
+    ],
+    ids=lambda value: str(value)[-30:],
+)
+def test_what_could_be_misread_is_refused(fit, content, words, message):
+    assert message in fit(content, *words, status=2)
+
+
+def test_the_output_says_what_was_read(fit):
+    content, words = "a,f\n350,1\n999,0\n\nNA,1\n-10.5,2\n", ["--weights", "f", "--estimator", "mle"]
+    said = "Read lines 2 to 6; column a from -10.5 to 350; angles read in degrees"
+    assert said in fit(content, *words, "--degrees", family="von_mises")
+    found = fit(content, *words, "--degrees", "--json", family="von_mises")
+    assert [found[key] for key in ("lines", "least", "greatest", "unit")] == [[2, 6], [-10.5], [350], "degrees"]
+    assert "angles in radians" in fit("a\n0\n1\n", "--estimator", "mle", family="von_mises")
+    assert "--degrees" in fit("dip_deg\n3\n8\n", family="von_mises", status=2)
+    assert "column x from 0.1 to 2.3" in fit("x\n" + "0.1\n2.3\n" * 11_000, "--estimator", "mle")
+
+
+def test_groups_that_differ_only_in_case_are_named(tmp_path, capsys):
+    (path := tmp_path / "data.csv").write_text("site,mm\nNORTH,1\nNorth,2\nNorth,4\nSouth,3\n")
+    assert main(["fit", "exponential", str(path), "--by", "site", "--estimator", "mle"]) == 0
+    assert "'NORTH' and 'North' are fitted as separate groups" in capsys.readouterr().err

@@ -80,6 +80,10 @@ def _supported(records: Records, reading: Reading, columns: Sequence[Array], kep
     return len(first) <= _MAX_DOUBTFUL
 
 
+def _as_typed(value: float) -> sp.Float:
+    return sp.Float(repr(float(value)), 20)
+
+
 class _Centring:
     """Where all of a column lies close to one value, x − centre is exact, and the statistic is summed about it."""
 
@@ -128,7 +132,8 @@ class _Centring:
             means = [+value for value in means]
         errors = axis_errors([arb(float(radius)) + value.rad() for radius, value in zip(radii, means, strict=True)])
         rescaled = self.reading.off_total(self.columns)
-        return Sums(n, tuple(map(to_rational, means)), [*errors, *common], missing, rescaled)
+        extremes = [(_as_typed(column.min()), _as_typed(column.max())) for column in self.columns]
+        return Sums(n, tuple(map(to_rational, means)), [*errors, *common], missing, rescaled, extremes)
 
     def _total_weight(self) -> sp.Expr:
         if self.weights is None:

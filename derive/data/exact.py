@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ class Sums:
     errors: list[Vector]
     missing: int
     rescaled: int
+    extremes: Sequence[tuple[sp.Float, sp.Float]] = ()  # the least and the greatest value of each column, as recorded
 
 
 def axis_errors(radii: Vector) -> list[Vector]:
@@ -102,6 +104,10 @@ class Tally:
         self.sizes = np.abs(doubles).max(axis=1, initial=0)
         self.rescaled = reading.off_total(list(np.repeat(doubles, repeats, axis=1)))
         self._exact = [self._exact_sum(component) for component in reading.statistic]
+
+    @cached_property
+    def extremes(self) -> Sequence[tuple[sp.Float, sp.Float]]:
+        return [(sp.Float(min(column), 20), sp.Float(max(column), 20)) for column in zip(*self.points, strict=True)]
 
     def _values(self, column: Column) -> list[sp.Expr | None]:
         codes, cells = column.coded

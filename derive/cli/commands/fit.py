@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import sys
+import unicodedata
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from derive.cli import options
 from derive.errors import DoesNotExist, InvalidInput
@@ -13,6 +15,7 @@ from derive.errors import DoesNotExist, InvalidInput
 if TYPE_CHECKING:
     from derive import Family
     from derive.api.fits import Fit
+    from derive.data.delimited import Dialect
     from derive.data.fitting import Data
 
 EXAMPLE = "derive fit gamma rain.csv --column mm"
@@ -24,6 +27,8 @@ _UNITS = {
 }
 _MAX_GROUPS = 1000
 _TWO_TURNS = 12.57
+_DIGITS = 17  # of the least and the greatest value: all that a saved double has
+_DEGREES = re.compile(r"°|(?<![a-z])deg(rees?)?(?![a-z])", re.IGNORECASE)
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -46,6 +51,7 @@ def configure(parser: ArgumentParser) -> None:
     layout.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
     layout.add_argument("--skip", type=int, metavar="LINES", help="the lines above the header")
     layout.add_argument("--header", action="store_true", help="the first row holds names, although they are numbers")
+    layout.add_argument("--all-rows", action="store_true", help="every row is data, even one that looks like a total")
     layout.add_argument("--encoding", default="utf-8-sig", help="default: UTF-8")
     parser.add_argument("--digits", type=int, help="default: as many as come quickly, of which 15 are printed")
     options.add_estimators(parser)
@@ -62,35 +68,86 @@ def _sort_positionals(arguments: Namespace) -> None:
     arguments.family, arguments.data = [None, *words][-2:]
 
 
-def _read(family: Family, arguments: Namespace) -> tuple[list[str], dict[str | None, Data]]:
-    from derive.data.fitting import Data
-    from derive.data.support import Reading
-    from derive.data.tables import Dialect, TableFile
+class _Group(NamedTuple):
+    data: Data
+    lines: tuple[int, int]
 
-    separator = {"tab": "\t", "\\t": "\t", "space": r"\s+", " ": r"\s+"}.get(arguments.separator, arguments.separator)
-    if separator not in (None, r"\s+") and (len(separator) != 1 or not separator.isascii() or separator in '"\n\r'):
+
+def _dialect(arguments: Namespace) -> Dialect:
+    from derive.data.delimited import SPACES, Dialect
+
+    separator = {"tab": "\t", "\\t": "\t", "space": SPACES, " ": SPACES}.get(arguments.separator, arguments.separator)
+    if separator not in (None, SPACES) and (len(separator) != 1 or not separator.isascii() or separator in '"\n\r\0\3'):
         raise InvalidInput(f"--separator must be one character, or tab or space, not {separator!r}")
     if not 0 <= (arguments.skip or 0) < 2**31:
         raise InvalidInput(f"--skip must be 0 or more, and below {2**31}")
-    width = len(Reading(family.model, arguments.unit).x)
-    dialect = Dialect(separator, arguments.decimal, arguments.skip, arguments.header, arguments.encoding)
+    return Dialect(separator, arguments.decimal, arguments.skip, arguments.header, arguments.encoding)
+
+
+def _read(family: Family, arguments: Namespace) -> tuple[list[str], dict[str | None, _Group]]:
+    from derive.data.fitting import Data
+    from derive.data.support import Reading
+    from derive.data.tables import TableFile
+
+    dialect, reading = _dialect(arguments), Reading(family.model, arguments.unit)
     wanted = [*(piece.strip() for name in arguments.column for piece in name.split(",")), *arguments.column]
     table = TableFile(Path(arguments.data), dialect, list(filter(None, [*wanted, arguments.weights, arguments.by])))
     weights, by = (None if name is None else table.find(name) for name in (arguments.weights, arguments.by))
-    columns = table.choose(arguments.column, width, [k for k in (weights, by) if k is not None])
+    columns = table.choose(arguments.column, len(reading.x), [k for k in (weights, by) if k is not None])
+    numeric = columns if weights is None else [*columns, weights]
+    table.require_aligned(numeric)
     groups = table.groups(by)
-    if len(table.names) == 1 and (blank := table.rows[-1] - table.rows[0] + 1 - len(table.rows)):
-        print(f"derive: skipped {blank} blank lines, which in a single column may be missing values", file=sys.stderr)
     if len(groups) > _MAX_GROUPS:
         raise InvalidInput(f"--by {arguments.by} gives {len(groups)} groups, past the limit of {_MAX_GROUPS}")
     found = {
-        label: Data(family.means, table.records(columns, weights, rows), arguments.unit)
+        label: _Group(Data(family.means, table.records(columns, weights, rows), arguments.unit), table.lines(rows))
         for label, rows in groups.items()
     }
-    for data in found.values():
-        if arguments.unit is None and data.largest_angle > _TWO_TURNS:
-            raise InvalidInput(f"the angles reach {data.largest_angle:g}; say whether they are --degrees or --radians")
-    return [table.names[k] or str(k + 1) for k in columns], found
+    if not arguments.all_rows:
+        table.require_no_summary(numeric, by)
+    names = list(map(table.title, columns))
+    if arguments.unit is None:
+        angles = [name for name, x in zip(names, reading.x, strict=True) if x in reading.observation.angle]
+        _require_radians(angles, max(group.data.largest_angle for group in found.values()))
+    if len(table.names) == 1 and (blank := table.rows[-1] - table.rows[0] + 1 - len(table.rows)):
+        print(f"derive: skipped {blank} blank lines, which in a single column may be missing values", file=sys.stderr)
+    _report_like_labels([label for label in groups if label])
+    return names, found
+
+
+def _require_radians(names: list[str], largest: float) -> None:
+    signs = [f"the angles reach {largest:g}"] * (largest > _TWO_TURNS)
+    signs += [f"the column is named {name}" for name in names if _DEGREES.search(name)]
+    if signs:
+        raise InvalidInput(f"{signs[0]}; say whether the angles are --degrees or --radians")
+
+
+def _report_like_labels(labels: list[str]) -> None:
+    """They stay apart, as the genotypes AA, Aa and aa must."""
+    alike: dict[str, list[str]] = {}
+    for label in labels:
+        key = "".join(unicodedata.normalize("NFKC", label).casefold().split())
+        alike.setdefault(re.sub(r"^0+(?=\d)|(?<=\d)\.0+$", "", key), []).append(label)
+    for spellings in alike.values():
+        if len(spellings) > 1:
+            listed = " and ".join(map(repr, spellings))
+            print(f"derive: {listed} are fitted as separate groups; if they are one, spell them alike", file=sys.stderr)
+
+
+def _unit(data: Data) -> str | None:
+    return data.reading.unit or ("radians" if data.reading.observation.angle else None)
+
+
+def _what_was_read(columns: list[str], group: _Group) -> str:
+    from derive.output.document import number
+
+    first, last = group.lines
+    parts = [f"Read line {first}" if first == last else f"Read lines {first} to {last}"]
+    for name, (least, greatest) in zip(columns, group.data.counts.extremes, strict=False):
+        parts.append(f"column {name} from {number(least, _DIGITS)} to {number(greatest, _DIGITS)}")
+    units = {"degrees": "angles read in degrees, printed in radians", "radians": "angles in radians"}
+    units["percent"] = "in percent, divided by 100"
+    return "; ".join(parts + [text for unit, text in units.items() if unit == _unit(group.data)])
 
 
 def _entry(fit: Fit, digits: int | None) -> dict[str, Any]:
@@ -115,22 +172,22 @@ def run(arguments: Namespace) -> options.Result:
     family = reading.family(arguments)
     estimators = reading.estimators(family, arguments)
     columns, groups = _read(family, arguments)
-    empty = [label for label, data in groups.items() if len(groups) > 1 and not data.counts.n]
+    empty = [label for label, (data, _) in groups.items() if len(groups) > 1 and not data.counts.n]
     fits = {
         label: [] if label in empty else [fit_or_explain(e, data, arguments.digits) for e in estimators]
-        for label, data in groups.items()
+        for label, (data, _) in groups.items()
     }
 
     def text() -> str:
         document: Document = []
-        for label, data in groups.items():
+        for label, (data, _) in groups.items():
             group = "" if label is None else f", {arguments.by} = {label or '(empty)'}"
             notes = [f"N = {data.counts.n}", f"{data.counts.missing} missing and skipped"]
             notes += [f"weighted by {arguments.weights}"] * bool(arguments.weights)
             notes += [f"{data.counts.rescaled} rows scaled to their total"] * bool(data.counts.rescaled)
-            notes += ["read in degrees, printed in radians"] * (arguments.unit == "degrees")
             notes += ["double-precision sums"] * any(f.estimate and "sums" in f.estimate.method for f in fits[label])
-            document += [Heading(f"{family.name} fit to {', '.join(columns)}{group}"), Paragraph("; ".join(notes))]
+            document += [Heading(f"{family.name} fit to {', '.join(columns)}{group}")]
+            document += [Paragraph(_what_was_read(columns, groups[label])), Paragraph("; ".join(notes))]
             document += fit_table(fits[label], arguments.coords, arguments.digits) if fits[label] else []
         return writing.rendered(document, arguments.format)
 
@@ -138,12 +195,14 @@ def run(arguments: Namespace) -> options.Result:
         found = [
             {
                 **({} if label is None else {"group": label}),
-                "family": family.name, "columns": columns,
+                "family": family.name, "columns": columns, "lines": lines, "unit": _unit(data),
+                "least": [writing.json_number(least, _DIGITS) for least, _ in data.counts.extremes],
+                "greatest": [writing.json_number(greatest, _DIGITS) for _, greatest in data.counts.extremes],
                 "n": int(data.counts.n) if data.counts.n.is_Integer else float(data.counts.n),
                 "missing": data.counts.missing, "rescaled": data.counts.rescaled,
                 "estimates": [_entry(fit, arguments.digits) for fit in fits[label]],
             }
-            for label, data in groups.items()
+            for label, (data, lines) in groups.items()
         ]  # fmt: skip
         return found if arguments.by else found[0]
 
