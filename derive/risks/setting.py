@@ -42,7 +42,7 @@ class Setting:
         """The means of discrete samples that hold one extreme observation N times."""
         if self.atoms is None or (observation := self.geometry.model.observation) is None:
             return []
-        points = [dict(zip(observation.x, map(sp.Integer, point), strict=True)) for point in self.atoms.corners()]
+        points = [dict(zip(observation.x, map(sp.Integer, point), strict=True)) for point in self.atoms.corners]
         return [tuple(component.xreplace(point) for component in observation.statistic) for point in points]
 
     def require_spread(self, n: int) -> None:

@@ -5,31 +5,39 @@ from collections.abc import Callable
 import numpy as np
 import sympy as sp
 
-from derive.algebra.dag import inner, substitute
+from derive.algebra.dag import substitute
+from derive.algebra.walls import kinks
 from derive.data.frozen import freeze, scipy_arguments
 from derive.declaration.region import margins_of
 from derive.errors import InvalidInput, PrecisionNotReached
 from derive.geometry.geometry import Geometry
 from derive.numerics.arrays import Array, on_arrays
+from derive.numerics.cells import Cell
 from derive.numerics.chart import chart_of
 from derive.numerics.decomposition import decompose
+from derive.numerics.features import find_features
+from derive.numerics.lambdify import ball
+from derive.precision import working_bits
 from derive.risks.discrete import Atoms
 from derive.risks.law import SIMULATION, Law
 from derive.risks.truth import Truth
 
 MAX_DRAWS = 200_000_000
 _AT_ONCE = 2_000_000  # components of statistics
-_TABLE = 1 << 17
+_UNNOTICED = 0.2 / MAX_DRAWS
+_TABLE, _TABLE_ERROR = 1 << 19, 1e-6  # its most steps, and how far their mass may be from 1
+_LEVEL, _DEPTH = 2.0**-7, -36  # in nats: the change within a step, and the mass of one that is never drawn
 
 Sampler = Callable[[int, np.random.Generator], Array]  # observations as (components, count)
 
 
 def sampler_for(geometry: Geometry, truth: Truth, atoms: Atoms | None) -> Sampler:
+    """Each draws from all but a share of the law that no simulation within the limit would notice."""
     model, observation = geometry.model, geometry.model.observation
-    if atoms and atoms.probabilities.sum() > 1 - 1e-9:
-        points, chances = np.array(atoms.points, float).T, atoms.probabilities / atoms.probabilities.sum()
-        return lambda count, generator: points[:, generator.choice(len(chances), count, p=chances)]
-    if observation and model.scipy:
+    if atoms and atoms.probabilities.sum() > 1 - _UNNOTICED:
+        return _from_atoms(atoms)
+    scalar = observation and observation.carrier is not None and len(observation.x) == 1
+    if observation and model.scipy and not (atoms and scalar and _passes_int64(geometry, truth)):
         frozen = freeze(model, [float(value) for value in truth.of(geometry, scipy_arguments(model))])
 
         def draw(count: int, generator: np.random.Generator) -> Array:
@@ -37,8 +45,8 @@ def sampler_for(geometry: Geometry, truth: Truth, atoms: Atoms | None) -> Sample
             return (values[:, *np.triu_indices(values.shape[1])] if values.ndim == 3 else values.reshape(count, -1)).T
 
         return draw
-    if observation and observation.carrier is not None and len(observation.x) == 1 and not observation.integer:
-        return _by_inversion(geometry, truth)
+    if scalar:
+        return _by_inversion(geometry, truth, atoms)
     if atoms:
         raise InvalidInput(
             f"an observation spreads over more than {len(atoms.points)} points, too many to sum or to draw from; "
@@ -50,26 +58,70 @@ def sampler_for(geometry: Geometry, truth: Truth, atoms: Atoms | None) -> Sample
     )
 
 
-def _by_inversion(geometry: Geometry, truth: Truth) -> Sampler:
-    """The distribution function, tabulated on a grid that closes in on the bulk of the density."""
-    observation, (psi,) = geometry.model.observation, truth.of(geometry, [geometry.model.psi])
-    assert observation is not None and observation.carrier is not None
-    (x,) = observation.x
-    margins = [sp.pi - x, sp.pi + x] if observation.angle else margins_of(observation.conditions, "the support")
-    chart = chart_of([x], decompose([x], margins)[0].bounds)
-    exponent = inner(truth.theta, observation.statistic) - psi
-    log_density = substitute([sp.log(observation.carrier, evaluate=False) + exponent], chart.axes)[0]
-    function = on_arrays(chart.y, [log_density + chart.log_volume, chart.axes[x]])
-    y = np.sinh(np.linspace(-30, 30, _TABLE))
-    for _ in range(3):
-        heights = np.nan_to_num(function(y)[0], nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
-        bulk = np.flatnonzero(heights >= heights.max() - 36)
-        y = np.linspace(y[max(bulk[0] - 1, 0)], y[min(bulk[-1] + 1, _TABLE - 1)], _TABLE)
-    masses = np.nan_to_num(np.exp(function((y[1:] + y[:-1]) / 2)[0]), posinf=0) * (y[1] - y[0])
-    if not abs(masses.sum() - 1) < 1e-5:
-        raise PrecisionNotReached(f"cannot simulate the family: its density integrates to {masses.sum():.6g}, not 1")
-    cumulative = np.concatenate([[0], masses.cumsum() / masses.sum()])
-    return lambda count, generator: function(np.interp(generator.random(count), cumulative, y))[1:]
+def _from_atoms(atoms: Atoms) -> Sampler:
+    points, chances = np.array(atoms.points, float).T, atoms.probabilities / atoms.probabilities.sum()
+    return lambda count, generator: points[:, generator.choice(len(chances), count, p=chances)]
+
+
+def _passes_int64(geometry: Geometry, truth: Truth) -> bool:
+    """NumPy draws again, or clips, where a count would overflow. The mass out there is about x times that of x."""
+    observation = geometry.model.observation
+    assert observation is not None
+    ends = [{observation.x[0]: sp.Integer(side * 2**62)} for side in (1, -1)]
+    support, log_density = sp.And(*observation.conditions), truth.log_density(geometry)
+    logs = [substitute([log_density], end)[0] for end in ends if support.xreplace(end)]
+    with working_bits(256):
+        return any(ball(log).exp() * 2**62 > _UNNOTICED for log in logs)
+
+
+def _by_inversion(geometry: Geometry, truth: Truth, atoms: Atoms | None) -> Sampler:
+    """A tabulated distribution function. Beyond the listed atoms, a count is a continuous draw, rounded."""
+    observation = geometry.model.observation
+    assert observation is not None
+    (x,), log_density = observation.x, truth.log_density(geometry)
+    inequalities = [c for c in observation.conditions if c.is_Relational and not isinstance(c, sp.Eq | sp.Ne)]
+    margins = margins_of(inequalities if atoms else observation.conditions, "the support")
+    margins += [sp.pi - x, sp.pi + x] * len(observation.angle)
+    if atoms:
+        margins.append((2 * x - 2 * min(atoms.points)[0] + 1) * (2 * x - 2 * max(atoms.points)[0] - 1))
+    cuts = [x - feature.position for feature in find_features(sp.exp(log_density, evaluate=False), [x])]
+    tables = [_table(cell, log_density) for cell in decompose([x], margins, [*kinks(log_density), *cuts])]
+    tables += [(atoms.probabilities.sum(), _from_atoms(atoms))] if atoms else []
+    masses = np.array([mass for mass, _ in tables])
+    if not abs(masses.sum() - 1) < _TABLE_ERROR:
+        raise PrecisionNotReached(
+            f"cannot draw from the family: its law adds up to {masses.sum():.7g}, not 1, within the range of a double"
+        )
+
+    def draw(count: int, generator: np.random.Generator) -> Array:
+        counts = generator.multinomial(count, masses / masses.sum())
+        values = np.hstack([sampler(k, generator) for k, (_, sampler) in zip(counts, tables, strict=True) if k])
+        return generator.permutation(values.round() if atoms else values, axis=1)
+
+    return draw
+
+
+def _table(cell: Cell, log_density: sp.Expr) -> tuple[float, Sampler]:
+    """The mass of an interval, and draws from it. Steps that may hold any are halved until the density is level."""
+    chart = chart_of(cell.axes, cell.bounds)
+    function = on_arrays(chart.y, [substitute([log_density], chart.axes)[0] + chart.log_volume, *chart.axes.values()])
+
+    def height(y: Array) -> Array:
+        logs, x = function(y)
+        return np.where(np.isfinite(logs) & np.isfinite(x), logs, -np.inf)
+
+    y = np.sinh(np.arange(-700, 700, 1 / 8))
+    while True:
+        middles, widths, ends = y[1:] / 2 + y[:-1] / 2, np.diff(y), height(y)
+        heights = np.array([ends[:-1], height(middles), ends[1:]])
+        peak = heights.max(axis=0) + np.abs(heights[0] + heights[2] - 2 * heights[1]) + np.log(widths)
+        split = (np.ptp(heights, axis=0) > _LEVEL) & ~(peak < _DEPTH) & (y[:-1] < middles) & (middles < y[1:])
+        if not split.any() or len(y) > _TABLE:
+            break
+        y = np.sort(np.concatenate([y, middles[split]]))
+    cumulative = np.concatenate([[0], (np.array([1, 4, 1]) @ np.exp(heights) * widths / 6).cumsum()])
+    total = cumulative[-1]
+    return total, lambda count, generator: function(np.interp(total * generator.random(count), cumulative, y))[1:]
 
 
 def simulated(geometry: Geometry, truth: Truth, sampler: Sampler, n: int, samples: int, seed: int) -> Law:
@@ -78,7 +130,7 @@ def simulated(geometry: Geometry, truth: Truth, sampler: Sampler, n: int, sample
     if n * samples > MAX_DRAWS:
         raise InvalidInput(f"{samples} samples of {n} are past the limit of {MAX_DRAWS} draws; ask for fewer samples")
     generator, statistic = np.random.default_rng([seed, n]), on_arrays(observation.x, observation.statistic)
-    blocks, per_block = [], max(_AT_ONCE // (n * max(geometry.size, 2)), 1)
+    blocks, moved, per_block = [], 0, max(_AT_ONCE // (n * max(geometry.size, 2)), 1)
     for start in range(0, samples, per_block):
         x = sampler(max(n * min(per_block, samples - start), 2), generator)
         if len(x) != len(observation.x):
@@ -87,7 +139,8 @@ def simulated(geometry: Geometry, truth: Truth, sampler: Sampler, n: int, sample
         lost = ~np.isfinite(values).all(axis=0)
         if lost.any():  # rounded onto the edge of the support
             values[:, lost] = statistic(*np.nextafter(x[:, lost], np.median(x, axis=1, keepdims=True)))
-        if lost.mean() > 1e-3 or not np.isfinite(values).all():
+        # Each draw that is moved shifts the mean by about 1/count of a deviation, which must stay well within its error.
+        if (moved := moved + lost.sum()) > np.sqrt(n * samples) / 10 or not np.isfinite(values).all():
             raise PrecisionNotReached(f"at {truth} the draws lie too close to the edge of the support for doubles")
         blocks.append(values.reshape(len(values), -1, n).mean(axis=2))
     means = np.concatenate(blocks, axis=1)[:, :samples]

@@ -10,10 +10,11 @@ from typing import Any
 import sympy as sp
 
 from derive import limits
-from derive.algebra.dag import substitute
+from derive.algebra.dag import inner, substitute
 from derive.declaration.model import Coordinates
 from derive.declaration.text import entries_of, parse_number, parse_numbers
 from derive.errors import InvalidInput
+from derive.geometry.frame import Frame
 from derive.geometry.geometry import COORDINATE_NAMES, Geometry
 from derive.geometry.means import Means, magnitude
 from derive.numerics.balls import Vector, finite, to_rational
@@ -36,6 +37,13 @@ class Truth:
         if not finite(values):
             raise InvalidInput(f"a quantity to compare is not finite at {self}")
         return _fractions(values)
+
+    def log_density(self, geometry: Geometry) -> sp.Expr:
+        """Of one observation."""
+        observation, psi = geometry.model.observation, geometry.model.psi
+        assert observation is not None and observation.carrier is not None
+        exponent = inner(self.theta, observation.statistic) - self.of(geometry, [psi])[0]
+        return sp.log(observation.carrier, evaluate=False) + exponent
 
     def losses(self, geometry: Geometry, of: Coordinates) -> tuple[sp.Expr, ...]:
         """In the estimate's θ: its error in each coordinate, then D(truth ‖ estimate)."""
@@ -124,9 +132,14 @@ def typical_truths(geometry: Geometry) -> list[dict[str, float]]:
     spots = [[y] for y in (-1.8, -1.1, -0.4, 0.3, 1.0, 1.7)] if geometry.size == 1 else [[0.5] * geometry.size]
     with working_bits(128):
         points = [domain.function(named.values)(*domain.place(domain.cells[0], y)) for y in spots]
-    found = []
-    for digits in range(2, 18):  # as few as keep the points apart
-        found = [tuple(float(f"{float(value):.{digits}g}") for value in point) for point in points]
-        if len(set(found)) == len(points):
+    for digits in range(2, 18):  # as few as keep the points apart and inside Θ
+        found = sorted({tuple(float(f"{float(value):.{digits}g}") for value in point) for point in points})
+        if len(found) == len(points) and all(_is_inside(geometry.frame(named), values) for values in found):
             break
-    return [dict(zip(named.scope, values, strict=True)) for values in sorted(found)]
+    return [dict(zip(named.scope, values, strict=True)) for values in found]
+
+
+def _is_inside(frame: Frame, values: Sequence[float]) -> bool:
+    with working_bits(BITS):
+        theta = lambdify(frame.symbols, frame.theta)(*map(ball, parse_numbers(values, "truth")))
+        return finite(theta) and frame.model.domain.side(theta) > 0
