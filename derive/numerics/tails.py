@@ -8,6 +8,7 @@ values at a few far stations, and is marked as only checked.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from enum import Enum
 from functools import cached_property
 from itertools import combinations, pairwise, product
@@ -36,6 +37,7 @@ _DRIFTS = (
     3,
 )  # depths: as ln y, which meets mass that piles up in a corner, and as ln ln ln y, which is all but held
 _GROWN = {depth: sp.Dummy(f"exp_of_log{depth}", positive=True) for depth in (0, *_DRIFTS)}
+DISTANCE = sp.log(_GROWN[0])  # y, for use in a term
 
 Answer = TypeVar("Answer")
 Weights = Sequence[sp.Expr]
@@ -89,6 +91,18 @@ class Ray:
         self.places, self.log_volume, self.held = _curve(cell, course, sp.Integer(2) ** (self.reach // 5))
         self._expansions: dict[int, Expansion] = {}
         self._stations: dict[tuple[float, int], Vector | None] = {}
+
+    def judging(self, *terms: sp.Expr) -> "Ray":
+        """The same curve with other terms. The series of their common parts are shared."""
+        ray = copy(self)
+        ray.terms, ray._stations = terms, {}
+        return ray
+
+    def holding(self, held: Mapping[sp.Symbol, sp.Expr]) -> "Ray":
+        """With some of the other axes held elsewhere."""
+        ray = self.judging(*self.terms)
+        ray.held, ray._expansions = {**self.held, **held}, {}
+        return ray
 
     @cached_property
     def where(self) -> str:
@@ -153,6 +167,10 @@ class Ray:
             return Verdict(exact, Certainty.PROVED)
         return Verdict(self._at_stations(weights, integral, landmark), Certainty.CHECKED)
 
+    def far_sign(self) -> int | None:
+        """That of the first term far out, or None if its series does not show one."""
+        return self.exactly(lambda combined: combined([sp.Integer(not k) for k in range(len(self.terms))]).sign)
+
     def keeps_sign_from(self) -> float | None:
         """A distance beyond which the first term is proved not to vanish."""
 
@@ -213,7 +231,7 @@ class Ray:
             return [sum((ball(weight) * column[k] for weight, column in columns), ZERO) for k in range(len(SHARES))]
 
     def _evaluate(self, position: int, distance: float) -> Vector | None:
-        term = [*self.terms, self.log_volume + sp.log(sp.log(_GROWN[0]))][position]
+        term = [*self.terms, self.log_volume + sp.log(DISTANCE)][position]
         function = lambdify([*self.places, _GROWN[0]], substitute([term], self.held))
 
         def at(share: float) -> Ball | None:
