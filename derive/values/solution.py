@@ -184,7 +184,8 @@ class GivenEta(Solution):
                     "the projection of Proposition 1 lies on the boundary of the natural domain"
                 )
             if self.located and self.located.place is Place.INTERIOR:
-                theta = means.refine(eta, self.located.theta, bits_for(self.best[0]))
+                bits = bits_for(self.best[0]) + int(2 * self.sample.log_scale)  # enough to keep θ off a near wall
+                theta = means.refine(eta, self.located.theta, bits)
                 if self._linear(theta):
                     return theta
         except Unresolved:
