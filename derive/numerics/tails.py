@@ -61,6 +61,7 @@ class Course(NamedTuple):
     depths: tuple[int, ...]
     held: tuple[sp.Expr | None, ...] = ()  # values for the outer axes, in place of typical ones
     central: bool = False  # one curve through the middle, with no volume around it: it says nothing of an integral
+    speeds: tuple[sp.Expr, ...] = ()  # for each axis, the power of exp(y) that it moves as, if not 1
 
 
 def growth_at_stations(values: Vector, noise: float = 0.0) -> Growth:
@@ -167,9 +168,34 @@ class Ray:
             return Verdict(exact, Certainty.PROVED)
         return Verdict(self._at_stations(weights, integral, landmark), Certainty.CHECKED)
 
+    @property
+    def _first(self) -> Weights:
+        return [sp.Integer(not k) for k in range(len(self.terms))]
+
     def far_sign(self) -> int | None:
         """That of the first term far out, or None if its series does not show one."""
-        return self.exactly(lambda combined: combined([sp.Integer(not k) for k in range(len(self.terms))]).sign)
+        return self.exactly(lambda combined: combined(self._first).sign)
+
+    def order(self) -> sp.Expr | None:
+        """The a > 0 for which the first term grows as exp(a·y), up to slower factors. None if there is none."""
+
+        def question(combined: Callable[..., Series]) -> sp.Expr | None:
+            series = combined(self._first)
+            leading, rate = series.balls[0][0].log[0] if series.growth else (None, None)
+            return series.scale.written(rate) if leading is series.scale.logarithms[0] else None
+
+        return self.exactly(question)
+
+    def limit(self) -> sp.Expr | None:
+        """Of the first term, exactly. None if its series does not show one."""
+
+        def question(combined: Callable[..., Series]) -> sp.Expr:
+            constant, rest = (series := combined(self._first)).split()
+            if not series.growth and not rest.vanishes:
+                raise Undecided
+            return series.growth * sp.oo if series.growth else series.scale.written(constant)
+
+        return self.exactly(question)
 
     def keeps_sign_from(self) -> float | None:
         """A distance beyond which the first term is proved not to vanish."""
@@ -277,7 +303,9 @@ def _curve(cell: Cell, course: Course, far: sp.Expr) -> tuple[dict[sp.Symbol, sp
             power, depth = 1 if end is None else -1, course.depths[level]
             if depth == FAR:
                 held[factor] *= far**power
-            stretch = width * factor * _GROWN.get(depth, sp.S.One) ** power
+            stretch = (
+                width * factor * _GROWN.get(depth, sp.S.One) ** (power * (course.speeds[level] if course.speeds else 1))
+            )
             places[axis] = (start or 0) + side * stretch if end is None else end - side * stretch
             volume.append(stretch)
         elif low is None and high is None:
