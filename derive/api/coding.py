@@ -8,6 +8,7 @@ import mpmath
 
 from derive.api.comparison import Rows, read_cases
 from derive.api.estimator import Estimator
+from derive.certainty import Certainty
 from derive.output.document import Displayed, Document, Heading, Table, number
 from derive.output.risk_plot import with_error
 from derive.priors import Weight
@@ -29,6 +30,7 @@ class MixtureRedundancy:
     limit: float
     error: float
     method: str
+    certainty: Certainty = Certainty.CHECKED  # each is a sum in doubles, or a simulation
 
     def numbers(self) -> dict[str, tuple[float, float]]:
         return {"R_N": (self.value, self.error), "R_N - (d/2) ln(N/(2 pi e))": (self.excess, self.error)}
@@ -59,7 +61,7 @@ def redundancies(estimator: Estimator, weight: Weight, truth: Any, n: Any, sampl
     means, rows = estimator.family.means, []
     redundancy = Redundancy(weight, means)
     for one in truths:
-        setting = Setting(means, one, seed)
+        setting = Setting(means.geometry, one, seed)
         for size in sizes:
             value, error, method = redundancy.at(setting, size, samples)
             excess = value - len(one.theta) / 2 * math.log(size / (2 * math.pi * math.e))

@@ -1,5 +1,6 @@
 """Estimators compared by their risks."""
 
+import math
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, replace
@@ -11,13 +12,14 @@ from derive import limits
 from derive.api.boundary import public
 from derive.api.estimator import Estimator
 from derive.api.files import read_path, replacing
+from derive.certainty import Certainty
 from derive.declaration.text import parse_numbers, whole_number
 from derive.errors import InvalidInput, require_numbers
 from derive.output.document import Displayed, Document, Heading, Paragraph, Table
 from derive.output.risk_plot import Point, draw, require_plotting, save, with_error
 from derive.parallel import require_executor, spread
-from derive.risks.assessment import Assessor
-from derive.risks.law import SIMULATION
+from derive.risks.assessment import Assessment, Assessor
+from derive.risks.law import NOT_COMPUTED
 from derive.risks.setting import Setting
 from derive.risks.truth import Truth, read_truths
 
@@ -28,6 +30,7 @@ MAX_N, MAX_SAMPLES = 10**7, 10**7
 class Risk:
     """One estimator at one truth and N. A risk that is infinite is inf, and one that is undefined is NaN.
 
+    One that cannot be vouched for is also NaN; its heading is then in `not_computed`, and `method` says "not computed".
     Errors are standard errors for a simulation, and otherwise estimates of the numerical error.
     `undefined` is the probability that the estimate does not exist.
     """
@@ -45,6 +48,8 @@ class Risk:
     samples: int | None
     undefined: float
     notes: tuple[str, ...]
+    not_computed: tuple[str, ...] = ()
+    certainty: Certainty = Certainty.CHECKED
 
     def numbers(self) -> dict[str, tuple[float, float]]:
         """Each risk with its error, by its heading."""
@@ -73,7 +78,7 @@ class Rows(Sequence, Displayed):
 
     def plot(self, path: str | Path | None = None) -> Any:
         """A matplotlib figure with a panel for each column, saved if a path is given."""
-        figure = draw([Point(row.estimator, row.truth, row.n, row.numbers()) for row in self.rows])
+        figure = draw([Point(r.estimator, r.truth, r.n, r.numbers(), r.method != NOT_COMPUTED) for r in self.rows])
         if path is not None:
             require_plotting(read_path(path))
             with replacing(path) as draft:
@@ -91,11 +96,16 @@ class Comparison(Rows):
             table = []
             for row in (row for row in self.rows if (str(Truth(row.truth, ())), row.n) == (truth, n)):
                 marks = "".join(f" [{notes.setdefault(note, len(notes) + 1)}]" for note in row.notes)
-                cells = [with_error(value, error, row.method == SIMULATION) for value, error in row.numbers().values()]
-                cells = ["–"] * len(cells) if row.method == "not computed" else cells
-                table.append(
-                    [row.estimator, *cells, row.method + (f" of {row.samples}" if row.samples else "") + marks]
-                )
+                numbers, method = row.numbers(), row.method
+                cells = [
+                    NOT_COMPUTED if heading in row.not_computed else with_error(value, error, bool(row.samples))
+                    for heading, (value, error) in numbers.items()
+                ]
+                if len(row.not_computed) == len(numbers):
+                    cells = ["–"] * len(cells)
+                elif row.samples or row.not_computed:
+                    method = f"simulation of {row.samples}" if row.samples else "in part"
+                table.append([row.estimator, *cells, method + marks])
             document += [Heading(f"N = {n}, {truth}"), Table(["estimator", *self.rows[0].numbers(), "method"], table)]
         return document + [Paragraph(f"[{k}] {note.removesuffix('.')}.") for note, k in notes.items()]
 
@@ -115,16 +125,29 @@ def read_cases(estimator: Estimator, truth: Any, n: Any, samples: Any, seed: Any
 @public
 def _risks(titles: list[str], assessors: list[Assessor], seed: int, case: tuple[Truth, list[int]]) -> list[Risk]:
     truth, sizes = case
-    setting, rows = Setting(assessors[0].batch.means, truth, seed), []
-    for n in sizes:
-        for title, assessor in zip(titles, assessors, strict=True):
-            found, names = assessor.assess(setting, n), list(assessor.of.scope)
-            parts: list[Any] = []
-            for column in zip(*found.numbers, strict=True):
-                parts += [dict(zip(names, column[k * len(names) :], strict=False)) for k in (0, 1)] + [column[-1]]
-            details = found.method, found.samples, found.undefined, tuple(found.notes)
-            rows.append(Risk(title, truth.given, n, *parts, *details))  # type: ignore[call-arg]
-    return rows
+    setting = Setting(assessors[0].rule.geometry, truth, seed)
+    return [
+        _risk(title, truth, n, list(assessor.of.scope), assessor.assess(setting, n))
+        for n in sizes
+        for title, assessor in zip(titles, assessors, strict=True)
+    ]
+
+
+def _risk(title: str, truth: Truth, n: int, names: list[str], found: Assessment) -> Risk:
+    values, errors, _, computed, _ = zip(*found.numbers, strict=True)
+    parts: list[Any] = []
+    for column in (values, errors):
+        parts += [dict(zip(names, column[k * len(names) :], strict=False)) for k in (0, 1)] + [column[-1]]
+    details = found.method, found.samples, found.undefined, found.notes
+    risk = Risk(title, truth.given, n, *parts, *details, certainty=found.certainty)  # type: ignore[call-arg, misc]
+    if all(computed):
+        return risk
+    missing = tuple(heading for heading, known in zip(risk.numbers(), computed, strict=True) if not known)
+    notes = (
+        *risk.notes,
+        *[f"the other numbers are by {found.method}"] * (not found.samples and any(map(math.isfinite, values))),
+    )
+    return replace(risk, method=NOT_COMPUTED, notes=notes, not_computed=missing)
 
 
 def compare(

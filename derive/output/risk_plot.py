@@ -19,6 +19,7 @@ class Point(NamedTuple):
     truth: dict[str, float]
     n: int
     numbers: dict[str, tuple[float, float]]  # a value and its error, by panel
+    computed: bool = True
 
 
 def with_error(value: float, error: float, show: bool) -> str:
@@ -62,7 +63,10 @@ def draw(points: Sequence[Point]) -> Any:
             x, ordered = zip(*sorted(curve, key=lambda entry: entry[0]), strict=True)
             values, errors = zip(*(point.numbers[panel] for point in ordered), strict=True)
             colour, name = f"C{labels.index(label)}", ", ".join(filter(None, [label, case]))
-            name += " (undefined)" * all(math.isnan(v) for point in ordered for v, _ in point.numbers.values())
+            if not all(point.computed for point in ordered):
+                name += " (gaps not computed)"
+            elif all(math.isnan(v) for point in ordered for v, _ in point.numbers.values()):
+                name += " (undefined)"
             axes.errorbar(
                 x, _finite(values), _finite(errors), color=colour, linestyle=_STYLES[cases.index(case) % 4],
                 marker=_MARKERS[labels.index(label) % 4], fillstyle="none",

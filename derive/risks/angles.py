@@ -27,8 +27,7 @@ def require_known_cuts(geometry: Geometry, of: Coordinates) -> None:
     for name, value in of.scope.items():
         cuts = [part.args[0] for part in parts(value) if isinstance(part, sp.acot)]
         cuts += [base for part in parts(value) if isinstance(part, sp.atan | sp.acot) for base in poles(part.args[0])]
-        margins = geometry.model.domain.positive
-        jumps = any(not (cut in margins or -cut in margins or geometry.field.sign(cut)) for cut in cuts)
+        jumps = not all(map(geometry.model.domain.sign, cuts))
         if jumps or (value.has(sp.atan2) and value.has(*_STEPS)):
             raise InvalidInput(
                 f"{name} = {value} may jump across a branch cut, where its error has no meaning; write an angle as "

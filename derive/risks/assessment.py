@@ -1,46 +1,77 @@
 """One estimator's bias, mean squared error and KL risk."""
 
 import math
-from dataclasses import dataclass, field
-from functools import cached_property
+import sys
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import NamedTuple
 
+import mpmath
 import numpy as np
 import sympy as sp
 
 from derive.algebra.dag import substitute
-from derive.algebra.symbols import N
 from derive.batch.compiled import Batch
-from derive.batch.plan import exact_form
-from derive.batch.trials import Trials, jittered
+from derive.batch.trials import Trials, jittered, signs
+from derive.certainty import Certainty, weakest
 from derive.declaration.model import Coordinates
-from derive.errors import DeriveError, DoesNotExist, PrecisionNotReached
+from derive.declaration.text import parse_numbers
+from derive.errors import DoesNotExist, PrecisionNotReached
 from derive.numerics.arrays import Array
 from derive.numerics.failures import Unresolved
 from derive.parallel import spread
-from derive.risks.angles import angles_in, require_known_cuts
-from derive.risks.extremes import Extremes, RareSamples, exactly
-from derive.risks.law import QUADRATURE, SIMULATION, Law
+from derive.risks.angles import require_known_cuts
+from derive.risks.ends import Finding
+from derive.risks.extremes import Search
+from derive.risks.integral import expectation
+from derive.risks.law import NOT_COMPUTED, QUADRATURE, SIMULATION, SUM, Law
 from derive.risks.setting import Setting
-from derive.rules import Rule, WithPrior
+from derive.risks.subject import Subject, exactly
+from derive.rules import Rule, ShortestDescription
+from derive.values.sample import Sample
 
 SAMPLES, QUADRATURE_SAMPLES, ENGINE_SAMPLES = 20_000, 400, 50  # by what one estimate costs
-_NEGLIGIBLE = 1e-24  # the weight below which a point is not worth a numerical estimate
 _ESTIMATE_ERROR = 1e-12
 _SIMULATION_SPREAD = 1e-4  # far below any error bar
 _MAX_ENGINE_ROWS = 3000
+_TOO_LARGE = sys.float_info.max  # stands for a finite loss that no double holds
+_NEGLIGIBLE = 1e-24  # the weight below which a point is not worth a numerical estimate
+_DEEP = 1e-280  # the same in a second sum, if a loss has weight beyond the first
+_SETTLED, _SHARP = 1e-3, 1e-7  # relative errors: the most that is shown, and the most that is not worth a second try
 
-Number = tuple[float, float]  # a value and its error
+
+class Number(NamedTuple):
+    """NaN is undefined, unless it is not `computed`."""
+
+    value: float
+    error: float
+    note: str = ""
+    computed: bool = True
+    certainty: Certainty = Certainty.CHECKED
+
+
+def _unknown(reason: str) -> Number:
+    return Number(math.nan, math.nan, reason, computed=False)
 
 
 @dataclass
 class Assessment:
-    """The bias of each coordinate, the mean squared error of each, then the KL risk. NaN where there is none."""
+    """The bias of each coordinate, the mean squared error of each, then the KL risk."""
 
     numbers: list[Number]
     method: str
     samples: int | None = None
     undefined: float = 0.0  # the probability that the estimate does not exist
-    notes: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.remarks, *(number.note for number in self.numbers if number.note)]))
+
+    @property
+    def certainty(self) -> Certainty:
+        return weakest(*(number.certainty for number in self.numbers))
 
 
 class Assessor:
@@ -48,7 +79,9 @@ class Assessor:
         self.rule, self.of, self.samples, self.conditional = rule, of, samples, conditional
         require_known_cuts(rule.geometry, of)
         self.batch = Batch(rule, rule.geometry.native.coordinates)
-        self.rare = RareSamples(self.batch, of)
+        self.subject = Subject(self.batch, of, conditional)
+        count = len(of.values)
+        self.wanted = [*((k, 1) for k in range(count)), *((k, 2) for k in range(count)), (count, 1)]  # loss and power
 
     def __reduce__(self) -> tuple[type, tuple]:
         return Assessor, (self.rule, self.of, self.samples, self.conditional)
@@ -61,87 +94,84 @@ class Assessor:
     def _default_samples(self) -> int:
         if self._rough.program is None:
             return ENGINE_SAMPLES
-        return QUADRATURE_SAMPLES if self.rare.integration_axes else SAMPLES
+        return QUADRATURE_SAMPLES if self.subject.integration_axes else SAMPLES
+
+    def _batch_for(self, law: Law) -> Batch:
+        return self._rough if law.method == SIMULATION else self.batch
 
     def assess(self, setting: Setting, n: int) -> Assessment:
         try:
             with np.errstate(all="ignore"):
                 return self._assess(setting, n)
         except (PrecisionNotReached, Unresolved) as error:
-            return Assessment(self._unknown, "not computed", notes=[str(error)])
-
-    @property
-    def _unknown(self) -> list[Number]:
-        return [(math.nan, math.nan)] * (2 * len(self.of.values) + 1)
+            return Assessment([_unknown(str(error))] * len(self.wanted), NOT_COMPUTED)
 
     def _assess(self, setting: Setting, n: int) -> Assessment:
         setting.require_spread(n)
-        losses, law = setting.truth.losses(self.rule.geometry, self.of), setting.exact_law(n)
+        law = setting.exact_law(n)
         trials = self._by_formula(setting, law, n) if law and law.method == QUADRATURE else None
-        complete = False
         if law is None or trials is None:
             if law is None or (law.method == QUADRATURE and len(law.means) > 1):
                 law = setting.simulated_law(n, self.samples or self._default_samples)
-            size, law = len(law.weights), law.above(_NEGLIGIBLE)
-            complete = len(law.weights) == size and law.method != SIMULATION
-            trials = self._by_batch(law, n, losses)
+            law = law.above(_NEGLIGIBLE)
+            trials = self._by_batch(setting, law, n)
         absent = np.isnan(trials[0]).any(axis=0)
-        found = Assessment(self._unknown, law.method, len(absent) if law.method == SIMULATION else None)
+        found = Assessment([], law.method, len(absent) if law.method == SIMULATION else None)
         found.undefined = float(law.weights[absent].sum() / law.weights.sum())
-        if absent.all() or (absent.any() and not self.conditional):
-            likeliest = law.exact_mean(int(np.where(absent, law.weights, -1).argmax()), n)
-            found.notes.append(_absence(found, self.batch.exactly(np.array([n, *likeliest], object), 3)))
-            return found
-        extremes = self.rare.extremes(setting, n, losses)
-        if extremes.failure and not self.conditional:
-            found.notes.append(_absence(found, extremes.failure))
-            return found
-        if absent.any():
-            found.notes.append(f"given that the estimate exists, which fails with probability {found.undefined:.3g}")
-        self._average(found, law.only(~absent), trials[..., ~absent], extremes, setting)
-        if setting.atoms and not complete:
-            self._require_poles_met(found)
+        failure = self._failure(setting, law, n, absent) if absent.any() else None
+        if failure and (not self.conditional or (absent.all() and (law.is_complete or self._never_exists(setting, n)))):
+            return self._undefined(found, failure)
+        if absent.all():
+            raise PrecisionNotReached(f"no likely sample has an estimate: {failure}")
+        search = Search(self.subject, self._batch_for(law), setting, n, law, failure)
+        if search.found.failure and not self.conditional:
+            return self._undefined(found, search.found.failure)
+        if search.found.failure:
+            found.remarks.append(f"given that the estimate exists, which fails with {_chance(found)}")
+        found.numbers = self._numbers(search, law, trials)
         return found
 
-    def _require_poles_met(self, found: Assessment) -> None:
-        """One sample that lands on a pole makes the risk infinite, however unlikely it is."""
-        errors = found.numbers[len(self.of.values) : -1]
-        for name, poles, (error, _) in zip(self.of.scope, self.rare.poles, errors, strict=True):
-            if poles and math.isfinite(error):
-                raise PrecisionNotReached(f"cannot tell whether a very unlikely sample lands on the pole of {name}")
+    def _failure(self, setting: Setting, law: Law, n: int, absent: Array) -> DoesNotExist:
+        """Why there is no estimate at the likeliest of these points."""
+        mean = law.exact_mean(int(np.where(absent, law.weights, -1).argmax()), n)
+        reason = exactly(self.batch, n, mean, setting.truth.losses(self.rule.geometry, self.of), 3)
+        if not isinstance(reason, DoesNotExist):
+            raise PrecisionNotReached("double precision cannot tell at which means there is an estimate")
+        return reason
+
+    def _never_exists(self, setting: Setting, n: int) -> bool:
+        formula = self.subject.formula(setting.atlas, setting.atlas.frame)
+        return formula is not None and any(margin.is_number for margin in formula.conditions(self.of, n))
+
+    def _undefined(self, found: Assessment, reason: DoesNotExist) -> Assessment:
+        note = f"with {_chance(found)} there is no estimate: {reason}"
+        certainty = reason.certainty if found.method == SUM else Certainty.CHECKED
+        return replace(found, numbers=[Number(math.nan, math.nan, note, certainty=certainty)] * len(self.wanted))
 
     def _by_formula(self, setting: Setting, law: Law, n: int) -> Array | None:
-        """The trials of the losses at each point, from the estimator's formula in the MLE."""
+        """The trials of the losses at each point, from the estimator's formula in the MLE. NaN where there is none."""
         saddlepoint, geometry = setting.saddlepoint, setting.geometry
-        frame = saddlepoint.frame
-        if isinstance(self.rule, WithPrior) and self.rule.geometry.model.restricted:
-            return None  # the formula says nothing of an MLE outside Θ
-        if law.mles is None or (form := exact_form(self.batch.solver, frame.coordinates, frame)) is None:
+        if law.mles is None or (formula := self.subject.formula(setting.atlas, saddlepoint.frame)) is None:
             return None
-        true, estimate = (
-            setting.truth.of(geometry, frame.coordinates.values),
-            dict(zip(frame.symbols, form.values, strict=True)),
-        )
-        if angles_in(self.of.values):
-            theta = substitute(frame.theta, estimate)
-            errors = substitute(setting.truth.errors(geometry, self.of), dict(zip(geometry.theta, theta, strict=True)))
-        else:
-            errors = substitute([frame.express(u) for u in self.of.values], estimate)
-            errors = [u - value for u, value in zip(errors, setting.truth.of(geometry, self.of.values), strict=True)]
-        pair = dict(zip([*frame.symbols, *saddlepoint.second.values()], [*true, *form.values], strict=True))
-        expressions = substitute(
-            [*errors, *substitute([saddlepoint.divergence], pair), *form.margins], {N: sp.Integer(n)}
-        )
-        if any(margin.is_number and not margin.is_positive for margin in expressions[len(errors) + 1 :]):
-            return np.full((1, len(errors) + 1, len(law.weights)), np.nan)
-        trials, margins = np.split(Trials(frame.symbols, expressions)(jittered(law.mles)), [len(errors) + 1], axis=1)
-        # A point so far out that its loss overflows adds nothing to a finite risk, and infinite ones are found apart.
-        trials[..., ~(np.abs(trials) < 1e150).all(axis=(0, 1)) & (law.weights < _NEGLIGIBLE)] = 0
-        return np.where((margins[0] <= 0).any(axis=0), np.nan, trials)
+        symbols, true = formula.frame.symbols, setting.truth.of(geometry, formula.frame.coordinates.values)
+        pair = dict(zip([*symbols, *saddlepoint.second.values()], [*true, *symbols], strict=True))
+        losses = [
+            *formula.written(setting.truth.errors(geometry, self.of)),
+            *substitute([saddlepoint.divergence], pair),
+        ]
+        expressions = [*formula.at(losses, n), *formula.conditions(self.of, n)]
+        if any(margin.is_number for margin in expressions[len(losses) :]):
+            return np.full((1, len(losses), len(law.weights)), np.nan)
+        trials, margins = np.split(Trials(symbols, expressions)(jittered(law.mles)), [len(losses)], axis=1)
+        absent = (signs(margins) < 0).any(axis=0)
+        if absent.any() and isinstance(self.rule, ShortestDescription):
+            return None  # its conditions are only sufficient
+        return np.where(absent, np.nan, np.where(np.isfinite(trials), trials, _TOO_LARGE))
 
-    def _by_batch(self, law: Law, n: int, losses: tuple[sp.Expr, ...]) -> Array:
+    def _by_batch(self, setting: Setting, law: Law, n: int) -> Array:
+        losses = setting.truth.losses(self.rule.geometry, self.of)
         data = np.vstack([np.full(len(law.weights), float(n)), law.means])
-        theta, open_rows = (self._rough if law.method == SIMULATION else self.batch).quickly(data)
+        theta, open_rows = self._batch_for(law).quickly(data)
         trials = Trials(self.rule.geometry.theta, losses)(jittered(theta))
         open_rows |= ~np.isnan(theta[0]) & ~np.isfinite(trials).all(axis=(0, 1))
         rows = np.flatnonzero(open_rows)
@@ -158,40 +188,99 @@ class Assessor:
         )
         for k, values in enumerate(outcomes):
             if not isinstance(values, DoesNotExist):
-                table[:, k] = values
+                table[:, k] = [v if mpmath.isinf(v) or abs(v) < _TOO_LARGE else _TOO_LARGE for v in values]
         trials[..., rows] = table[:, which.ravel()]
         return trials
 
-    def _average(self, found: Assessment, law: Law, trials: Array, extremes: Extremes, setting: Setting) -> None:
-        count = len(self.of.values)
+    def _numbers(self, search: Search, law: Law, trials: Array) -> list[Number]:
+        setting, n = search.setting, search.n
         for index, row in enumerate(trials[0]):
             for sign in np.unique(np.sign(row[np.isinf(row)])):
-                extremes.record(index, 1, sign, "the mean lies on the boundary")
+                mean = law.exact_mean(int(np.where(row == sign * np.inf, law.weights, -1).argmax()), n)
+                where = f"the mean is {Sample(setting.means, sp.S.One, parse_numbers(mean, 'mean'))}"
+                search.found.findings.append(Finding(index, 1, int(sign), where, Certainty.CHECKED))
+        verdicts = [self._verdict(search.found.of(index, power), index, power) for index, power in self.wanted]
+        finite = [pair for pair, verdict in zip(self.wanted, verdicts, strict=True) if verdict is None]
+        averages = self._averages(search, law, trials, finite)
+        rough = [pair for pair, (_, error, size) in averages.items() if not error <= _SHARP * size]
+        if rough and law.method == SUM and (deep := setting.exact_law(n, True)):
+            with suppress(PrecisionNotReached):
+                deep = deep.above(_DEEP)
+                averages |= self._averages(search, deep, self._by_batch(setting, deep, n), rough)
+        if law.method == QUADRATURE and (formula := search.formula):
+            losses = search.exact_losses(formula)
+            for index, power in rough:
+                _, error, size = averages[index, power]
+                # In two dimensions it takes seconds. Across a pole, halving the step says little of the error.
+                worthwhile = len(law.means) == 1 or not error <= _SETTLED * size or self.subject.poles(setting.atlas)
+                if worthwhile and (better := expectation(setting, n, losses[index] ** power, search.margins)):
+                    averages[index, power] = *better, max(abs(better[0]), size if error <= size else 0)
+        return [
+            verdict or self._shown(search, law.method, *pair, *averages[pair])
+            for pair, verdict in zip(self.wanted, verdicts, strict=True)
+        ]
+
+    def _verdict(self, findings: list[Finding], index: int, power: int) -> Number | None:
+        """None if the risk is finite."""
+        if not findings:
+            return None
+        if power == 2 or index == len(self.of.values):
+            findings = [finding._replace(sign=1) for finding in findings]
+        elif not all(finding.sign for finding in findings):  # a coordinate of one sign can only run off that way
+            sign = self.rule.geometry.model.natural.sign(self.of.values[index])
+            findings = [finding._replace(sign=finding.sign or sign) for finding in findings]
+        shown = {finding.sign: finding for finding in reversed(findings) if finding.certainty and finding.sign}
+        certainty = weakest(*(finding.certainty or Certainty.CHECKED for finding in shown.values()))
+        if len(shown) == 2:
+            places = " and where ".join(dict.fromkeys(finding.where for finding in shown.values()))
+            return Number(math.nan, 0.0, f"a bias is infinite in both directions, where {places}", True, certainty)
+        if doubt := next((finding for finding in findings if finding.sign not in shown), None):
+            return _unknown(f"cannot tell what a risk gains from the samples where {doubt.where}")
+        ((sign, finding),) = shown.items()
+        return Number(sign * math.inf, 0.0, f"infinite, from the samples where {finding.where}", True, certainty)
+
+    def _averages(
+        self, search: Search, law: Law, trials: Array, wanted: list[tuple[int, int]]
+    ) -> dict[tuple[int, int], tuple[float, float, float]]:
+        """For each loss and power: the mean, its error, and the mean of the absolute value."""
+        setting, exists = search.setting, ~np.isnan(trials[0]).any(axis=0)
         scales = [abs(float(value)) for value in setting.truth.of(setting.geometry, self.of.values)] + [0.0]
-        wanted = [*((k, 1) for k in range(count)), *((k, 2) for k in range(count)), (count, 1)]
-        found.numbers, notes = [], []
+        left_out, found = cache(search.left_out), {}
         for index, power in wanted:
-            if extremes.moments[index] <= power:
-                signs = extremes.signs[index] if power == 1 else {1}
-                found.numbers.append((math.inf * signs.copy().pop() if len(signs) == 1 else math.nan, 0.0))
-                notes.append(f"infinite, from the samples where {extremes.where}")
-                notes += ["a bias that is infinite in both directions is undefined"] * (len(signs) > 1)
-                continue
             values = trials[:, index] ** power
-            value, error = law.expect(values[0])
-            size = law.expect(np.abs(values[0]))[0]
-            error += law.expect(np.abs(values - values[0]).max(axis=0))[0] / 8
+            large = exists & ~(np.abs(values) < _TOO_LARGE).all(axis=0)
+            if large.any() and (law.method == SIMULATION or 2 * law.weights[large].max() > law.weights[exists].max()):
+                found[index, power] = math.inf, math.inf, math.inf
+                continue
+            least = 2 * law.weights[large].max(initial=0)  # what a double cannot hold is left out, like the tails
+            kept, values = law.only(exists).above(least), values[:, exists & (law.weights >= least)]
+            value, error = kept.expect(values[0])
+            size = kept.expect(np.abs(values[0]))[0]
+            error += kept.expect(np.abs(values - values[0]).max(axis=0))[0] / 8
             error += _ESTIMATE_ERROR * (size + power * scales[index] * size ** (1 - 1 / power))
-            if law.method == SIMULATION and extremes.moments[index] <= 2 * power:
-                error = math.inf
-                notes.append("± inf marks a finite risk whose loss has no variance: a simulation mostly falls short")
-            elif law.method != SIMULATION and not error <= 1e-3 * size:
-                value = error = math.nan
-                notes.append(f"the {law.method} does not settle to three digits")
-            found.numbers.append((0.0 if law.method != SIMULATION and abs(value) < error else value, error))
-        found.notes += dict.fromkeys(notes)
+            remote = float(left_out(kept.least)[power - 1, index] / law.weights[exists].sum())
+            error = (max(error, remote) if remote <= size else math.inf) if law.method == SIMULATION else error + remote
+            found[index, power] = value, error, size
+        return found
+
+    def _shown(self, search: Search, method: str, index: int, power: int, *average: float) -> Number:
+        value, error, size = average
+        if not math.isfinite(value):
+            return _unknown("a loss passes the range of a double, although its risk was not found to diverge")
+        if method != SIMULATION:
+            if error <= _SETTLED * size:
+                return Number(0.0 if abs(value) < error else value, error)
+            return _unknown(f"the {method} does not settle to three digits, although the risk was not found to diverge")
+        if spreads := search.found.of(index, 2 * power):
+            has = "has" if any(finding.certainty for finding in spreads) else "may have"
+            note = f"± inf marks a finite risk whose loss {has} no variance: a simulation mostly falls short"
+            return Number(value, math.inf, note)
+        if not math.isfinite(error):
+            return _unknown("much of a risk lies in samples too rare to be drawn")
+        return Number(value, error)
 
 
-def _absence(found: Assessment, reason: list[float] | DeriveError) -> str:
-    chance = f"probability {found.undefined:.3g}" if found.undefined else "a small but positive probability"
-    return f"with {chance} there is no estimate" + (f": {reason}" if isinstance(reason, DoesNotExist) else "")
+def _chance(found: Assessment) -> str:
+    if not found.undefined:
+        return "a small but positive probability"
+    return f"probability {found.undefined:.3g}" if found.method == SUM else f"a probability near {found.undefined:.1g}"

@@ -115,7 +115,8 @@ def convolved(atoms: Atoms, n: int) -> Law | None:
             table, start = _trimmed(_convolve(table, other), start + offset, atoms.least)
     cells = np.nonzero(table)
     weights = table[cells]
-    return Law(SUM, (np.array(cells) + start[:, None]) / n, weights, weights < atoms.least * 1e3)
+    least = 0.0 if atoms.exhausted and atoms.probabilities.min() ** n > atoms.least else atoms.least
+    return Law(SUM, (np.array(cells) + start[:, None]) / n, weights, weights < least * 1e3, least)
 
 
 def _convolve(first: Array, second: Array) -> Array:

@@ -1,112 +1,312 @@
-"""Whether rare samples, which no sum or simulation would meet, make a risk infinite."""
+"""Whether rare samples, which no sum or simulation would meet, make a risk infinite or leave no estimate."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, cached_property
+from itertools import product
 
+import mpmath
 import numpy as np
 import sympy as sp
 
+from derive.algebra.field import Field
 from derive.batch.compiled import Batch
-from derive.declaration.model import Coordinates
+from derive.certainty import Certainty, weakest
 from derive.errors import DoesNotExist, InvalidInput, PrecisionNotReached
-from derive.numerics.balls import log_size
-from derive.risks.poles import Pole, find_poles, means_around
+from derive.geometry.means import magnitude, reach_for
+from derive.numerics.arrays import Array
+from derive.numerics.balls import ball_sign, from_mpf
+from derive.numerics.cells import Cell
+from derive.numerics.failures import Unresolved
+from derive.numerics.lambdify import lambdify
+from derive.numerics.tails import NEAREST, Growth, Ray, Verdict, log_size_of
+from derive.precision import working_bits
+from derive.risks.atlas import ends_of
+from derive.risks.ends import (
+    End,
+    Extremes,
+    Finding,
+    far_sign,
+    findings_of,
+    is_bounded,
+    is_power_law,
+    keeps_sign,
+    stations,
+)
+from derive.risks.formula import Formula
+from derive.risks.law import Law
+from derive.risks.poles import Pole, by_volume, find_poles, means_around
 from derive.risks.setting import Setting
-from derive.risks.tails import Path, diverges, growth
-from derive.rules import MaximumLikelihood, ProjectedBayes
-from derive.values.posterior import Expectations
+from derive.risks.subject import Subject, exactly
+from derive.rules import ProjectedBayes, ShortestDescription, WithPrior
 from derive.values.sample import Sample
 
 _BISECTIONS = 16
+_DIGITS = 4
+_CEASING = "the estimate is about to cease to exist"
+_NO_MLE = "the family is not steep, and a mean beyond those of its members has no MLE"
+
+Mean = Sequence[sp.Expr]
 
 
-@dataclass
-class Extremes:
-    """What rare samples do to each loss: the signs with which its mean diverges, and its lowest infinite moment."""
+class Search:
+    """At the corners of the support, along rays to the ends of the MLE's range, and at the poles of each loss."""
 
-    signs: list[set[int]]
-    moments: list[float]
-    where: str = ""
-    failure: DoesNotExist | None = None
+    def __init__(
+        self, subject: Subject, batch: Batch, setting: Setting, n: int, law: Law, failure: DoesNotExist | None
+    ) -> None:
+        """`failure` is one that the law's own points showed."""
+        self.subject, self.rule, self.batch = subject, subject.rule, batch
+        self.setting, self.atlas, self.n = setting, setting.atlas, n
+        self.losses, self.found = setting.truth.losses(self.rule.geometry, subject.of), Extremes(failure=failure)
+        self.mle = Formula(self.atlas.frame, self.atlas.symbols)
+        self.formula: Formula | None = None
+        self.ends = [] if law.is_complete else [end for end in setting.ends(n) if not setting.meets_atoms(end)]
+        steps = [self._at_corners, self._beyond_walls, self._choose_formula, self._along_rays, self._at_poles]
+        for step in [] if law.is_complete else steps:
+            if not self._is_over:
+                step()
 
-    def record(self, index: int, moment: int, sign: float, where: str) -> None:
-        self.moments[index] = min(self.moments[index], moment)
-        self.signs[index] |= {int(np.sign(sign))} if moment == 1 else set()
-        self.where = self.where or (where if moment <= 2 else "")
+    @property
+    def _is_over(self) -> bool:
+        return self.found.failure is not None and not self.subject.conditional
 
+    def _ask(self, mean: Mean, losses: Sequence[sp.Expr] = (), digits: int = _DIGITS) -> tuple[mpmath.mpf, ...] | None:
+        outcome = exactly(self.batch, self.n, mean, losses or self.losses, digits)
+        if not isinstance(outcome, DoesNotExist):
+            return outcome
+        self.found.failure = self.found.failure or outcome
+        return None
 
-def exactly(
-    batch: Batch, n: int, mean: Sequence, losses: tuple[sp.Expr, ...], digits: int
-) -> list[float] | DoesNotExist:
-    try:
-        return batch.solve(n, mean, digits, losses)
-    except DoesNotExist as error:
-        return error
-    except InvalidInput as error:
-        raise PrecisionNotReached(f"double precision is too coarse for these data: {error}") from None
+    def _doubt(self, where: str, indices: Iterable[int]) -> None:
+        self.found.findings += [Finding(index, 1, 0, where) for index in indices]
 
+    def sizes(self, formula: Formula) -> list[sp.Expr]:
+        """They grow as the losses do, and the series of all but the last serve every truth."""
+        return formula.losses(self.subject.of.values, self.setting.truth, self.atlas.means, self.n)
 
-class RareSamples:
-    """Looks at the corners of the support, far along paths to its boundary, and at the poles of each coordinate."""
+    def exact_losses(self, formula: Formula) -> list[sp.Expr]:
+        truth = self.setting.truth
+        return formula.losses(truth.errors(self.atlas.geometry, self.subject.of), truth, self.atlas.means, self.n)
 
-    def __init__(self, batch: Batch, of: Coordinates) -> None:
-        self.batch, self.rule, self.of = batch, batch.rule, of
+    @property
+    def margins(self) -> list[sp.Expr]:
+        """What is positive where the formula gives an estimate, if it does not give one everywhere."""
+        return self.formula.conditions(self.subject.of, self.n) if self.formula and self.found.failure else []
 
-    @cached_property
-    def integration_axes(self) -> int:
-        if not isinstance(self.rule, ProjectedBayes) or not self.batch.solver.integrates:
-            return 0
-        return Expectations(self.rule.prior, self.rule.geometry.eta, "eta").dimension
+    def left_out(self, least: float) -> Array:
+        """For each power and loss, its weight among the means less likely than this.
 
-    def extremes(self, setting: Setting, n: int, losses: tuple[sp.Expr, ...]) -> Extremes:
-        extremes = Extremes([set() for _ in losses], [math.inf] * len(losses))
-        for mean in setting.corners():
-            if isinstance(values := exactly(self.batch, n, mean, losses, 3), DoesNotExist):
-                extremes.failure = values
+        With no formula the MLE's losses stand in, where their moments are finite.
+        """
+        if not least:
+            return np.zeros((2, len(self.losses)))
+        losses = self.exact_losses(self.formula or self.mle)
+        weights = self.setting.remote(self.n).left_out(losses, self.margins, -math.log(least))
+        for finding in () if self.formula else (f for end in self.ends for f in end.judge(self.sizes(self.mle))):
+            weights[finding.power - 1 :, finding.loss] = 0
+        return weights
+
+    def _at_corners(self) -> None:
+        for mean in self.setting.corners(self.n):
+            where = f"the mean is {Sample(self.atlas.means, sp.S.One, mean)}"
+            for index, value in enumerate(self._ask(mean) or ()):
+                if mpmath.isinf(value):
+                    self.found.findings.append(Finding(index, 1, int(mpmath.sign(value)), where, Certainty.CHECKED))
+
+    def _beyond_walls(self) -> None:
+        for end in filter(self.setting.meets_wall, self.ends):
+            if not isinstance(self.rule, WithPrior):
+                self.found.failure = self.found.failure or DoesNotExist(_NO_MLE)
+                return
+            wall = self.atlas.mean_at(end.ray.cell.axes, list(stations(end.ray, end.ray.reach))[-1])
+            true = self.setting.truth.of(self.atlas.geometry, self.atlas.geometry.eta)
+            exists = wall and self._ask([2 * a - b for a, b in zip(wall, true, strict=True)])
+            if not (exists and self._is_like_mle):
+                self._doubt("the mean is beyond those of the family's members", range(len(self.losses)))
+
+    def _choose_formula(self) -> None:
+        """It serves if it holds wherever there is an estimate. Where a condition fails, the estimator is asked."""
+        if (formula := self.subject.formula(self.atlas, self.atlas.frame)) is None:
+            return
+        for margin in formula.conditions(self.subject.of, self.n):
+            if (witness := self._against(margin)) is None:
                 continue
-            for index, value in enumerate(values):
-                if math.isinf(value):
-                    extremes.record(index, 1, value, f"the mean is {Sample(setting.means, sp.S.One, mean)}")
-        for path in setting.paths:
-            self._follow(setting, path, n, losses, extremes)
-        if not setting.atoms:
-            self._meet_poles(n, extremes)
-        return extremes
+            if self._ask(witness) is not None or isinstance(self.rule, ShortestDescription):
+                return
+            if self._is_over:
+                break
+        self.formula = formula
+
+    def _against(self, margin: sp.Expr) -> Mean | None:
+        """A mean that can occur, at which the margin is negative."""
+        atlas = self.atlas
+        if Field(atlas.region.positive).sign(margin) > 0:
+            return None
+        for ray in (end.ray for end in self.ends if far_sign(end.ray, margin) < 0):
+            function = lambdify(ray.cell.axes, [margin])
+            for point in (point for distance in (NEAREST, 64, 1024) for point in stations(ray, distance)):
+                with working_bits(4096):
+                    if function(*point)[0] < 0 and (mean := self._nearest(atlas.mean_at(ray.cell.axes, point))):
+                        return mean
+            raise PrecisionNotReached(f"the formula fails as {ray.where}, too far out to ask the estimator")
+        signs = {} if self.found.failure else atlas.region.signs(margin) or {}
+        return self._nearest(atlas.mean_at(atlas.symbols, witness)) if (witness := signs.get(-1)) else None
+
+    def _nearest(self, mean: Mean | None) -> Mean | None:
+        """For whole-number statistics, the nearest mean of N of them."""
+        atoms = self.setting.atoms
+        if mean is None or atoms is None or (atoms.statistics % 1).any():
+            return mean
+        return [sp.floor(x * self.n + sp.S.Half) / self.n for x in mean]
+
+    def _along_rays(self) -> None:
+        if self.formula is None:
+            return self._measure_rays()
+        sizes, margins = self.sizes(self.formula), self.margins
+        for end in self.ends:
+            if not any(far_sign(end.ray, margin) < 0 for margin in margins):
+                self.found.findings += end.judge(sizes)
 
     @cached_property
-    def poles(self) -> list[list[Pole]]:
-        return [find_poles(self.rule.geometry, value) for value in self.of.values]
+    def _is_like_mle(self) -> bool:
+        """A few observations move an estimate by bounded factors, which a power law does not feel."""
+        size = log_size_of(self.sizes(self.mle))
+        return (
+            self.subject.is_tame(self.atlas)
+            and not any(pole.on_edge for pole in self.subject.poles(self.atlas))
+            and all(is_power_law(end.ray, size) for end in self.ends)
+        )
 
-    def _meet_poles(self, n: int, extremes: Extremes) -> None:
-        """The MLE takes every value in Θ. Any other estimate must be seen to reach the pole."""
-        is_mle = isinstance(self.rule, MaximumLikelihood)
-        for index, (name, found) in enumerate(zip(self.of.scope, self.poles, strict=True)):
-            reached: set[sp.Expr | None] = set()
-            for pole in found:
-                if pole.on_edge and isinstance(self.rule, ProjectedBayes):
-                    continue  # a posterior mean nears the edge only far out along a path
-                moment = 1 if pole.on_edge else pole.moment  # an estimate sits on the edge with positive probability
-                if moment is None:
-                    continue
-                where = f"{name} has a pole" + (f", at {pole.wall} = 0" if pole.wall is not None else "")
-                if not is_mle and pole.wall not in reached and (pole.on_edge or not self._crosses(pole, n)):
-                    raise PrecisionNotReached(f"cannot tell whether the estimate reaches the place where {where}")
-                reached.add(pole.wall)
-                extremes.record(index, moment, pole.sign, where)
+    def _measure_rays(self) -> None:
+        """With several parameters there are many rays, so the MLE vouches for those where it can."""
+        sizes, vouches = self.sizes(self.mle), self.atlas.geometry.size > 1 and self._is_like_mle
+        if vouches:
+            exists = self.batch.assumption
+            vouches = exists.holds and not exists.depends_on_mean and bool(self.n > (exists.threshold or 0))
+        for end in self.ends:
+            doubts = end.judge(sizes) if vouches else [Finding(k, 1, 0, end.where) for k in range(len(sizes))]
+            doubts = [doubt for doubt in doubts if not self._is_known(doubt)] if vouches else doubts
+            # That a simulation has no variance is not worth a quadrature in several dimensions.
+            matter = [doubt for doubt in doubts if doubt.power <= 2 - (doubt.loss == len(sizes) - 1)]
+            worthwhile = matter if self.subject.integration_axes > 1 else doubts
+            measured = self._measure(end, sizes) if worthwhile and not self._is_out_of_reach(end.ray) else None
+            unsettled = [doubt._replace(sign=0, certainty=None) for doubt in doubts]
+            self.found.findings += unsettled if measured is None else measured
+            if self._is_over:
+                return
 
-    def _crosses(self, pole: Pole, n: int) -> bool:
-        """Whether the estimate passes through the pole's wall as the mean moves along a segment."""
-        if (wall := pole.wall) is None:
-            return False
+    def _is_known(self, doubt: Finding) -> bool:
+        known = self.found.of(doubt.loss, doubt.power)
+        return any(finding.certainty and (doubt.power > 1 or finding.sign == doubt.sign) for finding in known)
 
-        def height(mean: Sequence[sp.Expr]) -> float:
-            found = exactly(self.batch, n, mean, (wall,), 3)
-            return math.nan if isinstance(found, DoesNotExist) else found[0]
+    def _is_out_of_reach(self, ray: Ray) -> bool:
+        """Along an axis with no bound, a posterior in several dimensions narrows to a needle."""
+        free = [side and bounds == (None, None) for side, bounds in zip(ray.course.sides, ray.cell.bounds, strict=True)]
+        return self.subject.integration_axes > 1 and any(free)
 
-        ends: dict[bool, tuple[Sequence[sp.Expr], float]] = {}
-        for mean in means_around(self.rule.geometry, pole):
+    def _measure(self, end: End, sizes: list[sp.Expr]) -> list[Finding] | None:
+        """From the estimates at the stations, which stand beyond every scale of the problem. None if there are none."""
+        prior = [self.rule.prior.given, self.rule.prior.tilt] if isinstance(self.rule, WithPrior) else []
+        scale = max(self.setting.scale(self.n), magnitude(*prior))
+        distance = full = float(min(reach_for(scale, 64), end.ray.reach * 4))
+        digits = _DIGITS + (0 if self.subject.integration_axes else int(full / 2))  # θ may be that near a wall
+        while (rows := self._at_stations(end.ray, distance, digits)) is None:
+            if (distance := distance / 2) < NEAREST:
+                return None
+        if not rows:
+            return self._towards_failure(end, sizes)
+        found = []
+        for index, column in enumerate(zip(*rows, strict=True)):
+            values = list(map(from_mpf, column))
+
+            def verdict(power: int, values: list = values, at_mle: sp.Expr = sizes[index]) -> Verdict:
+                seen = end.measured(values, at_mle, distance, digits, power)
+                return seen if distance == full or seen.growth is Growth.FALLS else seen._replace(growth=Growth.UNKNOWN)
+
+            seen = findings_of(index, verdict, ball_sign(values[-1]), end.where)
+            either = seen and seen[0].power == 1 and not keeps_sign(end.ray, sizes[index])
+            found += [*seen, Finding(index, 1, 0, end.where)] if either else seen
+        return found
+
+    def _at_stations(self, ray: Ray, distance: float, digits: int) -> list[tuple[mpmath.mpf, ...]] | None:
+        """The asinh of each loss. Empty if there is no estimate at one of them, and None if one is out of reach."""
+        means, rows = [self.atlas.mean_at(ray.cell.axes, point) for point in stations(ray, distance)], []
+        logarithms = [sp.asinh(loss, evaluate=False) for loss in self.losses]
+        try:
+            for mean in reversed(means):
+                if mean is None:
+                    return None
+                if (values := self._ask(mean, logarithms, digits)) is None:
+                    return []
+                rows.append(values)
+        except (PrecisionNotReached, Unresolved):
+            return None
+        return rows[::-1]
+
+    def _towards_failure(self, end: End, sizes: list[sp.Expr]) -> list[Finding]:
+        """Where the estimate ceases to exist it may run off to this end, unless an edge of Θ is in its way."""
+        edges = self.atlas.written(self.rule.geometry.model.restrictions)
+        if self.setting.atoms or any(far_sign(end.ray, edge) < 0 for edge in edges):
+            return []
+        return [Finding(k, 1, 0, _CEASING) for k, size in enumerate(sizes) if not is_bounded(end.ray, [size])]
+
+    def _at_poles(self) -> None:
+        setting, names = self.setting, list(self.subject.of.scope)
+        try:
+            if setting.atoms:
+                for index in {pole.loss for pole in self.subject.poles(self.atlas)}:
+                    self._doubt(f"the estimate may land on a pole of {names[index]}", [index])
+                return
+            poles = self._poles_of(self.formula) if self.formula else list(self._poles_reached(names))
+        except InvalidInput as error:
+            raise PrecisionNotReached(f"cannot find the poles of the losses: {error}") from None
+        for pole in poles:
+            for finding in pole.findings:
+                sure = finding.certainty if setting.has_full_support else None
+                self.found.findings.append(finding._replace(certainty=sure and weakest(sure, setting.certainty)))
+            if not setting.has_bounded_density(self.n):
+                sign = pole.findings[0].sign if pole.findings else 0
+                self.found.findings.append(Finding(pole.loss, 1, sign, "the loss has a pole"))
+
+    def _poles_of(self, formula: Formula) -> list[Pole]:
+        """Those of the coordinates, and the edge of the region where there is an estimate."""
+        sizes = dict(enumerate(self.sizes(formula)))
+        singular = [sizes[index] for index in {pole.loss for pole in self.subject.poles(self.atlas)}]
+        try:
+            return list(find_poles(self.atlas, sizes, singular, self.margins)) if singular or self.margins else []
+        except InvalidInput:
+            if singular:
+                raise
+        # That edge has no closed form. The estimate leaves through a wall of the chart there, at a finite rate.
+        walls = [ray for ray in self.atlas.rays if None not in ends_of(ray.cell, ray.course)]
+        for ray, (index, size) in product(walls, enumerate(self.sizes(self.mle))):
+            found = by_volume(self.atlas, ray, index, size)
+            self.found.findings += [Finding(index, finding.power, 0, _CEASING) for finding in found]
+        return []
+
+    def _poles_reached(self, names: list[str]) -> Iterator[Pole]:
+        """An estimate with no formula must be seen to cross a pole."""
+        crosses = cache(self._crosses)
+        for pole in self.subject.poles(self.atlas):
+            if pole.on_edge and isinstance(self.rule, ProjectedBayes):
+                continue  # a posterior mean nears the edge only far out along a ray
+            if pole.on_edge or pole.wall is None or not crosses(pole.wall, pole.cells):
+                self._doubt(f"the estimate may reach a pole of {names[pole.loss]}", [pole.loss])
+                continue
+            where = f"{names[pole.loss]} has a pole, at {pole.wall} = 0"
+            seen = [f._replace(where=where, certainty=f.certainty and Certainty.CHECKED) for f in pole.findings]
+            yield pole._replace(findings=seen)
+
+    def _crosses(self, wall: sp.Expr, cells: tuple[Cell, ...]) -> bool:
+        """Whether the estimate passes through the wall as the mean moves along a segment."""
+        in_theta = [*self.atlas.frame.in_theta([wall]), sp.S.Zero]
+
+        def height(mean: Mean) -> float:
+            return float((self._ask(mean, in_theta) or [math.nan])[0])
+
+        ends: dict[bool, tuple[Mean, float]] = {}
+        for mean in means_around(self.atlas, cells):
             if math.isfinite(value := height(mean)) and value:
                 ends[value > 0] = mean, abs(value)
             if len(ends) == 2:
@@ -116,35 +316,7 @@ class RareSamples:
         span = ends[True][1] + ends[False][1]
         for _ in range(_BISECTIONS):
             middle = [(2 * a + 3 * b) / 5 for a, b in zip(ends[True][0], ends[False][0], strict=True)]
-            if not math.isfinite(value := height(middle)):
+            if not math.isfinite(value := height(middle)) or not value:
                 return False
             ends[value > 0] = middle, abs(value)
         return ends[True][1] + ends[False][1] < span / 300
-
-    def _follow(self, setting: Setting, path: Path, n: int, losses: tuple[sp.Expr, ...], extremes: Extremes) -> None:
-        """The estimator is asked only where the density, or the MLE's risk, is close to diverging."""
-        density, at_mle = path.log_density(n), setting.tails.at_mle(path, losses)
-        sizes = np.array([[log_size(value) for value in station] for station in at_mle]).T
-        signs = [1 if value > 0 else -1 for value in at_mle[-1]]
-        if setting.atoms and np.diff(path.divergence)[1] < 1:
-            return  # towards a boundary that is made of atoms
-        near = growth(density)[0] > -2.6 or any(growth(density + 2 * size)[0] > -1.1 for size in sizes)
-        if near and path.unbounded and self.integration_axes > 1:
-            # Out of the integrator's reach. The MLE stands in, but only to confirm what the other paths showed.
-            for known, size in zip(extremes.moments, sizes, strict=True):
-                if any(k < known and diverges(density + k * size) for k in (1, 2)):
-                    raise PrecisionNotReached(f"cannot tell whether the risk is finite where {path.where}")
-        elif near and not isinstance(self.rule, MaximumLikelihood):
-            if (means := path.means()) is None:
-                if any(diverges(density + 2 * size) for size in sizes):
-                    raise PrecisionNotReached(f"cannot tell whether the risk is finite where {path.where}")
-                return
-            stations = [exactly(self.batch, n, mean, losses, 4) for mean in means]
-            if failures := [station for station in stations if isinstance(station, DoesNotExist)]:
-                extremes.failure = failures[0]
-                return
-            values = np.array(stations).T
-            sizes, signs = np.log(np.abs(values)), values[:, -1].tolist()
-        for index, size in enumerate(sizes):
-            if moment := next((k for k in (1, 2, 4) if diverges(density + k * size)), None):
-                extremes.record(index, moment, signs[index], path.where)

@@ -5,6 +5,7 @@ the true one exactly when c does not depend on θ, and that is what is tested.
 """
 
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import sympy as sp
@@ -76,16 +77,41 @@ class Saddlepoint:
         weights = np.where(usable, np.exp(values[0] - top), 0) * rule.weights
         total = weights.sum()
         mles, means = values[1 : 1 + size], values[1 + size : 1 + 2 * size]
-        law = Law(QUADRATURE, means, weights / total, rule.rim, weights * rule.coarse, mles)
+        law = Law(QUADRATURE, means, weights / total, rule.rim, 0.0, weights * rule.coarse, mles)
         return float(np.log(total * scales.prod()) + top), law
 
-    def law(self, truth: Truth, n: int) -> Law | None:
+    def _centre(self, truth: Truth) -> Array:
+        return self._functions[2](*map(float, truth.of(self.geometry, self.frame.coordinates.values)))
+
+    def is_exact(self, truth: Truth) -> bool:
         if self.geometry.size not in _STEPS:
-            return None
-        centre = self._functions[2](*map(float, truth.of(self.geometry, self.frame.coordinates.values)))
+            return False
+        centre = self._centre(truth)
         scales = np.minimum(self._functions[1](*centre)[: len(centre)], 1)
-        tests = [centre, *(centre + side * 0.7 * move for move in np.diag(scales) for side in (1, -1))]
-        if not np.ptp([self._around(point, _TEST_N)[0] for point in tests]) < 1e-9:
-            return None
-        law = self._around(centre, n)[1]
+        tests = [centre + side * 0.7 * move for move in np.diag(scales) for side in (1, -1)]
+        with np.errstate(all="ignore"):
+            scale = self._around(centre, _TEST_N)[0]
+            return all(abs(self._around(point, _TEST_N)[0] - scale) < 1e-9 for point in tests) and self._meets_identity
+
+    @cached_property
+    def _meets_identity(self) -> bool:
+        """What no test near the truth can show, since a family may be normal there and not further out.
+
+        With one parameter the variance must be a constant, or the square or cube of a linear function of the mean
+        (Blæsild and Jensen, 1985). With two, the 1/N term of c must not depend on θ.
+        """
+        frame, axes = self.frame, range(self.geometry.size)
+        third = {(i, j, k): frame.d(frame.metric[i][j], k) for i, j, k in product(axes, repeat=3)}
+        if len(axes) == 1:
+            curved, skewed = frame.d(third[0, 0, 0], 0) * frame.metric[0][0], third[0, 0, 0] ** 2
+            return not (curved * 2 - skewed * 3 and curved * 3 - skewed * 5)
+        g, term = frame.inverse_metric, frame.field.number(0)
+        for (i, j, k), m in product(third, axes):
+            term += frame.d(third[i, j, k], m) * g[i][j] * g[k][m] * 3
+        for (i, j, k), (a, b, c) in product(third, repeat=2):
+            term -= third[i, j, k] * third[a, b, c] * (g[i][j] * g[a][b] * 3 + g[i][a] * g[j][b] * 2) * g[k][c]
+        return not frame.field.depends_on(term, frame.symbols)
+
+    def law(self, truth: Truth, n: int) -> Law | None:
+        law = self._around(self._centre(truth), n)[1]
         return law.above(_LEAST) if np.isfinite(law.weights).all() else None

@@ -25,7 +25,7 @@ from derive.risks.truth import Truth
 MAX_DRAWS = 200_000_000
 _AT_ONCE = 2_000_000  # components of statistics
 _UNNOTICED = 0.2 / MAX_DRAWS
-_TABLE, _TABLE_ERROR = 1 << 19, 1e-6  # its most steps, and how far their mass may be from 1
+_TABLE, _TABLE_ERROR = 1 << 18, 1e-6  # the most steps halved at once, and how far their mass may be from 1
 _LEVEL, _DEPTH = 2.0**-7, -36  # in nats: the change within a step, and the mass of one that is never drawn
 
 Sampler = Callable[[int, np.random.Generator], Array]  # observations as (components, count)
@@ -84,11 +84,13 @@ def _by_inversion(geometry: Geometry, truth: Truth, atoms: Atoms | None) -> Samp
     margins += [sp.pi - x, sp.pi + x] * len(observation.angle)
     if atoms:
         margins.append((2 * x - 2 * min(atoms.points)[0] + 1) * (2 * x - 2 * max(atoms.points)[0] - 1))
-    cuts = [x - feature.position for feature in find_features(sp.exp(log_density, evaluate=False), [x])]
-    tables = [_table(cell, log_density) for cell in decompose([x], margins, [*kinks(log_density), *cuts])]
-    tables += [(atoms.probabilities.sum(), _from_atoms(atoms))] if atoms else []
-    masses = np.array([mass for mass, _ in tables])
-    if not abs(masses.sum() - 1) < _TABLE_ERROR:
+    for thorough in (False, True):  # a narrow bump on a wide one shows only in the carrier's formula
+        cuts = [x - feature.position for feature in find_features(observation.carrier, [x])] if thorough else []
+        tables = [_table(cell, log_density) for cell in decompose([x], margins, [*kinks(log_density), *cuts])]
+        tables += [(atoms.probabilities.sum(), _from_atoms(atoms))] if atoms else []
+        if abs((masses := np.array([mass for mass, _ in tables])).sum() - 1) < _TABLE_ERROR:
+            break
+    else:
         raise PrecisionNotReached(
             f"cannot draw from the family: its law adds up to {masses.sum():.7g}, not 1, within the range of a double"
         )
@@ -110,16 +112,18 @@ def _table(cell: Cell, log_density: sp.Expr) -> tuple[float, Sampler]:
         logs, x = function(y)
         return np.where(np.isfinite(logs) & np.isfinite(x), logs, -np.inf)
 
-    y = np.sinh(np.arange(-700, 700, 1 / 8))
-    while True:
-        middles, widths, ends = y[1:] / 2 + y[:-1] / 2, np.diff(y), height(y)
-        heights = np.array([ends[:-1], height(middles), ends[1:]])
+    y = np.sinh(np.arange(-700, 700, 1 / 4))
+    lows, highs, done = y[:-1], y[1:], []
+    while len(lows):
+        middles, widths = lows / 2 + highs / 2, highs - lows
+        heights = height(np.array([lows, middles, highs]))
         peak = heights.max(axis=0) + np.abs(heights[0] + heights[2] - 2 * heights[1]) + np.log(widths)
-        split = (np.ptp(heights, axis=0) > _LEVEL) & ~(peak < _DEPTH) & (y[:-1] < middles) & (middles < y[1:])
-        if not split.any() or len(y) > _TABLE:
-            break
-        y = np.sort(np.concatenate([y, middles[split]]))
-    cumulative = np.concatenate([[0], (np.array([1, 4, 1]) @ np.exp(heights) * widths / 6).cumsum()])
+        split = (np.ptp(heights, axis=0) > _LEVEL) & ~(peak < _DEPTH) & (lows < middles) & (middles < highs)
+        split &= len(lows) < _TABLE
+        done.append(np.array([lows, widths * ([1, 4, 1] @ np.exp(heights)) / 6])[:, ~split])
+        lows, highs = np.append(lows[split], middles[split]), np.append(middles[split], highs[split])
+    lows, masses = (steps := np.hstack(done))[:, steps[0].argsort()]
+    y, cumulative = np.append(lows, y[-1]), np.append(0, masses.cumsum())
     total = cumulative[-1]
     return total, lambda count, generator: function(np.interp(total * generator.random(count), cumulative, y))[1:]
 
@@ -139,7 +143,7 @@ def simulated(geometry: Geometry, truth: Truth, sampler: Sampler, n: int, sample
         lost = ~np.isfinite(values).all(axis=0)
         if lost.any():  # rounded onto the edge of the support
             values[:, lost] = statistic(*np.nextafter(x[:, lost], np.median(x, axis=1, keepdims=True)))
-        # Each draw that is moved shifts the mean by about 1/count of a deviation, which must stay well within its error.
+        # A draw that is moved is off by about one deviation, and their sum must stay well within the standard error.
         if (moved := moved + lost.sum()) > np.sqrt(n * samples) / 10 or not np.isfinite(values).all():
             raise PrecisionNotReached(f"at {truth} the draws lie too close to the edge of the support for doubles")
         blocks.append(values.reshape(len(values), -1, n).mean(axis=2))
@@ -148,4 +152,4 @@ def simulated(geometry: Geometry, truth: Truth, sampler: Sampler, n: int, sample
     eta, variances = np.split(np.array(truth.of(geometry, [*geometry.eta, *geometry.metric.diagonal()]), float), [size])
     if (np.abs(means.mean(axis=1) - eta) > 10 * np.sqrt(variances / (n * samples))).any():
         raise PrecisionNotReached(f"at {truth} the draws do not have the family's mean; check its carrier and scipy=")
-    return Law(SIMULATION, means, np.full(samples, 1 / samples), np.zeros(samples, bool))
+    return Law(SIMULATION, means, np.full(samples, 1 / samples), np.zeros(samples, bool), 1 / samples)

@@ -29,6 +29,7 @@ BITS = 320
 class Truth:
     given: dict[str, float]
     theta: tuple[sp.Expr, ...]
+    exact: tuple[sp.Expr, ...] = ()  # θ unrounded, where it has a closed form: a truth may lie just on a threshold
 
     def of(self, geometry: Geometry, functions: Sequence[sp.Expr]) -> list[sp.Expr]:
         """Functions of θ here, as fractions far finer than a double."""
@@ -108,12 +109,13 @@ def _truth(means: Means, coordinates: Coordinates, values: Sequence[sp.Expr]) ->
         if coordinates.values == geometry.eta:
             if (located := means.locate(values, magnitude(*values))).place.name != "INTERIOR":
                 raise outside
-            return Truth(given, tuple(_fractions(means.refine(values, located.theta, BITS))))
+            solved = means.refine(values, located.theta, BITS)
+            return Truth(given, tuple(_fractions(solved)), _exact(geometry.find_frame(coordinates), values))
         frame = geometry.frame(coordinates)
         theta = lambdify(frame.symbols, frame.theta)(*map(ball, values))
         if not finite(theta) or geometry.model.natural.side(theta) <= 0:
             raise outside
-    truth = Truth(given, tuple(_fractions(theta)))
+    truth = Truth(given, tuple(_fractions(theta)), _exact(frame, values))
     with working_bits(BITS):  # as fractions, since sympy cannot tell how near a fraction is to π
         wanted = _fractions([ball(value) for value in values])
     returned = truth.of(geometry, coordinates.values)
@@ -123,6 +125,11 @@ def _truth(means: Means, coordinates: Coordinates, values: Sequence[sp.Expr]) ->
         if min(map(abs, gaps)) > 1e-20 * abs(value) + 1e-30:
             raise InvalidInput(f"the truth {truth} is outside the parameters' range, where {name} is {float(back):.6g}")
     return truth
+
+
+def _exact(frame: Frame | None, values: Sequence[sp.Expr]) -> tuple[sp.Expr, ...]:
+    theta = substitute(frame.theta, dict(zip(frame.symbols, values, strict=True))) if frame else []
+    return () if sp.Tuple(*theta).has(sp.nan, sp.zoo) else tuple(theta)
 
 
 def typical_truths(geometry: Geometry) -> list[dict[str, float]]:
