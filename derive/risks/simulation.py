@@ -110,7 +110,7 @@ def _table(cell: Cell, log_density: sp.Expr) -> tuple[float, Sampler]:
 
     def height(y: Array) -> Array:
         logs, x = function(y)
-        return np.where(np.isfinite(logs) & np.isfinite(x), logs, -np.inf)
+        return np.where(np.isfinite(logs) & np.isfinite(x), logs, -np.inf).clip(min=-1e300)  # sums must not overflow
 
     y = np.sinh(np.arange(-700, 700, 1 / 4))
     lows, highs, done = y[:-1], y[1:], []
