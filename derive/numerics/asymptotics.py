@@ -10,6 +10,7 @@ import sympy as sp
 from flint import fmpq
 
 from derive.algebra import held
+from derive.algebra.branches import branch
 from derive.algebra.dag import Differentiator, substitute
 from derive.algebra.ratios import TooLarge
 from derive.algebra.symbols import IsolatedRoot, erfc, zeta_derivative
@@ -60,7 +61,7 @@ class Expansion:
             return self(node.exp) if isinstance(node, sp.exp) else self.log(node.args[0])
         if isinstance(node, sp.gamma) and self(node.args[0]).sign > 0:
             return self._call(sp.loggamma(_Z), self(node.args[0]))
-        return self.log(plain) if (plain := _in_plainer_functions(node)) is not None else self(node).log()
+        return self.log(plain) if (plain := in_plainer_functions(node)) is not None else self(node).log()
 
     def above(self, node: sp.Expr) -> Series:
         """No less than the expression. It needs fewer terms where the argument of a logarithm cancels."""
@@ -93,8 +94,10 @@ class Expansion:
             return (self(node.args[1]) * self.log(node.args[0])).exp() if varying else self(node.args[0]) ** power
         if isinstance(node, sp.exp | sp.log):
             return self(node.exp).exp() if isinstance(node, sp.exp) else self.log(node.args[0])
-        if (plain := _in_plainer_functions(node)) is not None or (plain := self._branch(node)) is not None:
+        if (plain := in_plainer_functions(node)) is not None:
             return self(plain)
+        if (smooth := branch(node, lambda margin: self(margin).sign)) is not None:
+            return self(smooth)
         if isinstance(node, sp.gamma) and self(node.args[0]).sign > 0:
             return self.log(node).exp()
         fixed = {a: self(a).split() for a in node.args if a.args or a.is_Symbol}
@@ -105,30 +108,6 @@ class Expansion:
             return scale.constant(scale.number(node))
         arguments = [_Z if a in moving else scale.written(fixed[a][0]) if a in fixed else a for a in node.args]
         return self._call(node.func(*arguments, evaluate=False), self(moving[0]))
-
-    def _holds(self, condition: sp.Basic) -> bool:
-        if isinstance(condition, sp.And | sp.Or):
-            return (all if isinstance(condition, sp.And) else any)(map(self._holds, condition.args))
-        if condition.is_Relational:
-            return bool(condition.func(self(condition.lhs - condition.rhs).sign, 0))
-        return bool(condition) if not condition.args else self._holds(condition.to_nnf())
-
-    def _branch(self, node: sp.Expr) -> sp.Expr | None:
-        """The smooth function that one with corners or jumps ends up as."""
-        if isinstance(node, sp.Piecewise):
-            return next((value for value, condition in node.args if self._holds(condition)), sp.nan)
-        if isinstance(node, sp.Max | sp.Min):
-            side = 1 if isinstance(node, sp.Max) else -1
-            return reduce(lambda best, other: other if self(other - best).sign == side else best, node.args)
-        if isinstance(node, sp.Abs | sp.sign | sp.Heaviside):
-            value = node.func(self(node.args[0]).sign, *node.args[1:])
-            return node.args[0] * self(node.args[0]).sign if isinstance(node, sp.Abs) else value
-        if isinstance(node, sp.atan2):
-            rise, run = node.args
-            if side := self(rise).sign:
-                return side * sp.pi / 2 - sp.atan(run / rise, evaluate=False)
-            return sp.atan2(0, self(run).sign)
-        return None
 
     def _call(self, call: sp.Expr, argument: Series) -> Series:
         """A function of `_Z`."""
@@ -207,7 +186,7 @@ def _gamma(z: sp.Expr) -> sp.Expr:
     return held.applied(sp.gamma, z)
 
 
-def _in_plainer_functions(node: sp.Expr) -> sp.Expr | None:
+def in_plainer_functions(node: sp.Expr) -> sp.Expr | None:
     rule = next((_PLAINER[kind] for kind in type(node).__mro__[:3] if kind in _PLAINER), None)
     return rule and rule(*node.args)
 
@@ -232,6 +211,8 @@ def _near(call: sp.Expr, end: sp.Expr, length: int) -> sp.Expr | None:
         return sp.expand(((z - sp.S.Half) * sp.log(z) - z + sp.log(2 * sp.pi) / 2 + _enveloping(terms)).diff(z, order))
     if isinstance(call, sp.besseli | sp.besselk) and first != z:
         return _bessel(call, end, length)
+    if isinstance(call, sp.besseli) and call.args[1] != z and end is sp.oo:  # in the order, by DLMF 10.25.2
+        return (call.args[1] / 2) ** z / _gamma(z + 1) * _exp(_SHARE * call.args[1] ** 2 / (4 * z))
     if isinstance(call, zeta_derivative) and call.args[1] == z:
         return _zeta(int(first), call.args[2], end, length)
     if isinstance(call, sp.uppergamma) and first.is_Rational and end is sp.oo:  # DLMF 8.11.2
