@@ -2,9 +2,10 @@
 
 import mpmath as mp
 import pytest
+import sympy as sp
 from digits import assert_digits
 
-from derive import DoesNotExist, Family, InvalidInput, NoClosedForm, PrecisionNotReached, mle, projected_bayes
+from derive import DoesNotExist, Family, InvalidInput, NoClosedForm, mdl, mle, projected_bayes
 
 LINE = "-oo < x < oo"
 
@@ -40,7 +41,14 @@ def test_parameters_that_would_name_another_member_are_refused(mean):
 
 
 @pytest.mark.parametrize(
-    ("pdf", "support"), [("l*exp(-l*x)", "0 < x < 10000"), ("l^x*exp(-l)/factorial(x)", "0 <= x <= 60, integer")]
+    ("pdf", "support"),
+    [
+        ("l*exp(-l*x)", "0 < x < 10000"),
+        ("l*exp(-l*x)", "0 < x < 10^12"),
+        ("l^x*exp(-l)/factorial(x)", "0 <= x <= 60, integer"),
+        ("l^x*exp(-l)/factorial(x)", "0 <= x <= 10^9, integer"),
+        ("exp(-x^2/(2*l))/sqrt(2*pi*l)", "x > -10^8"),
+    ],
 )
 def test_a_distant_truncation_needs_its_constant(pdf, support):
     with pytest.raises(InvalidInput, match="not 1"):
@@ -80,12 +88,58 @@ def test_a_derivative_out_of_reach_is_refused():
 
 def test_a_second_peak_is_not_dropped():
     near, far = "exp(a*k)/factorial(k)", "exp(a*k - 3000)*3000^k/factorial(k)"
-    with pytest.raises(PrecisionNotReached, match="one Sum for each peak"):
-        Family("log(Sum(exp(a*k)*(1 + exp(-3000)*3000^k)/factorial(k), (k, 0, oo)))", "a")
-    family = Family(f"log(Sum({near}, (k, 0, oo)) + Sum({far}, (k, 0, oo)))", "a")
-    assert float(family.psi.subs(family.theta[0], 0).evalf(15)) == pytest.approx(float(mp.log(mp.e + 1)), rel=1e-14)
+    for total in (f"Sum({near} + {far}, (k, 0, oo))", f"Sum({near}, (k, 0, oo)) + Sum({far}, (k, 0, oo))"):
+        family = Family(f"log({total})", "a")
+        assert float(family.psi.subs(family.theta[0], 0).evalf(15)) == pytest.approx(float(mp.log(mp.e + 1)), rel=1e-14)
 
 
 def test_zero_terms_are_named_as_the_cause():
     with pytest.raises(InvalidInput, match="every term of the sum must be positive"):
         Family("log(Sum(exp(a*k)*(1 + (-1)^k)/factorial(k), (k, 0, oo)))", "a")
+
+
+def test_a_constant_that_is_right_on_one_branch_only():
+    with pytest.raises(InvalidInput, match="not 1"):
+        Family.from_density("exp(-(x - m)^2/2)/sqrt(2*pi)*Max(1, m - 10^7)", parameters="m", support=LINE)
+
+
+def test_a_closed_form_that_fails_only_far_out_is_not_used(monkeypatch):
+    def wrong_below_minus_100(measure, _, exponent):
+        t = exponent.coeff(measure.x)
+        return (sp.exp(t) - 1) / t * (1 + abs(t + 100) - (t + 100))
+
+    monkeypatch.setattr("derive.models.partition._by_sympy", wrong_below_minus_100)
+    assert Family(statistic="x", carrier=1, support="0 < x < 1").model.summed
+
+
+@pytest.mark.parametrize(
+    ("psi", "statistic", "carrier", "support", "cause"),
+    [
+        ("exp(t)", "2*x", "1/factorial(x)", "x >= 0, integer", "the mean of 2\\*x"),
+        ("-log(-t)", "x", "x", "x > 0", "the mean of x"),
+        ("-log(t)", "x", "1", "x > 0", "infinite"),
+    ],
+)
+def test_psi_must_match_its_statistic_and_carrier(psi, statistic, carrier, support, cause):
+    family = Family(psi, "t", statistic=statistic, carrier=carrier, support=support)
+    with pytest.raises(InvalidInput, match=f"psi does not match.*{cause}"):
+        mle(family).fit([1, 2])
+
+
+def test_a_carrier_need_not_be_normalised():
+    family = Family("exp(t)", "t", statistic="x", carrier="7/factorial(x)", support="x >= 0, integer")
+    assert_digits(mle(family).fit([1, 2]).theta, lambda: [mp.log(1.5)], 30)
+
+
+def test_a_prior_is_followed_beyond_where_the_sum_is():
+    series = Family("log(Sum(exp(t*k)/factorial(k), (k, 0, oo)))", "t")
+    for build in (projected_bayes, mdl):
+        with pytest.raises(DoesNotExist, match="t → -∞"):
+            build(series, "exp(t^2/10^9)").evaluate(10, 3)
+
+
+def test_a_prior_that_levels_off_late_is_proper():
+    """It is 1/t^2 down to |t| = 1e-10, which with one observation alone would not be integrable."""
+    summed, closed = Family("log(Integral(exp(t*x), (x, 0, oo)))", "t"), Family("-log(-t)", "t")
+    found, expected = (projected_bayes(f, "1/(t^2 + 1/10^20)").evaluate(1, 3, 5).eta for f in (summed, closed))
+    assert_digits(found, expected, 5)

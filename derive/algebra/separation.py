@@ -1,7 +1,7 @@
 """Writing an expression as Σ f_j(parameters)·s_j(x), with as few terms as possible."""
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
 
 import sympy as sp
 
@@ -11,12 +11,21 @@ from derive.algebra.ratios import Ratio, TooLarge
 
 _MAX_MONOMIALS = 2_000
 
+View = Callable[[sp.Expr], sp.Expr]  # what a function of x is on one part of the support
+
 
 class Entangled(Exception):
     """A term depends on x and on a parameter, but is no product of a function of each."""
 
     def __init__(self, term: sp.Expr) -> None:
         self.term = term
+
+
+class Case(NamedTuple):
+    """The conditions of a density's cases exclude one another."""
+
+    condition: sp.Basic
+    density: sp.Expr
 
 
 class Separated(NamedTuple):
@@ -58,7 +67,7 @@ def basis(field: Field, values: Sequence[Ratio], symbols: Collection[sp.Symbol])
     return combinations(field, [monomials(field, value, symbols, below) for value in values])
 
 
-def combinations(field: Field, vectors: Sequence[dict[sp.Expr, Ratio]]) -> list[dict[int, Ratio]]:
+def combinations(field: Field, vectors: Sequence[dict[Any, Ratio]]) -> list[dict[int, Ratio]]:
     zero, rows, found = field.number(0), [], []  # type: ignore[var-annotated]
 
     def less(first: dict, second: dict, weight: Ratio) -> dict:
@@ -77,41 +86,30 @@ def combinations(field: Field, vectors: Sequence[dict[sp.Expr, Ratio]]) -> list[
 
 
 def logarithm(density: sp.Expr, x: sp.Symbol, parameters: Collection[sp.Symbol]) -> sp.Expr:
-    """ln of a density, with cases on x turned into indicators and sums of angles opened up."""
+    """ln of a density, with sums of angles opened up."""
     opened = {
         p: sp.expand_trig(p)
         for p in parts(density)
         if isinstance(p, sp.sin | sp.cos) and p.has(x) and p.has(*parameters)
     }
+    # A field takes the distance to an end to be positive, which would lose the value of a sign at that end.
+    opened |= {p: p.rewrite(sp.Piecewise) for p in parts(density) if isinstance(p, sp.sign) and p.has(x)}
     constant, rest = substitute([density], opened)[0].as_independent(x, as_Add=False)
     terms = [sp.log(constant, evaluate=constant.is_number)]  # as one, since its factors may be negative in pairs
     for factor in sp.Mul.make_args(rest):
-        if isinstance(factor, sp.Piecewise) and factor.has(*parameters):
-            cases = [condition for _, condition in factor.args]
-            if moving := [condition for condition in cases if condition.has(*parameters)]:
-                raise Entangled(moving[0])
-            for k, (value, _) in enumerate(factor.args):
-                indicator = sp.Piecewise(*[(int(j == k), condition) for j, condition in enumerate(cases)])
-                terms.append(indicator * logarithm(value, x, parameters) if value != 0 else sp.S.Zero)
-        else:
-            base, exponent = factor.as_base_exp()
-            terms.append(exponent if base is sp.E else exponent * sp.log(base, evaluate=base.is_number))
+        base, exponent = factor.as_base_exp()
+        base = sp.Abs(base, evaluate=False) if exponent.is_even else base
+        terms.append(exponent if base is sp.E else exponent * sp.log(base, evaluate=base.is_number))
     return sp.Add(*terms)
 
 
 def separate(
-    field: Field, expression: sp.Expr, x: sp.Symbol, parameters: Collection[sp.Symbol], points: Sequence[sp.Expr] = ()
+    field: Field, cases: Sequence[Case], x: sp.Symbol, parameters: Collection[sp.Symbol], views: Sequence[View]
 ) -> Separated:
-    """`points` lists the support if it is small, since functions that differ elsewhere may agree on it."""
-    value, one, zero = field(expression), field.number(1), field.number(0)
-    denominators = [factor for factor, power in value.factors()[1] if power < 0]
-    for term in [*(field.generators[i] for i in value.generators()), *map(field.expanded, denominators)]:
-        if x in symbols_in(term) and symbols_in(term) & set(parameters):
-            raise Entangled(term)
-    below = common_denominator(field, [value], [x])
-    terms = sorted(monomials(field, value, [x], below).items(), key=lambda pair: sp.default_sort_key(pair[0]))
-    functions, weights = [one, *(field(key) / below for key, _ in terms)], [zero, *(weight for _, weight in terms)]
-    functions, weights = _merged(functions, weights, _dependencies(field, functions, x, points))
+    """Of the logarithm. Functions of x are compared through the views, since they need only agree on the support."""
+    one, zero = field.number(1), field.number(0)
+    functions, weights = _cut_down(field, cases, x, parameters, views)
+    functions, weights = _merged(functions, weights, _dependencies(field, functions, x, views))
     rest = [one, *weights[1:]]
     coefficients, statistic = _merged(rest, [zero, *functions[1:]], basis(field, rest, parameters))
     in_x, in_parameters = statistic[0], weights[0]
@@ -123,15 +121,52 @@ def separate(
     return Separated(*written, field.expression(in_x) + constant, own)  # type: ignore[call-arg]
 
 
-def _dependencies(
-    field: Field, functions: list[Ratio], x: sp.Symbol, points: Sequence[sp.Expr]
-) -> list[dict[int, Ratio]]:
-    if not points:
-        return basis(field, functions, [x])
-    written = [field.expression(function) for function in functions]
-    return combinations(
-        field, [{point: field(function.xreplace({x: point})) for point in points} for function in written]
-    )
+def _terms(
+    field: Field, density: sp.Expr, x: sp.Symbol, parameters: Collection[sp.Symbol]
+) -> list[tuple[Ratio, Ratio]]:
+    """Functions of x, with their weights in the logarithm."""
+    value = field(logarithm(density, x, parameters))
+    denominators = [factor for factor, power in value.factors()[1] if power < 0]
+    for term in [*(field.generators[i] for i in value.generators()), *map(field.expanded, denominators)]:
+        if x in symbols_in(term) and symbols_in(term) & set(parameters):
+            raise Entangled(term)
+    below = common_denominator(field, [value], [x])
+    terms = sorted(monomials(field, value, [x], below).items(), key=lambda pair: sp.default_sort_key(pair[0]))
+    return [(field(key) / below, weight) for key, weight in terms]
+
+
+def _cut_down(
+    field: Field, cases: Sequence[Case], x: sp.Symbol, parameters: Collection[sp.Symbol], views: Sequence[View]
+) -> tuple[list[Ratio], list[Ratio]]:
+    """The terms of each case, as functions that are zero outside it. Earlier functions are preferred as statistics."""
+    found = [(case, *term) for case in cases for term in _terms(field, case.density, x, parameters)]
+    plain = [field.number(1)]
+    if cases[1:]:  # x, not x where x > 0
+        written, long = (
+            [field.expression(f) for _, f, _ in found],
+            sum(not case.condition.is_Equality for case in cases),
+        )
+        shared = [f for f in dict.fromkeys(written) if written.count(f) == long]
+        plain += [field(f) for f in shared if all(_is_finite(view(f)) for view in views)]
+    cut = [
+        field(sp.Piecewise((field.expression(function), case.condition), (0, True))) if cases[1:] else function
+        for case, function, _ in found
+    ]
+    return [*plain, *cut], [*[field.number(0)] * len(plain), *(weight for *_, weight in found)]
+
+
+def _is_finite(value: sp.Expr) -> bool:
+    return not value.has(sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I)
+
+
+def _dependencies(field: Field, functions: list[Ratio], x: sp.Symbol, views: Sequence[View]) -> list[dict[int, Ratio]]:
+    written, vectors = list(map(field.expression, functions)), [dict[Any, Ratio]() for _ in functions]
+    for position, view in enumerate(views):
+        values = [field(value if _is_finite(value) else sp.Dummy()) for value in map(view, written)]
+        below = common_denominator(field, values, [x])
+        for vector, value in zip(vectors, values, strict=True):
+            vector |= {(position, key): weight for key, weight in monomials(field, value, [x], below).items()}
+    return combinations(field, vectors)
 
 
 def _merged(

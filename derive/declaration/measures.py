@@ -1,30 +1,31 @@
 """From a sum or an integral to a measure, and where in θ it converges."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 import sympy as sp
-from flint import arb
 
 from derive.algebra.cumulants import Cumulant, Measure, Order
 from derive.algebra.dag import parts, substitute, symbols_in
 from derive.algebra.field import Field
-from derive.algebra.separation import Entangled, logarithm, separate
+from derive.algebra.separation import Entangled, logarithm
 from derive.algebra.symbols import real
+from derive.declaration.cases import Cases
 from derive.declaration.observation import Observation
-from derive.declaration.region import margins_of
-from derive.errors import InvalidInput
-from derive.numerics.balls import ONE, ZERO, ball_sign, finite, to_rational
+from derive.declaration.region import margins_of, trial_values
+from derive.errors import InvalidInput, PrecisionNotReached
+from derive.numerics.balls import finite
+from derive.numerics.blocks import ray_to
+from derive.numerics.cells import Bounds
 from derive.numerics.decomposition import decompose
-from derive.numerics.interval import Interval
 from derive.numerics.lambdify import ball, lambdify
+from derive.numerics.runs import field_on, gaps_of, smooth_parts
+from derive.numerics.tails import Ray
+from derive.numerics.transseries import Series, Undecided
 from derive.precision import working_bits
 
-Ends = tuple[sp.Expr | None, sp.Expr | None]
-_FEW_POINTS = 12
 
-
-def ends_of(observation: Observation, trial: dict[sp.Symbol, sp.Expr]) -> Ends:
+def ends_of(observation: Observation, trial: dict[sp.Symbol, sp.Expr]) -> Bounds:
     """The support of a scalar observation, as one interval or one run of integers."""
     if len(observation.x) != 1:
         raise InvalidInput("summing or integrating over the support needs a scalar observation; give psi instead")
@@ -49,16 +50,23 @@ def ends_of(observation: Observation, trial: dict[sp.Symbol, sp.Expr]) -> Ends:
     return whole(low, 1), whole(high, -1)
 
 
-def gaps_of(x: sp.Symbol, ends: Ends) -> list[sp.Expr]:
-    return [side * (x - end) for end, side in zip(ends, (1, -1), strict=True) if end is not None]
+def whole_trial(constants: Sequence[sp.Symbol], discrete: bool = True) -> dict[sp.Symbol, sp.Expr]:
+    """Whole numbers stand in for the constants of a sum, since they may be its limits."""
+    return {symbol: sp.ceiling(value) if discrete else value for symbol, value in trial_values(constants).items()}
 
 
-def few_points(ends: Ends, discrete: bool) -> list[sp.Expr]:
-    """The whole support, if it is so small that different functions may agree on it."""
-    low, high = ends
-    if not discrete or low is None or high is None or symbols_in(low, high) or high - low > _FEW_POINTS:
-        return []
-    return [low + k for k in range(high - low + 1)]
+def measure_of(observation: Observation, trial: dict[sp.Symbol, sp.Expr]) -> Measure:
+    if observation.carrier is None:
+        raise InvalidInput("without psi, a family needs its statistic, carrier and support; write carrier=1 for none")
+    (x,), ends = observation.x[:1], ends_of(observation, trial)
+    log_carrier = field_on(x, ends).tidy(logarithm(observation.carrier, x, ()))
+    return Measure(x, observation.statistic, log_carrier, *ends, bool(observation.integer))
+
+
+def with_values(measure: Measure, values: dict[sp.Symbol, sp.Expr]) -> Measure:
+    log_carrier, *statistic = substitute([measure.log_carrier, *measure.statistic], values)
+    low, high = (None if end is None else end.xreplace(values) for end in (measure.low, measure.high))
+    return Measure(measure.x, tuple(statistic), log_carrier, low, high, measure.discrete)
 
 
 def log_partition(measure: Measure, theta: Sequence[sp.Expr]) -> Cumulant:
@@ -66,50 +74,44 @@ def log_partition(measure: Measure, theta: Sequence[sp.Expr]) -> Cumulant:
         measure.log_carrier, *measure.statistic, *gaps_of(measure.x, (measure.low, measure.high))
     ) - {measure.x}:
         raise InvalidInput(f"{extra.pop()} is symbolic; a sum or integral without a closed form needs a value for it")
+    kind, x = "sum" if measure.discrete else "integral", measure.x
     if measure.discrete and measure.low is not None:
         with working_bits(256):
             for k in (measure.low + j for j in range(4) if measure.high is None or measure.low + j <= measure.high):
-                if not finite(lambdify([measure.x], [measure.log_carrier, *measure.statistic])(ball(k))):
+                if not finite(lambdify([x], [measure.log_carrier, *measure.statistic])(ball(k))):
                     raise InvalidInput(
-                        f"every term of the sum must be positive and finite, but that for {measure.x} = {k} is not"
+                        f"every term of the sum must be positive and finite, but that for {x} = {k} is not"
                     )
-    margins = tuple(margin for side in (-1, 1) if (margin := _margin(measure, side)))
-    return Cumulant(Order(replace(measure, margins=margins), ()), *theta)
+    if any(part.log_carrier.has(sp.zoo, sp.nan) for part in smooth_parts(measure)):
+        raise InvalidInput(f"the carrier must be positive on all of the support of {x}; narrow the support")
+    rays = (ray for part in smooth_parts(measure) for side in (-1, 1) if (ray := ray_to(part, side)))
+    margins = dict.fromkeys(filter(None, (_margin(ray, kind) for ray in rays)))
+    return Cumulant(Order(replace(measure, margins=tuple(margins)), ()), *theta)
 
 
-def _margin(measure: Measure, side: int) -> tuple[sp.Expr, ...] | None:
-    """At one end of the support, the fastest growing of the carrier and the statistics must pull the terms down."""
-    end = measure.high if side > 0 else measure.low
-    if end is not None and measure.discrete:
-        return None
-    function = lambdify([measure.x], [measure.log_carrier, *measure.statistic])
-    for distance in (256, 32, 6):
-        with working_bits(4096):
-            low, high = (None if e is None else ball(e) for e in (measure.low, measure.high))
-            chart = Interval(low, high, (ZERO, ONE))
-            places = [chart.place(arb(side * distance * share)) for share in (0.25, 0.5, 1)]
-            rows = [[first + slope.log(), *rest] for point, slope in places for first, *rest in [function(point)]]
-            if not all(map(finite, rows)):
-                continue
-            early, late = ([b - a for a, b in zip(rows[k], rows[k + 1], strict=True)] for k in (0, 1))
-            growing = [k for k in range(len(late)) if abs(late[k]) > 1 and abs(late[k]) > 0.9 * abs(early[k])]
-            speed = {k: abs(late[k] / early[k]) for k in growing}
-            leaders = [k for k in growing if not any(speed[j] > 1.2 * speed[k] for j in growing)]
-            if leaders in ([], [0]):
-                if not leaders or late[0] > 0:
-                    raise InvalidInput(
-                        f"the {'sum' if measure.discrete else 'integral'} diverges for every value of theta"
-                    )
-                return None
-            unit = abs(late[leaders[-1]])
-            ratios = [(-late[k] / unit if k in leaders else ZERO) for k in range(len(late))]
-            simple = [to_rational(ratio).limit_denominator(10**4) for ratio in ratios]
-            if any(
-                ball_sign(abs(ratio - ball(guess)) - 1e-12) > 0 for ratio, guess in zip(ratios, simple, strict=True)
-            ):
-                break
-            return tuple(simple)
-    return None  # left to the checks on samples, which ask for natural_domain if they fail
+def _margin(ray: Ray, kind: str) -> tuple[sp.Expr, ...]:
+    """At an open end, the fastest growing of the carrier and the statistics must pull the terms down."""
+    axes = range(len(ray.terms))
+
+    def leading(combined: Callable[..., Series]) -> list[sp.Expr]:
+        columns = [combined([sp.Integer(j == k) for j in axes], integral=not k) for k in axes]
+        top = max(column.balls[0][0] for column in columns if column)
+        leaders = [column if column and column.balls[0][0] is top else None for column in columns]
+        if sum(leader is not None for leader in leaders) == 1:  # its sign is enough, though it may oscillate
+            return [sp.Integer(-leader.sign if leader else 0) for leader in leaders]
+        if not all(leader.terms for leader in leaders if leader):
+            raise Undecided
+        scale, unit = top.scale, next(leader for leader in reversed(leaders) if leader)
+        size = (unit.terms[0][1] * -unit.sign) ** -1
+        return [scale.written(leader.terms[0][1] * size) if leader else sp.S.Zero for leader in leaders]
+
+    if (margin := ray.exactly(leading)) is None:
+        raise PrecisionNotReached(
+            f"cannot tell where the {kind} converges: its terms have no known asymptotic series as {ray.where}"
+        )
+    if not any(margin[1:]) and margin[0] < 0:
+        raise InvalidInput(f"the {kind} diverges for every value of theta, as {ray.where}")
+    return tuple(margin) if any(margin[1:]) else ()
 
 
 def name_cumulants(psi: sp.Expr, theta: Collection[sp.Symbol]) -> sp.Expr:
@@ -130,8 +132,9 @@ def _as_exponential(total: sp.Sum | sp.Integral, theta: Collection[sp.Symbol]) -
         raise InvalidInput(f"the limits {low} and {high} of the sum or integral must rise")
     x, ends = real(bound.name), (None if low.is_infinite else low, None if high.is_infinite else high)
     term = total.function.xreplace({bound: x})
+    cases = Cases(term, x, ends, discrete, whole_trial(sorted(symbols_in(term, low, high) - {x, *theta}, key=str)))
     try:
-        split = separate(Field(gaps_of(x, ends)), logarithm(term, x, theta), x, theta)
+        split = cases.separated(field_on(x, ends := cases.ends), theta)
     except Entangled as error:
         raise InvalidInput(f"in psi, {error.term} is not a function of {x} times a function of theta") from None
     if not split.statistic:
@@ -152,5 +155,5 @@ def observation_of(psi: sp.Expr, theta: Sequence[sp.Symbol]) -> Observation | No
         return None
     measure = psi.args[0].measure
     conditions = tuple(gap >= 0 for gap in gaps_of(measure.x, (measure.low, measure.high)))
-    carrier = Field(gaps_of(measure.x, (measure.low, measure.high))).tidy(sp.exp(measure.log_carrier))
+    carrier = field_on(measure.x, (measure.low, measure.high)).tidy(sp.exp(measure.log_carrier))
     return Observation((measure.x,), measure.statistic, carrier, conditions, (measure.x,) * measure.discrete)

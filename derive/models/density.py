@@ -9,10 +9,11 @@ import sympy as sp
 from derive.algebra.dag import parts, substitute, symbols_in
 from derive.algebra.field import Field
 from derive.algebra.roots import Unsolved, roots
-from derive.algebra.separation import Entangled, Separated, logarithm, separate
+from derive.algebra.separation import Entangled, Separated
 from derive.algebra.symbols import real
 from derive.algebra.walls import factors, must_be_positive
-from derive.declaration.measures import ends_of, few_points, gaps_of
+from derive.declaration.cases import Cases
+from derive.declaration.measures import ends_of, whole_trial
 from derive.declaration.model import Model, assumed_signs, declare, read_constants
 from derive.declaration.observation import Observation, read_observation
 from derive.declaration.region import SAMPLE_BITS, Region, read_margins, trial_values
@@ -21,7 +22,9 @@ from derive.errors import InvalidInput, NoClosedForm
 from derive.geometry.inverse import Witness, solve_system
 from derive.models.image import on_image
 from derive.models.normalisation import log_total, require_normalised
+from derive.models.rank import Witnesses
 from derive.numerics.lambdify import ball
+from derive.numerics.runs import gaps_of
 from derive.precision import working_bits
 
 
@@ -47,14 +50,15 @@ def from_density(
         )
     symbolic = tuple(value for value in known.values() if value.is_Symbol)
     margins = [*assumed_signs(parameters, scope), *read_margins(domain, scope, "domain")]
-    region = Region(axes, tuple(margins), axes, symbolic).narrowed(_implied(density, variable, margins))
+    trial = whole_trial(symbolic, bool(observation.integer))
+    ends = ends_of(observation, trial)
+    cases = Cases(density, variable, ends, bool(observation.integer), trial)
+    region = Region(axes, tuple(margins), axes, symbolic).narrowed(_implied(cases, margins))
     if not region.cells:
         raise InvalidInput(f"the domain is empty: no parameters satisfy {region}")
-    splitter = _Splitter(density, observation, region)
+    splitter = _Splitter(density, observation, region, trial)
     split = splitter.full_family()
-    observation = replace(
-        observation, statistic=tuple(split.statistic), carrier=splitter.field.tidy(sp.exp(split.in_x))
-    )
+    observation = splitter.observed(split)
     if domain is None and not symbolic:
         converging = region.narrowed(log_total(split, observation, region)[0].margins())
         region = converging if converging.cells else region
@@ -77,8 +81,9 @@ def from_density(
     return replace(on_image(model, region, split.coefficients), observation=observation)
 
 
-def _implied(density: sp.Expr, x: sp.Symbol, stated: list[sp.Expr]) -> list[sp.Expr]:
+def _implied(cases: Cases, stated: list[sp.Expr]) -> list[sp.Expr]:
     """What the formula takes to be positive: its factors, and whatever is under a root, a power or a logarithm."""
+    x, density = cases.x, cases.density if cases.formulas[1:] else cases.formulas[0]
     unmentioned = symbols_in(density) - symbols_in(*stated) - {x}
     field = Field(stated)
 
@@ -89,8 +94,9 @@ def _implied(density: sp.Expr, x: sp.Symbol, stated: list[sp.Expr]) -> list[sp.E
         free = [base for base in found if field.sign(base) >= 0 and not base.has(x) and not base.is_Function]
         return [base for base in free if factors(field, [base])] if whole.as_coeff_Mul()[0] > 0 else []
 
-    cases = [value for part in parts(density) if isinstance(part, sp.Piecewise) for value, _ in part.args]
-    needed = [base for whole in [*must_be_positive(density), *cases] for base in bases(whole)]
+    values = [value for part in parts(density) if isinstance(part, sp.Piecewise) for value, _ in part.args]
+    values += cases.values if cases.formulas[1:] else []
+    needed = [base for whole in [*must_be_positive(density), *values] for base in bases(whole)]
     needed += [
         whole for whole in must_be_positive(density) if not whole.has(x) and symbols_in(whole) and not bases(whole)
     ]
@@ -119,36 +125,68 @@ def _not_a_family(problem: str, suspects: set[sp.Symbol], axes: tuple[sp.Symbol,
 
 
 class _Splitter:
-    def __init__(self, density: sp.Expr, observation: Observation, region: Region) -> None:
-        self.density, self.x, self.axes = density, observation.x[0], region.theta
-        ends = ends_of(observation, trial_values(region.constants))
-        self.points = few_points(ends, bool(observation.integer))
-        self.field = Field([*gaps_of(self.x, ends), *region.positive])
+    def __init__(
+        self, density: sp.Expr, observation: Observation, region: Region, trial: dict[sp.Symbol, sp.Expr]
+    ) -> None:
+        self.observation, self.region, self.trial = observation, region, trial
+        self.x, self.axes = observation.x[0], region.theta
+        conditions = [part for part in parts(density) if part.is_Relational and self.x not in symbols_in(part)]
+        settled = {c: c.func(sign, 0) for c in conditions if (sign := region.sign(c.lhs - c.rhs))}
+        (density,) = substitute([density], settled)
+        self.cases = Cases(density, self.x, ends_of(observation, trial), bool(observation.integer), trial)
+        if observation.angle and self.cases.narrowed:
+            raise InvalidInput("the density of an angle must be positive all round; give an interval as its support")
+        self.field = Field([*gaps_of(self.x, self.cases.ends), *region.positive])
 
-    def attempt(self, axes: tuple[sp.Symbol, ...]) -> Separated | str:
-        """The separation, or what stands in its way."""
+    def observed(self, split: Separated) -> Observation:
+        return replace(
+            self.observation,
+            statistic=tuple(split.statistic),
+            carrier=sp.piecewise_fold(self.field.tidy(sp.exp(split.in_x))),
+            conditions=(*self.observation.conditions, *self.cases.narrowed),
+        )
+
+    def attempt(self, axes: tuple[sp.Symbol, ...]) -> Separated | Entangled:
         try:
-            split = separate(self.field, logarithm(self.density, self.x, axes), self.x, axes, self.points)
+            return self.cases.separated(self.field, axes)
         except Entangled as error:
-            if error.term.has(sp.Heaviside, sp.core.relational.Relational):
-                return f"its support, given by {error.term}, moves with a parameter"
-            return f"in its logarithm, {error.term} is not a function of {self.x} times one of the parameters"
-        if len(split.statistic) == len(axes):
-            return split
-        terms = ", ".join(str(f * s) for f, s in zip(split.coefficients, split.statistic, strict=True)) or "none"
-        if len(split.statistic) > len(axes):
-            return (
-                f"it is curved, with {len(axes)} parameter(s) for the {len(split.statistic)} independent terms {terms}"
-            )
-        return f"its {len(axes)} parameters are not identifiable from the terms that hold {self.x} ({terms})"
+            return error
 
     def full_family(self) -> Separated:
-        if not isinstance(split := self.attempt(self.axes), str):
+        split, size = self.attempt(self.axes), len(self.axes)
+        if isinstance(split, Separated) and len(split.statistic) == size:
             return split
-        for axis in reversed(self.axes if len(self.axes) > 1 else ()):
-            if not isinstance(self.attempt(tuple(other for other in self.axes if other != axis)), str):
-                raise _not_a_family(split, {axis}, self.axes)
-        raise _not_a_family(split, set(), self.axes)
+        problem = self._problem(split)
+        for axis in reversed(self.axes if size > 1 else ()):
+            held = self.attempt(tuple(other for other in self.axes if other != axis))
+            if isinstance(held, Separated) and len(held.statistic) == size - 1:
+                raise _not_a_family(problem, {axis}, self.axes)
+        raise _not_a_family(problem, set(), self.axes)
+
+    def _problem(self, split: Separated | Entangled) -> str:
+        """Too few terms is an identity. Too many may be an illusion of the formula, so that needs a witness."""
+        size, witnesses = len(self.axes), Witnesses(self.cases, self.region, self.trial)
+        if isinstance(split, Entangled):
+            if witnesses.support_moves():
+                given = [part for part in parts(split.term) if part.is_Relational or isinstance(part, sp.Heaviside)]
+                return f"its support, given by {[*given, split.term][0]}, moves with a parameter"
+            seen = proved = f"in its logarithm, {split.term} is not a function of {self.x} times one of the parameters"
+        else:
+            terms = ", ".join(str(f * s) for f, s in zip(split.coefficients, split.statistic, strict=True))
+            if len(split.statistic) < size:
+                if terms:  # a parameter that only scales the density is a mistake of another kind
+                    require_normalised(split, self.observed(split), self.region)
+                return (
+                    f"its {size} parameters are not identifiable from the terms that hold {self.x} ({terms or 'none'})"
+                )
+            seen = f"its logarithm has the {len(split.statistic)} terms {terms}"
+            proved = f"it is curved, with {size} parameter(s) for {witnesses.rank()} independent terms among {terms}"
+        if witnesses.rank() > size:
+            return proved
+        raise NoClosedForm(
+            f"cannot tell whether the density is a full exponential family: as it is written, {seen}, but an identity "
+            "may undo that; simplify it, or declare the family by its statistic, carrier and support"
+        )
 
 
 def _theta_for(split: Separated, axes: tuple[sp.Symbol, ...], taken: set[str]) -> list[sp.Symbol]:

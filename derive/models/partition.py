@@ -6,41 +6,27 @@ from typing import Any
 import sympy as sp
 
 from derive.algebra.cumulants import Cumulant, Measure
-from derive.algebra.dag import Differentiator, inner, parts, substitute, symbols_in
+from derive.algebra.dag import Differentiator, inner, parts, symbols_in
 from derive.algebra.field import Field
 from derive.algebra.patience import within_patience
-from derive.algebra.separation import logarithm
 from derive.algebra.symbols import real
-from derive.algebra.walls import kinks
-from derive.declaration.measures import ends_of, gaps_of, log_partition
+from derive.algebra.walls import kinks, singularities
+from derive.declaration.measures import log_partition, measure_of, whole_trial, with_values
 from derive.declaration.model import read_constants
 from derive.declaration.observation import Observation, read_observation
 from derive.declaration.region import Region, trial_values
 from derive.declaration.text import parse_names
 from derive.errors import InvalidInput
 from derive.formulas.integrals import Marginal, integrate_all
+from derive.models.normalisation import on_each_branch
+from derive.numerics.balls import Vector
 from derive.numerics.decomposition import decompose
 from derive.numerics.lambdify import across_holes
+from derive.numerics.runs import gaps_of
 from derive.precision import working_bits
 
 _UNUSABLE = (sp.Sum, sp.Integral, sp.meijerg, sp.hyper, sp.Piecewise, sp.I, sp.exp_polar, sp.nan, sp.zoo, sp.oo)
 _MOST_TERMS = 13  # a finite sum written out at greater length is no closed form
-
-
-def measure_of(observation: Observation, trial: dict[sp.Symbol, sp.Expr]) -> Measure:
-    if observation.carrier is None:
-        raise InvalidInput("without psi, a family needs its statistic, carrier and support; write carrier=1 for none")
-    (x,), ends = observation.x[:1], ends_of(observation, trial)
-    log_carrier = Field(gaps_of(x, ends)).tidy(logarithm(observation.carrier, x, ()))
-    return Measure(x, observation.statistic, log_carrier, *ends, bool(observation.integer))
-
-
-def with_values(measure: Measure, values: dict[sp.Symbol, sp.Expr]) -> Measure:
-    """Whole numbers stand in for the constants of a sum, since they may be its limits."""
-    values = {symbol: sp.ceiling(value) for symbol, value in values.items()} if measure.discrete else values
-    log_carrier, *statistic = substitute([measure.log_carrier, *measure.statistic], values)
-    low, high = (None if end is None else end.xreplace(values) for end in (measure.low, measure.high))
-    return Measure(measure.x, tuple(statistic), log_carrier, low, high, measure.discrete)
 
 
 def derived_psi(
@@ -64,36 +50,43 @@ def _find_psi(
     observation: Observation, theta: Sequence[sp.Symbol], constants: Sequence[sp.Symbol]
 ) -> tuple[sp.Expr, list[sp.Expr] | None]:
     """ψ, and what is positive on its natural domain, if that is known."""
-    trial = {symbol: sp.ceiling(value) for symbol, value in trial_values(constants).items()}
+    trial = whole_trial(constants)
     measure = measure_of(observation, trial)
     numeric = log_partition(with_values(measure, trial), theta)
     region = Region(tuple(theta), tuple(numeric.margins()), tuple(theta))
     if not region.cells:
         raise InvalidInput("the sum or integral of carrier·exp(θ·statistic) diverges for every θ")
     for candidate in _candidates(measure, observation.carrier, theta, region):
-        if not candidate.has(*_UNUSABLE) and _agrees(candidate.xreplace(trial), numeric, region):
+        # Only one value of a symbolic constant is tried, so the formula must have no corner in it.
+        corners = [wall for wall in kinks(candidate) if symbols_in(wall) & set(constants)]
+        if not candidate.has(*_UNUSABLE) and not corners and _agrees(candidate.xreplace(trial), numeric, region):
             return candidate, None if constants else list(region.positive)
     return log_partition(measure, theta), list(region.positive)
 
 
 def _agrees(candidate: sp.Expr, numeric: Cumulant, region: Region) -> bool:
-    """Across the domain, since sympy's integrals can silently assume a sign."""
+    """On every branch of it, since sympy's integrals can silently assume a sign."""
     try:
         for axis in region.theta:
             Differentiator()(candidate, axis)
         closed, summed = across_holes(region.function([candidate])), region.function([numeric])
+        needed = on_each_branch(region, singularities(candidate))
     except InvalidInput:
         return False
-    compared = 0
-    for point in region.samples(12 * len(region.theta), 2.5):
+
+    def agrees(point: Vector) -> bool | None:
         with working_bits(96):
             (expected,) = summed(*point)
-        if expected.rad() < 1e-15 * (1 + abs(expected)):
-            with working_bits(1024):
-                if not abs(closed(*point)[0] - expected) < 1e-12 * (1 + abs(expected)):
-                    return False
-            compared += 1
-    return compared >= 6
+        with working_bits(1024):
+            sharp = expected.rad() < 1e-15 * (1 + abs(expected))
+            return bool(abs(closed(*point)[0] - expected) < 1e-12 * (1 + abs(expected))) if sharp else None
+
+    compared = 0
+    for verdict in map(agrees, region.samples(12 * len(region.theta), 2.5)):
+        if verdict is False:
+            return False
+        compared += bool(verdict)
+    return compared >= 6 and all(map(agrees, needed))
 
 
 def _candidates(measure: Measure, carrier: sp.Expr, theta: Sequence[sp.Symbol], region: Region) -> Iterator[sp.Expr]:

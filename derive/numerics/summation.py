@@ -1,34 +1,35 @@
-"""The cumulants of a measure in numbers: by summing with a bound on the tail, or by quadrature."""
+"""The cumulants of a measure in numbers. Wherever it has weight, it is added up term by term or integrated."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, lru_cache
 from itertools import combinations_with_replacement, pairwise, product
 from math import comb, prod
+from operator import mul
 
 import sympy as sp
 from flint import arb
 
-from derive.algebra.cumulants import Measure
+from derive.algebra.cumulants import Cumulant, Measure
 from derive.algebra.dag import inner, parts
 from derive.algebra.symbols import erfc
-from derive.algebra.walls import kinks
 from derive.errors import PrecisionNotReached
-from derive.numerics.balls import NAN, ONE, ZERO, Ball, Vector, dot, finite, log_size, widen
-from derive.numerics.decomposition import decompose
+from derive.numerics.balls import NAN, ONE, ZERO, Ball, Vector, dot, finite, log_size, to_rational, widen
+from derive.numerics.blocks import BITS, Block, Columns
+from derive.numerics.cells import Cell
 from derive.numerics.failures import Diverges, Unresolved
-from derive.numerics.features import find_features
+from derive.numerics.features import Feature, find_features
+from derive.numerics.islands import Piece, Search, islands
 from derive.numerics.iterated import Integrand, Request, integrate
 from derive.numerics.lambdify import lambdify
-from derive.precision import current_bits
+from derive.numerics.runs import smooth_parts
+from derive.precision import current_bits, working_bits
 
 Index = tuple[int, ...]
-_TERMS = 400  # and two for each bit; a longer sum is smooth enough to finish as an integral
-_TWO_PEAKS = "the terms of the sum fall, then rise to a second peak too far away to add up; write one Sum for each peak"
+_FEW_TERMS = 2_000  # and some for each bit; so many are added sooner than an integral is taken
+_MOST_TERMS = 100_000
+_SHORTEST_SMOOTH = 64
+_MOST_KEPT = 100_000  # blocks, or terms
 _MAX_BITS = 4_000
-
-
-class _TooLong(Exception):
-    pass
 
 
 @cache
@@ -41,177 +42,165 @@ def summed(measure: Measure) -> "Summed":
     return Summed(measure)
 
 
+def require_summable(expression: sp.Expr, where: str) -> None:
+    """After a value that was not finite: says why, if a sum or an integral in it could not be found."""
+    for call in parts(expression):
+        if isinstance(call, Cumulant) and (failure := summed(measure := call.args[0].measure).failure):
+            kind = "sum" if measure.discrete else "integral"
+            raise PrecisionNotReached(f"the {kind} cannot be found at {where}: {failure}")
+
+
 class Summed:
     def __init__(self, measure: Measure) -> None:
         self.measure, self.size = measure, len(measure.statistic)
-        self.low, self.high = (
-            None if end is None else int(end)
-            for end in ((measure.low, measure.high) if measure.discrete else (None, None))
-        )
-        self._at = lambdify([measure.x], [measure.log_carrier, *measure.statistic])
-        self._table: dict[tuple[int, int], Vector] = {}
         self._margins = [lambdify([], row) for row in measure.margins]
-        # Terms that are themselves sums can rise again, however far they have fallen.
-        self._mixture = any(part.is_Add and part.has(measure.x) for part in parts(*measure.log_carrier.atoms(sp.log)))
-        self._hopeless: set[tuple[Ball, ...]] = set()
-        self._integrands: dict[int, list[Integrand]] = {}
+        self._parts: dict[Columns, _Part] = {}
+        self._hopeless: tuple[Ball, ...] | None = None
+        self.failure = ""  # why the last total, which is finite, could not be found
 
     def cumulants(self, order: int, *theta: Ball) -> dict[Index, Ball]:
         """Up to this order, by rising indices. All are NaN where the total is infinite or cannot be found."""
         indices, key = _indices(self.size, order), tuple(t.mid() for t in theta)
         inside = finite(theta) and all(dot(row(), [ONE, *theta]) > 0 for row in self._margins)
-        if inside and current_bits() <= _MAX_BITS and key not in self._hopeless:
+        if key != self._hopeless:
+            self._hopeless, self.failure = None, ""
+        if inside and current_bits() <= _MAX_BITS and not self.failure:
             try:
                 return _from_moments(indices, *self._moments(theta, order))
-            except (Diverges, Unresolved):
-                self._hopeless = {key}  # more precision would only fail more slowly
+            except (Diverges, Unresolved) as error:  # more precision would only fail more slowly
+                self._hopeless, self.failure = key, str(error)
         return dict.fromkeys(indices, NAN)
 
     def _moments(self, theta: Vector, order: int) -> tuple[Vector, Vector]:
         """A centre for the statistic, and the totals of the monomials about it."""
-        if not self.measure.discrete:
-            centre = [ZERO] * self.size
-            return centre, self._integrals(theta, order, centre, ())
-        mode = self._mode(theta)
-        centre = [value.mid() for value in self._row(mode)[1:]]
-        try:
-            return centre, self._direct(theta, order, mode, centre)
-        except _TooLong:
-            return centre, self._windowed(theta, order, centre)
+        discrete, nats = self.measure.discrete, 0.7 * current_bits() + 10
+        with working_bits(BITS):
+            if not self._parts or sum(columns.size for columns in self._parts) > _MOST_KEPT:
+                self._parts = {Columns(part): _Part(part) for part in smooth_parts(self.measure)}
+            search = Search(list(self._parts), [ONE, *theta], order and max(order, 2), nats, centred=discrete)
+            listed, integrated = _by_method(search, nats) if discrete else ([], list(islands(search.kept)))
+            ranges = [(i[0].columns, [i[0].low, *search.cuts(i), i[-1].high]) for i in integrated]
+            errors = [search.error(index) for index in _indices(self.size, order)]
+        centre = search.centre or []
+        totals = []
+        for columns in dict.fromkeys(block.columns for block in listed):
+            points = [k for block in listed if block.columns is columns for k in _integers(block.low, block.high)]
+            totals.append(self._parts[columns].added(theta, order, centre, points))
+        for columns, places in ranges:
+            part = self._parts[columns]
+            totals.append((part.windowed if discrete else part.integrated)(theta, order, centre, places))
+        return centre, [widen(sum(column, ZERO), error) for error, *column in zip(errors, *totals, strict=True)]
 
-    def _row(self, k: int) -> Vector:
-        if (key := (k, current_bits())) not in self._table:
-            if len(self._table) > 100_000:
-                self._table.clear()
-            self._table[key] = self._at(arb(k))
-        return self._table[key]
 
-    def _log_term(self, theta: Vector, k: int) -> Ball:
-        log_carrier, *statistic = self._row(k)
-        return log_carrier + dot(theta, statistic)
+def _integers(low: Ball, high: Ball) -> range:
+    return range(int(low.unique_fmpz()), int(high.unique_fmpz()) + 1)
 
-    def _terms(self, theta: Vector, order: int, centre: Vector, k: int) -> list[Ball]:
-        offsets = [s - c for s, c in zip(self._row(k)[1:], centre, strict=True)]
-        terms: dict[Index, Ball] = {(): self._log_term(theta, k).exp()}
+
+def _by_method(search: Search, nats: float) -> tuple[list[Block], list[list[Piece]]]:
+    """The blocks of a sum to add up term by term, and the long smooth stretches to take as integrals."""
+    listed: list[Block] = []
+    smooth: list[Piece] = []
+    count = ZERO
+
+    def is_long(island: Sequence[Piece]) -> bool:
+        low, high = island[0].low, island[-1].high
+        return low is None or high is None or high - low > _FEW_TERMS + 8 * nats
+
+    def add_up(blocks: Sequence[Piece]) -> None:
+        nonlocal count
+        listed.extend(block for block in blocks if isinstance(block, Block))
+        if (count := count + sum(block.length for block in blocks if isinstance(block, Block))) > _MOST_TERMS:
+            raise Unresolved(f"more than {_MOST_TERMS} terms matter, and they are not smooth enough to integrate")
+
+    def sort(piece: Piece) -> None:
+        if not isinstance(piece, Block):
+            smooth.append(piece)
+        elif piece.length < _SHORTEST_SMOOTH or not piece.columns.analytic:
+            add_up([piece])
+        elif piece.is_smooth(search.weights, _inset(nats)):
+            smooth.append(piece)
+        else:
+            for half in piece.pieces:
+                sort(half)
+
+    for island in islands(search.kept):
+        for piece in island:
+            sort(piece) if is_long(island) else add_up([piece])
+    stretches = list(islands(smooth))
+    add_up([piece for stretch in stretches if not is_long(stretch) for piece in stretch])
+    return listed, list(filter(is_long, stretches))
+
+
+def _inset(nats: float) -> int:
+    return int(nats) // 2 + 1
+
+
+class _Part:
+    """The totals over some of one smooth part of a measure. Among `places`, None is the part's own open end."""
+
+    def __init__(self, part: Measure) -> None:
+        self.part, self.size = part, len(part.statistic)
+        self._at = lambdify([part.x], [part.log_carrier, *part.statistic])
+        self._rows: dict[tuple[int, int], Vector] = {}
+        self._symbols = [sp.symbols(f"{stem}:{self.size}", cls=sp.Dummy, real=True) for stem in "tc"]
+        self._window = sp.symbols("width low high", cls=sp.Dummy, real=True)
+
+    def added(self, theta: Vector, order: int, centre: Vector, points: Sequence[int], shares: Vector = ()) -> Vector:
+        rows, bits = self._rows, current_bits()
+        if len(rows) > 2 * _MOST_KEPT:
+            rows.clear()
+        rows.update({(k, bits): self._at(arb(k)) for k in points if (k, bits) not in rows})
+        logs, *statistic = zip(*(rows[k, bits] for k in points), strict=True)
+        for t, column in zip(theta, statistic, strict=True):
+            logs = tuple([log + t * value for log, value in zip(logs, column, strict=True)])
+        offsets = [[value - c for value in column] for c, column in zip(centre, statistic, strict=True)]
+        terms: dict[Index, Vector] = {(): list(map(mul, map(arb.exp, logs), shares) if shares else map(arb.exp, logs))}
         for index in _indices(self.size, order)[1:]:
-            terms[index] = terms[index[:-1]] * offsets[index[-1]]
-        return list(terms.values())
+            terms[index] = list(map(mul, terms[index[:-1]], offsets[index[-1]]))
+        return [sum(column, ZERO) for column in terms.values()]
 
-    def _within(self, k: int) -> bool:
-        return (self.low is None or k >= self.low) and (self.high is None or k <= self.high)
-
-    def _mode(self, theta: Vector) -> int:
-        """Climb with a step that doubles while it gains and halves when it does not."""
-        k, step = self.low if self.low is not None else self.high or 0, 1
-        height = self._log_term(theta, k)
-        while step:
-            if step.bit_length() > 80:
-                raise Unresolved("the sum's largest term is too far out")
-            for there in (k + step, k - step):
-                if self._within(there) and (higher := self._log_term(theta, there)) > height:
-                    k, height, step = there, higher, step * 4
-                    break
-            step //= 2
-        return k
-
-    def _direct(self, theta: Vector, order: int, mode: int, centre: Vector) -> Vector:
-        rows, budget = [self._terms(theta, order, centre, mode)], _TERMS + 2 * current_bits()
-        grain, bounds = arb(2) ** -current_bits(), []
-        whole = self.low is not None and self.high is not None and self.high - self.low <= budget
-        sizes, valley = [abs(term) for term in rows[0]], False
-        for side in (1, -1):
-            k = mode + side
-            while self._within(k):
-                terms = self._terms(theta, order, centre, k)
-                if not terms[0].is_finite():
-                    return terms
-                if not whole and all(not abs(t) > size * grain for t, size in zip(terms, sizes, strict=True)):
-                    tail = self._tail(theta, order, centre, k, side, [size * grain for size in sizes])
-                    if tail is not None:
-                        bounds.append(tail)
-                        break
-                    valley = valley or (self._mixture and self._rises_again(theta, k, side))
-                rows.append(terms)
-                if len(rows) > budget + 1:
-                    raise PrecisionNotReached(_TWO_PEAKS, 0) if valley else _TooLong
-                if abs(k - mode) <= 4 or len(rows) % 8 == 0:
-                    sizes = [size.max(abs(term)) for size, term in zip(sizes, terms, strict=True)]
-                k += side
-        totals = [sum(column, ZERO) for column in zip(*rows, strict=True)]
-        return [widen(total, sum((tail[i] for tail in bounds), ZERO)) for i, total in enumerate(totals)]
-
-    def _rises_again(self, theta: Vector, start: int, side: int) -> bool:
-        places = filter(self._within, (start + side * (2**power - 1) for power in range(64)))
-        return any(second > first for first, second in pairwise(self._log_term(theta, k) for k in places))
-
-    def _tail(self, theta: Vector, order: int, centre: Vector, start: int, side: int, small: Vector) -> Vector | None:
-        """Cauchy's condensation: 2**j falling terms sum to at most 2**j times the first. None if not small."""
-        totals, previous = [ZERO] * len(small), None
-        for power in range(200):
-            if not self._within(k := start + side * (2**power - 1)):
-                return totals
-            height = self._log_term(theta, k)
-            block = [abs(term) * 2**power for term in self._terms(theta, order, centre, k)]
-            if (previous is not None and height > previous) or any(
-                b > 1024 * s for b, s in zip(block, small, strict=True)
-            ):
-                return None
-            totals, previous = [total + b for total, b in zip(totals, block, strict=True)], height
-            if power > 5 and block[0] < small[0] * 2.0**-1000:
-                return None if self._mixture and self._rises_again(theta, k, side) else [2 * total for total in totals]
-        return [2 * total for total in totals] if block[0] < small[0] * 2.0**-64 else None
-
-    def _windowed(self, theta: Vector, order: int, centre: Vector) -> Vector:
-        """By Poisson's summation formula, terms that vary slowly sum to their integral.
+    def windowed(self, theta: Vector, order: int, centre: Vector, places: Sequence[Ball | None]) -> Vector:
+        """By Poisson's summation formula, terms that are analytic and tame in a strip sum to their integral.
 
         Smooth windows hand the terms near each end to a direct sum, and the rest to quadrature.
         """
         nats = 0.7 * current_bits() + 10
-        width = arb(nats).sqrt().mid() / 2
-        inset = int(nats) // 2 + 1  # width·√nats
-        totals = list(self._integrals(theta, order, centre, (width, arb(inset))))
-        ends = [(end, side) for end, side in ((self.low, 1), (self.high, -1)) if end is not None]
-        for k in {end + side * j for end, side in ends for j in range(2 * inset)}:
-            rest = 1 - prod(((inset - side * (k - end)) / width).erfc() / 2 for end, side in ends)
-            totals = [
-                total + rest * term for total, term in zip(totals, self._terms(theta, order, centre, k), strict=True)
-            ]
+        width, inset = arb(nats).sqrt().mid() / 2, _inset(nats)  # inset = width·√nats
+        ends = [(int(end.unique_fmpz()), s) for end, s in ((places[0], 1), (places[-1], -1)) if end is not None]
+        middles = {side: arb(end + side * inset) for end, side in ends}
+        totals = self.integrated(theta, order, centre, places, (width, middles.get(1, ZERO), middles.get(-1, ZERO)))
+        for end, side in ends:
+            shares = [((j - inset) / width).erfc() / 2 for j in range(2 * inset)]
+            near = self.added(theta, order, centre, range(end, end + 2 * side * inset, side), shares)
+            totals = [total + value for total, value in zip(totals, near, strict=True)]
         return [widen(total, total * arb(2) ** (8 - current_bits())) for total in totals]
 
     @cached_property
-    def _symbols(self) -> tuple[tuple[sp.Symbol, ...], ...]:
-        return tuple(
-            sp.symbols(f"{stem}:{count}", cls=sp.Dummy, real=True)
-            for stem, count in (("t", self.size), ("c", self.size), ("w", 2 * self.measure.discrete))
-        )
+    def _features(self) -> tuple[Feature, ...]:
+        functions = () if self.part.discrete else (sp.exp(self.part.log_carrier), *self.part.statistic)
+        return tuple(feature for function in functions for feature in find_features(function, [self.part.x]))
 
-    def _integrands_of(self, order: int) -> list[Integrand]:
-        if order not in self._integrands:
-            measure, x, (theta, centre, window) = self.measure, self.measure.x, self._symbols
-            gaps = [side * (x - end) for end, side in ((measure.low, 1), (measure.high, -1)) if end is not None]
-            density = measure.log_carrier + inner(theta, measure.statistic)
-            density += sp.Add(*[sp.log(erfc((window[1] - gap) / window[0]) / 2) for gap in gaps if window])
-            offsets = [s - c for s, c in zip(measure.statistic, centre, strict=True)]
-            monomials = tuple(sp.Mul(*[offsets[axis] for axis in index]) for index in _indices(self.size, order)[1:])
-            features = find_features(sp.exp(measure.log_carrier), [x])
-            self._integrands[order] = [
-                Integrand(cell, (*theta, *centre, *window), density, monomials, features)
-                for cell in decompose([x], gaps, list(kinks(density)))
-            ]
-        return self._integrands[order]
+    def _integrands(self, order: int, places: Sequence[Ball | None], windowed: bool) -> Iterator[Integrand]:
+        part, x, (theta, centre), (width, *middles) = self.part, self.part.x, self._symbols, self._window
+        density = part.log_carrier + inner(theta, part.statistic)
+        for end, side, middle in zip((places[0], places[-1]), (1, -1), middles, strict=True):
+            density += sp.log(erfc(side * (middle - x) / width) / 2) if windowed and end is not None else 0
+        offsets = [s - c for s, c in zip(part.statistic, centre, strict=True)]
+        monomials = tuple(sp.Mul(*[offsets[axis] for axis in index]) for index in _indices(self.size, order)[1:])
+        parameters = (*theta, *centre, *(self._window if windowed else ()))
+        for low, high in pairwise(places):
+            ends = part.low if low is None else to_rational(low), part.high if high is None else to_rational(high)
+            yield Integrand(Cell((x,), (ends,), ()), parameters, density, monomials, self._features)
 
-    def _integrals(self, theta: Vector, order: int, centre: Vector, window: Sequence[Ball]) -> Vector:
+    def integrated(
+        self, theta: Vector, order: int, centre: Vector, places: Sequence[Ball | None], window: Vector = ()
+    ) -> Vector:
         """At the midpoint of θ; the moments of one more order then carry its radius."""
         bits, exact = current_bits(), all(t.is_exact() for t in theta)
         reach = 256 + 8 * max(0.0, *(abs(log_size(t)) for t in theta if not t.contains(0)), 0.0)
         request = Request((*(t.mid() for t in theta), *centre, *window), 0.3 * bits - 4, reach)
-        totals = dict(
-            zip(
-                _indices(self.size, order + (not exact)),
-                integrate(self._integrands_of(order + (not exact)), request),
-                strict=True,
-            )
-        )
+        integrands = list(self._integrands(order + (not exact), places, bool(window)))
+        totals = dict(zip(_indices(self.size, order + (not exact)), integrate(integrands, request), strict=True))
 
         def drift(index: Index) -> Ball:
             slopes = (
