@@ -13,6 +13,7 @@ from derive.declaration.region import SAMPLE_BITS, Region, trial_values
 from derive.errors import InvalidInput
 from derive.numerics.balls import Ball, Vector, ball_sign, dot, finite, pivots, scale_of, sharpen, solve, square
 from derive.numerics.lambdify import across_holes, ball
+from derive.numerics.summation import require_summable
 from derive.precision import working_bits
 
 CONVEX, NOT_REAL, NOT_CONVEX, FLAT = "convex", "not real", "not convex", "flat"
@@ -55,6 +56,9 @@ class Curvature:
     def complaint(self, point: Vector, verdict: str) -> InvalidInput:
         where = self.space.describe(point)
         if verdict == NOT_REAL:
+            with working_bits(128):
+                self.jet(*point)
+            require_summable(self.psi, where)
             return InvalidInput(f"psi is not finite and real at {where}")
         if verdict == NOT_CONVEX:
             return InvalidInput(f"psi is not convex at {where}: its Hessian has a negative eigenvalue")
