@@ -18,6 +18,7 @@ from derive.declaration.model import Coordinates
 from derive.errors import DoesNotExist, PrecisionNotReached
 from derive.geometry.geometry import Geometry
 from derive.geometry.means import Means, Place
+from derive.models.normalisation import require_matching
 from derive.numerics.balls import NAN, ONE, ZERO, Ball, Vector, accurate, dot, finite, sharpen, solve, square, widen
 from derive.numerics.lambdify import across_holes, ball, lambdify
 from derive.precision import bits_for, working_bits
@@ -136,7 +137,9 @@ class Data:
     """Observations of a family. Their sums are made once, and only as precisely as the digits need."""
 
     def __init__(self, means: Means, records: Records, unit: str | None) -> None:
-        self.means, self.records, self.reading = means, records, Reading(means.geometry.model, unit)
+        model = means.geometry.model
+        self.means, self.records, self.reading = means, records, Reading(model, unit)
+        require_matching(model.psi, self.reading.observation, model.domain)
         self._located: dict[int, tuple[Sums, Sample, Ball | None]] = {}
 
     @cached_property
