@@ -21,10 +21,10 @@ from derive.algebra.cumulants import Cumulant
 from derive.algebra.dag import holds, substitute
 from derive.certainty import Certainty
 from derive.numerics.asymptotics import BITS, Expansion, decided
-from derive.numerics.balls import NAN, ZERO, Ball, Vector, ball_sign, dot, rising_bits
+from derive.numerics.balls import NAN, ZERO, Ball, Vector, ball_sign, dot, rising_bits, widen
 from derive.numerics.cells import Cell
 from derive.numerics.lambdify import ball, lambdify
-from derive.numerics.transseries import Scale, Series, Undecided, total
+from derive.numerics.transseries import NoExpansion, Scale, Series, Undecided, total
 from derive.precision import working_bits
 
 SHARES = (0.125, 0.25, 0.5, 1.0)  # of the distance, at which the stations stand
@@ -81,6 +81,23 @@ def growth_at_stations(values: Vector, noise: float = 0.0) -> Growth:
     return Growth.UNKNOWN
 
 
+def _continued(explicit: Series, values: Vector | None, reach: float) -> Growth:
+    """Of a series plus what has these values at the stations, if they settle to a multiple of 1, y or exp(y)."""
+    scale, places = explicit.scale, [arb(share * reach) for share in SHARES]
+    y, grown = scale.logarithms[0], scale.monomial([(scale.logarithms[0], fmpq(1))])
+    if values:
+        *_, before, step = (b - a for a, b in pairwise(values))
+        if step.contains(0) or abs(step) < abs(before) / 8:
+            return Growth((explicit + scale.bounded(values[-1].union(values[-1] + step))).growth)
+        for monomial, (*_, near, middle, far) in ((y, places), (grown, [place.exp() for place in places])):
+            slope = step / (far - middle)
+            if (change := abs(slope - before / (middle - near))) < abs(slope) / 8:
+                return Growth((explicit + scale.bounded(widen(slope, change), monomial)).growth)
+    if explicit.growth > 0 and grown < explicit.balls[0][0]:  # convexity makes a likelihood fall no faster than that
+        return Growth.UNKNOWN
+    raise NoExpansion
+
+
 class Ray:
     """Judges weighted sums of `terms`. What does not depend on the weights is worked out once."""
 
@@ -92,11 +109,12 @@ class Ray:
         self.places, self.log_volume, self.held = _curve(cell, course, sp.Integer(2) ** (self.reach // 5))
         self._expansions: dict[int, Expansion] = {}
         self._stations: dict[tuple[float, int], Vector | None] = {}
+        self._apart: Ray | None = None  # its terms are the parts of these that hold no sum, and then those that do
 
     def judging(self, *terms: sp.Expr) -> "Ray":
         """The same curve with other terms. The series of their common parts are shared."""
         ray = copy(self)
-        ray.terms, ray._stations = terms, {}
+        ray.terms, ray._stations, ray._apart = terms, {}, None
         return ray
 
     def holding(self, held: Mapping[sp.Symbol, sp.Expr]) -> "Ray":
@@ -166,7 +184,29 @@ class Ray:
         """Without a series, a sum counts as not falling only where it is seen to be no lower than at the landmark."""
         if (exact := self.exact_growth(weights, integral)) is not Growth.UNKNOWN:
             return Verdict(exact, Certainty.PROVED)
-        return Verdict(self._at_stations(weights, integral, landmark), Certainty.CHECKED)
+        growth = self._with_sums_measured(weights, integral, landmark) if self.summed else None
+        return Verdict(growth or self._at_stations(weights, integral, landmark), Certainty.CHECKED)
+
+    def _with_sums_measured(
+        self, weights: Weights, integral: bool, landmark: Mapping[sp.Symbol, Ball] | None
+    ) -> Growth | None:
+        """Only the sums stop at the stations. All else, such as a prior that turns far beyond them, keeps its series.
+
+        The axes are measured with the sums where the two cancel. None leaves the whole to the stations.
+        """
+        if self._apart is None:
+            summed = [sp.Add(*[part for part in sp.Add.make_args(t) if holds(Cumulant, part)]) for t in self.terms]
+            self._apart = self.judging(*(t - part for t, part in zip(self.terms, summed, strict=True)), *summed)
+        apart, zeros = self._apart, [sp.S.Zero] * len(weights)
+        early = not landmark or all(abs(value) < arb(self.reach / 2).exp() for value in landmark.values())
+        for with_axes in (False, True):
+            measured = [w * int(with_axes and term.is_Symbol) for w, term in zip(weights, self.terms, strict=True)]
+            explicit = [*(w - m for w, m in zip(weights, measured, strict=True)), *zeros]
+            values = apart.values([*measured, *weights], self.reach)
+            found = apart.exactly(lambda c: _continued(c(explicit, integral), values, self.reach))  # noqa: B023
+            if found is Growth.UNKNOWN or found is Growth.FALLS or (found and early):
+                return found
+        return None
 
     @property
     def _first(self) -> Weights:
