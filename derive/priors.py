@@ -11,7 +11,7 @@ from typing import Any
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from derive.algebra.dag import inner, symbols_in
+from derive.algebra.dag import inner, parts, substitute, symbols_in
 from derive.algebra.matrices import eliminate
 from derive.algebra.ratios import Ratio
 from derive.declaration.model import read_constants
@@ -22,9 +22,11 @@ from derive.errors import InvalidInput, suggestion
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
 from derive.numerics.cells import Cell
+from derive.numerics.features import fixed_features
 
 NAMES = ["jeffreys", "uniform-theta", "uniform-eta", "uniform-standard"]
 _MAX_COMPONENTS = 64
+_FEW_AXES = 3
 
 
 @dataclass(frozen=True)
@@ -131,10 +133,21 @@ class Weight:
         pieces = smooth_pieces(self.region, self.geometry.local_field, [self.given, *observables])
         return [Piece(cell, given, tuple(rest)) for cell, (given, *rest) in pieces if given != 0]
 
+    @property
+    def assumed(self) -> tuple[sp.Expr, ...]:
+        """The pieces are those for symbolic constants at which all of these are positive."""
+        return self.pieces[0].cell.assumed if self.region.constants and not self.given.has(AppliedUndef) else ()
+
     @cached_property
     def smooth(self) -> bool:
         """Whether one formula holds on all of Θ."""
         return [piece.cell.bounds for piece in self.pieces] == [cell.bounds for cell in self.region.cells]
+
+    @cached_property
+    def bends(self) -> list[tuple[int, float, float]]:
+        """Where ψ turns, and so det g may have a narrow bump: the index in θ, the position and the width."""
+        theta, psi = self.geometry.theta, self.geometry.model.psi
+        return fixed_features(psi, theta) if self.power and len(theta) <= _FEW_AXES else []
 
     def components(self, piece: Piece) -> list[sp.Expr]:
         """The piece as a sum of positive terms. Each bump of a mixture then gets its own peak and scale."""
@@ -174,7 +187,7 @@ def _read(geometry: Geometry, prior: Prior) -> Weight:
     meaning = geometry.scope | coordinates.scope
     if shared := constants.keys() & meaning.keys():
         raise InvalidInput(f"the prior's constant {shared.pop()} is already a name of the family")
-    given = parse(prior.density, meaning | constants, "the prior")
+    given = _complements_apart(geometry, parse(prior.density, meaning | constants, "the prior"))
     shown = prior.density if isinstance(prior.density, str) else str(prior.density)
     label = f"({' '.join(shown.split())}) {' '.join(f'd{symbol}' for symbol in coordinates.symbols)}"
     weight = Weight(geometry, label, given, constants=tuple(v for v in constants.values() if v.is_Symbol))
@@ -185,6 +198,18 @@ def _read(geometry: Geometry, prior: Prior) -> Weight:
     field = geometry.field
     volume = eliminate(geometry.native.jacobian([field(value) for value in coordinates.values]), invert=False)[0]
     return replace(weight, given=given * field.expression(volume * geometry.orientation(coordinates)))
+
+
+def _complements_apart(geometry: Geometry, given: sp.Expr) -> sp.Expr:
+    """1 − p as a quotient in θ, since far out the difference loses as many digits as θ is large."""
+    fractions = [
+        part
+        for part in parts(given)
+        if part.is_Add and part.args[0].is_Number and part.has(sp.exp)
+        if all(sp.denom(term).is_Add for term in part.args[1:])
+    ]
+    quotients = {part: tidy for part in fractions if not sp.numer(tidy := geometry.field.tidy(part)).has(sp.Add)}
+    return substitute([given], quotients)[0] if quotients else given
 
 
 def _conjugate(geometry: Geometry, prior: _Conjugate) -> Weight:

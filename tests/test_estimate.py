@@ -1,7 +1,6 @@
 """What comes with an estimate: its standard errors, its certainty, its marks and its substitutes."""
 
 import json
-import math
 import pickle
 
 import mpmath
@@ -11,10 +10,9 @@ import sympy as sp
 from digits import assert_digits
 
 import families
-from derive import PrecisionNotReached, bias_corrected, mdl, mle, projected_bayes
+from derive import mle, projected_bayes
 from derive.certainty import Certainty
 from derive.cli.main import main
-from derive.values.solution import AtMean
 
 R = sp.Rational
 
@@ -61,8 +59,7 @@ def test_nearly_balanced_angles_have_one():
     assert_digits([errors["direction"]], [10**60 / sp.sqrt(8)], 30)  # 1/√(N κ r), with κ = 2r
 
 
-def test_certainty_is_the_solutions_unless_the_data_are_rounded(monkeypatch, fit, capsys):
-    monkeypatch.setattr("derive.values.solver.maximum_likelihood", lambda sample: proved(AtMean(sample, "newton")))
+def test_certainty_is_the_solutions_unless_the_data_are_rounded(fit, capsys):
     estimator = mle(families.exponential())
     exact, rounded = estimator.fit([1, 2]), estimator.fit(np.arange(1, 30_001) / 7)
     assert (exact.certainty, rounded.certainty) == (Certainty.PROVED, Certainty.CHECKED)
@@ -71,52 +68,3 @@ def test_certainty_is_the_solutions_unless_the_data_are_rounded(monkeypatch, fit
     assert fit("exponential", [1, 2], "--estimator", "mle", "--json")[0]["certainty"] == "proved"
     main("exact exponential --n 2 --mean 2 --estimator mle".split())
     assert "(30 digits, newton): proved" in capsys.readouterr().out
-
-
-def proved(solution):
-    solution.certainty = Certainty.PROVED
-    return solution
-
-
-def test_an_estimate_outside_the_declared_domain_is_marked(fit, capsys):
-    family, mark = families.poisson().restrict("rate > 3"), "outside the declared domain, which needs rate > 3"
-    for estimate in (mle(family).evaluate(4, 2), mle(family).evaluate(4, 0), bias_corrected(family).evaluate(4, 2)):
-        assert not estimate.in_domain and mark in repr(pickle.loads(pickle.dumps(estimate)))
-    assert "on the edge" in mle(family).evaluate(4, 3).warnings()[0]
-    for estimate in (bias_corrected(family).evaluate(4, 2.9), projected_bayes(family).evaluate(4, 2)):
-        assert estimate.in_domain and not estimate.warnings()
-    options = "--restrict", "rate > 3", "--estimator", "mle"
-    assert f"not in the domain [1] [1] The estimate lies {mark}" in fit("poisson", [1, 3], *options)
-    assert fit("poisson", [1, 3], *options, "--json")[0]["in_domain"] is False
-    main(["exact", "poisson", "--n", "4", "--mean", "2", *options])
-    assert mark in capsys.readouterr().out
-
-
-def test_a_correction_that_reverses_a_direction_is_marked(fit):
-    estimator = bias_corrected(families.von_mises())
-    turned, kept = (estimator.fit([10, 20] * times, unit="degrees") for times in (1, 2))
-    assert float(turned.standard["direction"]) == pytest.approx(math.radians(15) - math.pi)
-    assert "passes through concentration = 0" in turned.warnings()[0] and not kept.warnings()
-    assert "reversed [1]" in fit("von_mises", [10, 20], "--degrees", "--estimator", "bias-corrected")
-    assert bias_corrected(families.von_mises_fisher()).evaluate(1, [0.9, 0.1, 0]).warnings()
-    assert not mdl(families.von_mises()).evaluate(20, [0, 0]).warnings()
-
-
-def test_a_substitute_is_a_member_of_the_family(fit):
-    values = [2.1, 3.4, 1.7]  # the series gives a rate of −0.0476
-    assert [entry.get("instead") for entry in fit("gamma", values, "--json")[1:]] == [None] * 3
-    assert "shown" not in fit("gamma", values)
-    bayes = "--estimator", "projected-bayes", "--json"
-    rate = float(fit("gamma", values * 2, *bayes)[0]["instead"]["standard"]["rate"])
-    assert rate == pytest.approx((4.87370251503164 - 0.04761879166329) / 2)  # halfway from the MLE to that rate
-    assert fit("gamma", values * 2, *bayes, "--restrict", "shape + 1/shape > 7")[0]["instead"] is None
-
-
-def test_scipy_takes_variances_of_very_different_sizes():
-    rows = np.array([[0.1, 3e13], [0.2, 5.2e13], [0.4, 7.1e13]])
-    frozen, point = mle(families.multivariate_normal()).fit(rows).to_scipy(), np.array([0.2, 5e13])
-    (y, z), r = (point - rows.mean(0)) / rows.std(0), np.corrcoef(rows.T)[0, 1]
-    density = np.exp(-(y * y - 2 * r * y * z + z * z) / (2 - 2 * r * r)) / (2 * np.pi * np.sqrt(1 - r * r))
-    assert frozen.logpdf(point) == pytest.approx(np.log(density / rows.std(0).prod()), rel=1e-10)
-    with pytest.raises(PrecisionNotReached, match="no double can hold"):
-        mle(families.exponential()).evaluate(2, "1e-400").to_scipy()

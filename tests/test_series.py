@@ -186,7 +186,9 @@ def test_sympy_evaluates_a_graph_of_shared_parts():
     series = projected_bayes(families.beta()).expansion(order=4)
     point = dict(zip(series.symbols, [sp.Integer(3), sp.Rational(5, 2)], strict=True))
     with mpmath.workdps(50):
-        terms = sp.lambdify(series.symbols, [row[0] for row in series.terms], "mpmath", cse=True, docstring_limit=0)
+        terms = sp.lambdify(
+            series.symbols, [row[0] for row in series.terms], "mpmath", cse=True, use_imps=False, docstring_limit=0
+        )
         expected = terms(mpmath.mpf(3), mpmath.mpf(2.5))
         total = mpmath.polyval(expected[::-1], mpmath.mpf(1) / 20)
         found = sp.N(series.terms[3][0].subs(point), 30), series.expressions[0].subs({**point, N: 20}).evalf(30)

@@ -97,8 +97,14 @@ class Signs:
         return 0
 
     def _by_coefficients(self, factor: Polynomial) -> int:
-        """Map each generator's range onto (0, ∞); then like signs of all coefficients are a proof."""
-        ranges = {index: self._range(index) for index in occurring(factor)}
+        """Like signs of all coefficients on the orthant are a proof."""
+        mapped = self.on_orthant(factor, occurring(factor))
+        signs = set() if mapped is None else {1 if c > 0 else -1 for c in mapped.coeffs()}
+        return signs.pop() if len(signs) == 1 else 0
+
+    def on_orthant(self, factor: Polynomial, indices: list[int]) -> Polynomial | None:
+        """With these generators' ranges mapped onto (0, ∞), up to a positive factor. None if one has no sign."""
+        ranges = {index: self._range(index) for index in indices}
         ring = self.field
         factor = ring.lift(factor)
         for index, (low, high) in ranges.items():
@@ -109,14 +115,13 @@ class Signs:
                 edge, step = (low, x) if low.is_finite else (high, -x)
                 top, bottom = edge.p + step, x**0 * edge.q
             elif any(not c.is_zero() for c in powers[1::2]):
-                return 0
+                return None
             else:
                 continue
             factor = sum(c * top**k * bottom ** (len(powers) - 1 - k) for k, c in enumerate(powers))
             if len(factor) > 50 * _MAX_TERMS:
-                return 0
-        signs = {1 if c > 0 else -1 for c in factor.coeffs()}
-        return signs.pop() if len(signs) == 1 else 0
+                return None
+        return factor
 
     def _range(self, index: int) -> tuple[sp.Expr, sp.Expr]:
         if index in self.ranges:

@@ -1,12 +1,12 @@
 """Where an expression can vanish, blow up, kink or stop being real."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import sympy as sp
 
 from derive.algebra.cumulants import Cumulant
-from derive.algebra.dag import parts, symbols_in
+from derive.algebra.dag import Differentiator, holds, parts, symbols_in
 from derive.algebra.field import Field
 from derive.algebra.ratios import TooLarge
 from derive.algebra.symbols import zeta_derivative
@@ -67,6 +67,24 @@ def kinks(expression: sp.Expr) -> Iterator[sp.Expr]:
             yield part.lhs - part.rhs
         elif isinstance(part, sp.floor | sp.ceiling | sp.frac):
             yield sp.sin(sp.pi * part.args[0])
+
+
+def branch_changes(expression: sp.Expr, axes: Sequence[sp.Symbol]) -> Iterator[sp.Expr]:
+    """What vanishes wherever a root, an inverse function or a corner can pass from one branch to another."""
+    differentiate = Differentiator()
+    yield from kinks(expression)
+    for part in parts(expression):
+        root = part.is_Pow and not part.exp.is_integer
+        yield from [part.base] if root else poles(part.args[0]) if isinstance(part, sp.atan) else []
+        # The argument turns back at the end of its range, as sin does under asin, and 1 − sin under a root.
+        turns = root and part.base.has(sp.sin, sp.cos, sp.cosh)
+        if turns or isinstance(part, sp.asin | sp.acos | sp.acosh | sp.LambertW):
+            yield from (differentiate(part.args[0], axis) for axis in axes)
+
+
+def has_branches(*expressions: sp.Expr) -> bool:
+    whole = sp.Tuple(*expressions)
+    return holds(sp.atan, whole) or any(True for _ in branch_changes(whole, list(symbols_in(whole))[:1]))
 
 
 def singularities(expression: sp.Expr) -> list[sp.Expr]:

@@ -19,6 +19,7 @@ from derive.declaration.region import as_inequality
 from derive.declaration.text import whole_number
 from derive.errors import DoesNotExist, InvalidInput, NoClosedForm, PrecisionNotReached
 from derive.geometry.frame import Frame
+from derive.geometry.geometry import Geometry
 from derive.output.code import Routine
 from derive.output.guards import Formula
 from derive.rules import MaximumLikelihood
@@ -42,11 +43,11 @@ def routines(estimator: Estimator, coords: Any, order: int | None) -> list[Routi
         stated = " and ".join(str(as_inequality(margin)) for margin in form.margins)
         condition = f" NaN unless {stated if len(stated) < 80 else 'the estimate exists'}." * bool(stated)
         notes = [title, f"Exact, from {given}.{condition}"]
-        found.append(_routine(rule.kind, notes, [N], frame, target, form.values, form.margins))
+        found.append(_routine(rule.kind, notes, [N], geometry, frame, target, form.values, form.margins))
     if order is not None or not found:
         series = estimator.expansion(1 if order is None else order, coords, frame.coordinates)
         notes = [title, f"Approximate: the series to order 1/n^{series.order}, from {given}.", *series.warnings()]
-        found.append(_routine(f"{rule.kind}_series", notes, [N], frame, target, truncated(series.source[2])))
+        found.append(_routine(f"{rule.kind}_series", notes, [N], geometry, frame, target, truncated(series.source[2])))
     return found
 
 
@@ -55,16 +56,17 @@ def _maximum_likelihood(estimator: Estimator, coords: Any) -> Routine:
     eta, target = geometry.eta_coordinates, geometry.coordinates(coords)
     if (frame := geometry.find_frame(eta)) is not None:
         notes = [f"{name}: maximum likelihood, from the mean of the statistic."]
-        return _routine("mle", notes, [], frame, target, geometry.between(eta, target))
+        return _routine("mle", notes, [], geometry, frame, target, geometry.between(eta, target))
     frame = geometry.best_frame(target, "standard")
     notes = [f"{name}: the MLE has no closed form. It is where this function equals the mean of the statistic."]
-    return _routine("expected_statistic", notes, [], frame, eta, list(map(frame.field.expression, frame.eta)))
+    return _routine("expected_statistic", notes, [], geometry, frame, eta, list(map(frame.field.expression, frame.eta)))
 
 
 def _routine(
     name: str,
     notes: Sequence[str],
     first: Sequence[sp.Symbol],
+    geometry: Geometry,
     frame: Frame,
     target: Coordinates,
     values: Sequence[sp.Expr],
@@ -79,7 +81,7 @@ def _routine(
         )
     if unknown := [node for node in nodes if isinstance(node, AppliedUndef | sp.Derivative)]:
         raise InvalidInput(f"{unknown[0]} is not specified, so there is no code for it")
-    possible = Possible(frame)
+    possible = Possible(geometry, frame)
     variances = list(map(possible.variance, target.values))
     formula = Formula([*first, *frame.symbols], possible.margins(), margins, values, variances)
     return Routine(name, notes, target.symbols, formula)

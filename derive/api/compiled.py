@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from derive.batch.compiled import Batch
+from derive.certainty import Certainty
 from derive.declaration.given import as_doubles, as_given
 from derive.errors import InvalidInput, PrecisionNotReached
 from derive.numerics.arrays import Array
@@ -19,6 +20,8 @@ class Compiled:
     Each value is good to a relative 1e-10. Rows that double precision cannot settle go to the high-precision
     engine, through `executor` if one is given. Rows with no answer are NaN, and one warning counts them.
     """
+
+    certainty = Certainty.CHECKED
 
     def __init__(self, batch: Batch, names: tuple[str, ...]) -> None:
         self._batch, self.names = batch, names

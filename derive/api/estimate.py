@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import mpmath
 import sympy as sp
 
 from derive.api.boundary import public
+from derive.certainty import Certainty
 from derive.data.frozen import freeze, scipy_arguments
 from derive.errors import DeriveError, DoesNotExist
+from derive.numerics.failures import Unresolved
 from derive.output.document import Displayed, Document, Paragraph, Table, number
 from derive.rules import BiasCorrected, Rule
 from derive.values.marks import outside_domain, reversed_directions
@@ -25,7 +28,7 @@ class Estimate(Displayed):
     missing = 0  # the rows that `fit` skipped
 
     def __init__(self, solution: Solution, digits: int, rule: Rule) -> None:
-        self.certainty, self._corrected = solution.certainty, isinstance(rule, BiasCorrected)
+        self._corrected = isinstance(rule, BiasCorrected)
         self.solution, self.digits, self.method = solution, digits, solution.method
         self.n, self.mean = solution.sample.n, solution.sample.mean
         geometry = solution.geometry
@@ -55,6 +58,15 @@ class Estimate(Displayed):
         if isinstance(self._known[key], DeriveError):
             raise self._known[key]
         return self._known[key]
+
+    @property
+    @public
+    def certainty(self) -> Certainty:
+        if "certainty" not in self._known:
+            self._known["certainty"] = Certainty.CHECKED
+            with suppress(DeriveError, Unresolved):
+                self._known["certainty"] = self.solution.certainty(self.digits)
+        return self._known["certainty"]
 
     @property
     def theta(self) -> tuple[mpmath.mpf, ...]:
@@ -122,7 +134,7 @@ class Estimate(Displayed):
                 self._certified(key)
             except DeriveError as error:
                 self._known[key] = error
-        self.warnings()
+        _ = self.warnings(), self.certainty
         return {**self.__dict__, "solution": None}
 
     def document(self) -> Document:

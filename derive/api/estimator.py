@@ -148,7 +148,10 @@ class Estimator:
         """
         form = self.closed_form(coords, written_in)
         condition, symbols = as_condition(form.margins), form.frame.symbols
-        return Formula(*map(self.family.present, (form.values, condition, symbols, form.coordinates.symbols)))
+        values, condition, symbols, names = map(
+            self.family.present, (form.values, condition, symbols, form.coordinates.symbols)
+        )
+        return Formula(values, condition, symbols, names, form.certainty)
 
     @public
     def closed_form(self, coords: Any, written_in: Any = None) -> ClosedForm:

@@ -11,10 +11,11 @@ import sympy as sp
 from derive import limits
 from derive.algebra.dag import inner, parts, substitute
 from derive.algebra.long_sums import LongSums
-from derive.algebra.matrices import eliminate
 from derive.algebra.symbols import real
 from derive.api.boundary import public
+from derive.certainty import Certainty
 from derive.declaration import combine
+from derive.declaration.convexity import Curvature
 from derive.declaration.model import Model, declare, restrict, with_scipy
 from derive.declaration.region import as_condition
 from derive.declaration.text import parse, whole_number
@@ -128,6 +129,14 @@ class Family(Displayed):
     def name(self) -> str:
         return self.model.name
 
+    @cached_property
+    @public
+    def certainty(self) -> Certainty:
+        """How it is known that ψ is strictly convex. If looking for a proof finds a witness against it, this raises."""
+        natural = self.model.natural
+        proved = not self.model.unspecified and Curvature(self.model.psi, natural).prove_convex(natural)
+        return Certainty.PROVED if proved else Certainty.CHECKED
+
     @property
     def dimension(self) -> int:
         return len(self.model.theta)
@@ -232,8 +241,7 @@ class Family(Displayed):
     def prior_density(self, prior: Any = "jeffreys", coords: Any = "standard") -> sp.Expr:
         """A prior's density with respect to these coordinates, Jacobian included."""
         frame = self.geometry.frame(coords)
-        volume = eliminate(frame.jacobian(list(map(frame.field, frame.theta))), invert=False)[0]
-        volume *= self.geometry.orientation(frame.coordinates)
+        volume = self.geometry.volume(frame)
         return self.present(frame.field.expression(frame.lift(weigh(self.geometry, prior).density) * volume))
 
     @public

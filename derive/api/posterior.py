@@ -9,6 +9,7 @@ import mpmath
 import sympy as sp
 
 from derive.api.boundary import public
+from derive.certainty import Certainty
 from derive.declaration.text import parse, parse_numbers
 from derive.geometry.means import Means
 from derive.priors import Weight
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 class Posterior:
     """The posterior for given data. Every number has `digits` right digits."""
+
+    certainty = Certainty.CHECKED  # as is every quadrature
 
     def __init__(self, mixture: Mixture) -> None:
         self._mixture, self.digits = mixture, mixture.digits

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import sympy as sp
 
 from derive.algebra.long_sums import LongSums
 from derive.algebra.symbols import N
 from derive.api.boundary import public
+from derive.certainty import Certainty
 from derive.errors import InvalidInput
 from derive.output.document import Displayed, Document, Equations, Marked, Paragraph, Table
 from derive.values.assumptions import Assumption
@@ -35,6 +36,7 @@ class Formula(Sequence, Displayed):
     condition: sp.Basic
     symbols: tuple[sp.Symbol, ...]
     coords: tuple[sp.Symbol, ...]
+    certainty: Certainty = Certainty.PROVED  # that where the condition holds, this is the estimator
 
     def __getitem__(self, index: Any) -> Any:
         return self.expressions[index]
@@ -44,7 +46,11 @@ class Formula(Sequence, Displayed):
 
     def document(self) -> Document:
         rows = [(Marked(name), value) for name, value in zip(self.coords, self.expressions, strict=True)]
-        return [Equations(rows, hats=self.symbols, condition=self.condition)]
+        checked = [Paragraph("That this is the estimator was checked numerically, not proved.")]
+        return [
+            Equations(rows, hats=self.symbols, condition=self.condition),
+            *checked * (self.certainty is Certainty.CHECKED),
+        ]
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,6 +66,7 @@ class Series(Displayed):
     quantity: str
     warnings: Callable[[], list[str]] = field(compare=False)
     source: tuple[Rule, Coordinates, Terms] = field(compare=False)  # the terms in derive's own symbols
+    certainty: ClassVar[Certainty] = Certainty.PROVED  # the terms are exact algebra
 
     @property
     def order(self) -> int:

@@ -17,7 +17,7 @@ from derive.output.abbreviate import abbreviate
 from derive.output.document import Document, Equations, Heading, Label, Paragraph, Table
 from derive.priors import weigh
 from derive.rules import MaximumLikelihood, ShortestDescription
-from derive.values.normaliser import exact_mass, prior_mass, require_proper
+from derive.values.normaliser import PriorMass, exact_mass, prior_mass
 
 _QUICK_NODES = 2_000
 
@@ -30,7 +30,7 @@ def _jeffreys_mass(family: Family) -> sp.Expr | None:
             return mass
         if family.dimension <= 2:
             return sp.Float(prior_mass(weight, family.means, 10, _QUICK_NODES), 10)
-        require_proper(weight, family.means)
+        PriorMass(weight, family.means)
         return None
     except DoesNotExist:
         return sp.oo

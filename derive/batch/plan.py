@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 
 import sympy as sp
 
-from derive.algebra.dag import holds, parts, substitute
+from derive.algebra.dag import substitute
 from derive.algebra.ratios import TooLarge
 from derive.algebra.symbols import N
 from derive.batch.inverse import Inverse
@@ -67,10 +67,14 @@ class Plan:
         self.steps.append(Step(given, solve, tuple(sp.Dummy(real=True) for _ in range(count))))
         return self.steps[-1].unknowns
 
-    def require_equal(self, found: Values, wanted: Values) -> None:
+    def require_in_range(self, frame: Frame, values: Values) -> None:
         """A formula for an inverse may have a value even where nothing maps to it."""
-        pairs, size = zip(found, wanted, strict=True), partial(sp.Abs, evaluate=False)
-        self.guards += [(size(b) + sp.Rational(1, 10**6)) / 10**4 - size(a - b) for a, b in pairs]
+        geometry = self.means.geometry
+        try:
+            _, ranges = geometry.image(frame, geometry.model.natural)
+        except NoClosedForm as error:
+            raise Unresolved(str(error)) from None
+        self.guards += substitute(ranges, dict(zip(frame.symbols, values, strict=True)))
 
     def with_mean(self, eta: Values) -> Member:
         geometry = self.means.geometry
@@ -80,10 +84,8 @@ class Plan:
             return Member(theta, eta)
         meaning = dict(zip(frame.symbols, eta, strict=True))
         member = Member(substitute(frame.theta, meaning), eta, closed=True)
-        # sympy cancels exp(log(x)), after which a formula would accept any mean.
-        self.guards += substitute(_radicands(frame.theta), meaning)
         self.guards += self.at(member, geometry.model.natural.positive)
-        self.require_equal(self.at(member, geometry.eta), eta)
+        self.require_in_range(frame, eta)
         return member
 
     def read(self, member: Member, target: Coordinates) -> Values:
@@ -97,17 +99,6 @@ class Plan:
             except (NoClosedForm, TooLarge):
                 pass
         return self.at(member, target.values)
-
-
-def _radicands(expressions: Values) -> list[sp.Expr]:
-    """What logarithms and even roots are taken of. A Piecewise may not need all of them."""
-    if holds(sp.Piecewise, *expressions):
-        return []
-    return [
-        part.args[0]
-        for part in parts(*expressions)
-        if isinstance(part, sp.log) or (part.is_Pow and part.exp.is_Rational and part.exp.q % 2 == 0)
-    ]
 
 
 def exact_form(solver: Solver, target: Coordinates, frame: Frame) -> ClosedForm | None:
@@ -181,5 +172,5 @@ def _corrected(plan: Plan, rule: BiasCorrected, mle: Member) -> Member:
     corrected = substitute([u + term / N for u, term in zip(own, terms, strict=True)], at_mle)
     member = Member(substitute(frame.theta, dict(zip(frame.symbols, corrected, strict=True))))
     plan.conditions += plan.at(member, geometry.model.natural.positive)
-    plan.require_equal(plan.at(member, coordinates.values), corrected)
+    plan.require_in_range(frame, corrected)
     return member

@@ -19,6 +19,7 @@ from derive.numerics.newton import jet_of
 from derive.rules import ShortestDescription
 from derive.values.description import Descriptions
 from derive.values.posterior import Expectations
+from derive.values.starts import steps_over
 
 _STEPS = {1: (0.25, 0.0625), 2: (0.3, 0.15, 0.075, 0.0375)}  # by the number of axes
 _NODES_AT_ONCE = 1 << 15
@@ -102,12 +103,17 @@ class ShortestLengths(_Peak):
             raise Unresolved("only the full search handles this description length")
         super().__init__(rule.geometry, piece.cell, -surface.length, with_volume=False)
         self.local, self.length = rule.local, on_arrays(self.variables, [-self.height])
+        self.bends = [] if rule.local else rule.prior.over_jeffreys.bends
+        self.error = on_arrays(rule.geometry.theta, [rule.geometry.inverse_metric[k, k] for k, _, _ in self.bends])
         self.theta = Trials(self.chart.y, [self.chart.axes[axis] for axis in rule.geometry.theta])
 
     def __call__(self, given: Array) -> Array:
         parameters, start = self.split(given)
         y = self.minimiser.trials(start, parameters)
         sure = np.isfinite(given[0]).all(axis=0) & self._rises(y[0], start - y[0], np.arange(1, 9) / 8, parameters[0])
+        mle = given[0, len(self.parameters) :]
+        for (k, position, width), variance in zip(self.bends, self.error(*mle), strict=True):
+            sure &= ~steps_over(width, np.abs(mle[k] - position) + np.sqrt(variance / parameters[0, 0]))
         if not self.local:
             size = len(start)
             scales = unit_scales(self.minimiser.jet(*y[0], *parameters[0])[1 + size :].reshape(size, size, -1))

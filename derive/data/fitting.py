@@ -9,7 +9,6 @@ import sympy as sp
 from flint import arb
 
 from derive import limits
-from derive.certainty import Certainty
 from derive.data.centred import centred_sums
 from derive.data.columns import Records
 from derive.data.exact import Sums, Tally
@@ -38,8 +37,6 @@ Solve = Callable[[Sample], tuple[Solution, int]]
 
 class Measured(Solution):
     """A solution for a rounded mean. Each value is widened by `spread` times its standard error."""
-
-    certainty = Certainty.CHECKED  # the widening is of first order
 
     def __init__(self, base: Solution, spread: Ball, note: str) -> None:
         super().__init__(base.sample, base.method + note)

@@ -1,4 +1,4 @@
-"""Checks that ψ is finite, real and strictly convex, at points spread over many scales."""
+"""That ψ is finite, real and strictly convex: by proof where one is found, or by a search for a witness."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -6,8 +6,11 @@ from functools import cached_property
 import sympy as sp
 from flint import arb
 
-from derive.algebra.dag import Differentiator, substitute
+from derive.algebra.cumulants import Cumulant
+from derive.algebra.dag import Differentiator, holds, substitute
 from derive.algebra.field import Field
+from derive.algebra.matrices import eliminate
+from derive.algebra.ratios import TooLarge
 from derive.algebra.roots import Unsolved, roots
 from derive.declaration.region import SAMPLE_BITS, Region, trial_values
 from derive.errors import InvalidInput
@@ -16,7 +19,7 @@ from derive.numerics.lambdify import across_holes, ball
 from derive.numerics.summation import require_summable
 from derive.precision import working_bits
 
-CONVEX, NOT_REAL, NOT_CONVEX, FLAT = "convex", "not real", "not convex", "flat"
+CONVEX, NOT_REAL, NOT_CONVEX, FLAT, UNSURE = "convex", "not real", "not convex", "flat", "too near flat to tell"
 
 
 class Curvature:
@@ -51,7 +54,7 @@ class Curvature:
             values = sharpen(tests, lambda found: finite(found) and bool(ball_sign(found[-1])), most=1024)
         if not finite(values):
             return NOT_REAL
-        return {1: CONVEX, -1: NOT_CONVEX, 0: FLAT}[ball_sign(values[-1])]
+        return {1: CONVEX, -1: NOT_CONVEX, 0: FLAT if values[-1].is_zero() else UNSURE}[ball_sign(values[-1])]
 
     def complaint(self, point: Vector, verdict: str) -> InvalidInput:
         where = self.space.describe(point)
@@ -83,13 +86,36 @@ class Curvature:
 
     def require_convex(self, region: Region) -> None:
         count = 40 if len(region.theta) == 1 else 16 if len(region.theta) < 4 else 6
-        for point in [*region.samples(count, 4), *self._suspects(region)]:
-            if (verdict := self.verdict(point)) != CONVEX:
+        verdicts = [(point, self.verdict(point)) for point in region.samples(count, 4)]
+        if any(verdict == CONVEX for _, verdict in verdicts):  # one such point proves that the family is minimal
+            verdicts = [(point, verdict) for point, verdict in verdicts if verdict != UNSURE]
+        for point, verdict in [*verdicts, *((point, self.verdict(point)) for point in self._suspects(region))]:
+            if verdict != CONVEX:
                 raise self.complaint(point, verdict)
+        if len(region.theta) == 1:
+            self.prove_convex(region)
         for point in region.samples(count // 2, 30):  # far out, only a proved failure counts
             with working_bits(256):
                 if pivots(square(self.space.function(self.hessian)(*point)))[-1] < 0:
                     raise self.complaint(point, NOT_CONVEX)
+
+    def prove_convex(self, region: Region) -> bool:
+        """By the signs of the leading minors. False if one is unknown; raises if there is a witness against it."""
+        if holds(Cumulant, self.psi):  # cumulant functions are convex, but what else ψ holds cannot be examined
+            return isinstance(self.psi, Cumulant) and self.psi.args[1:] == region.theta
+        field, size = Field(region.positive), len(region.theta)
+        try:
+            rows = square(list(map(field, self.hessian)))
+            minors = [eliminate([row[:k] for row in rows[:k]], invert=False)[0] for k in range(1, size + 1)]
+        except (TooLarge, ZeroDivisionError):
+            return False
+        for minor in minors:
+            signs = region.signs(field.expression(minor)) or {}
+            if (witness := signs.get(-1)) and (verdict := self.verdict(witness)) != CONVEX:
+                raise self.complaint(witness, verdict)
+            if signs.keys() != {1}:
+                return False
+        return True
 
     def _suspects(self, region: Region) -> Sequence[Vector]:
         """The origin, and in one dimension the zeros of ψ'', which samples would miss."""

@@ -134,18 +134,6 @@ def within(model: Model, margins: Sequence[sp.Expr]) -> Model:
     return replace(model, domain=_narrowed(model.domain, margins))
 
 
-def with_constants(model: Model, values: Mapping[sp.Symbol, sp.Expr]) -> Model:
-    """The geometry of a model at values of its symbolic constants."""
-
-    def region(old: Region) -> Region:
-        return Region(old.theta, tuple(substitute(old.positive, values)), old.inner_first)
-
-    standard = Coordinates(model.standard.symbols, tuple(substitute(model.standard.values, values)))
-    return Model(
-        model.name, substitute([model.psi], values)[0], region(model.natural), region(model.domain), standard, (), None
-    )
-
-
 def with_scipy(model: Model, source: Any) -> Model:
     """From a pair such as ("gamma", {"a": "shape", "scale": "1/rate"}); a value may be a nested list."""
 
@@ -250,7 +238,13 @@ def _regions(
 
 def _narrowed(region: Region, margins: Sequence[sp.Expr]) -> Region:
     """Keeps only the conditions that cut something off, so that an unrestricted family is seen to be one."""
-    cutting = [m for m in margins if m not in region.positive and region.narrowed([-m]).cells]
+
+    def cuts(margin: sp.Expr) -> bool:
+        """Cells are found at one value of any symbolic constants."""
+        symbolic = symbols_in(margin, *region.positive) & set(region.constants)
+        return region.sign(margin) <= 0 if symbolic else bool(region.narrowed([-margin]).cells)
+
+    cutting = [margin for margin in margins if margin not in region.positive and cuts(margin)]
     narrowed = region.narrowed(cutting) if cutting else region
     if not narrowed.cells:
         raise InvalidInput(f"the domain is empty: no point satisfies {narrowed}")

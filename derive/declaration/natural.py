@@ -104,7 +104,9 @@ class _Survey:
         here = self.at_seed(axis)
         for root in candidates:
             value = self.at_seed(root)
-            if side := ball_sign(value - here):
+            if (side := ball_sign(value - here)) and symbols_in(root) and not self.removable(axis, value):
+                self.curved[side * (root - axis)] = None  # which wall is nearest may depend on the constants
+            elif side:
                 closer = (axis, side) not in self.nearest or abs(value - here) < self.nearest[axis, side][0]
                 if closer and not self.removable(axis, value):
                     self.nearest[axis, side] = abs(value - here), root

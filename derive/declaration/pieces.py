@@ -30,10 +30,29 @@ def smooth_pieces(region: Region, field: Field, expressions: Sequence[sp.Expr]) 
     for factor in [*factors(field, list(poles(together))), *sums]:
         if len(symbols_in(factor) & set(region.theta)) > 1 and not list(_touching(field, factor, region.inner_first)):
             touching += _hidden_zero(region, factor)
-    walls = [wall for wall in [*kinks(together), *crossing, *touching] if symbols_in(wall) & set(region.theta)]
+    walls = [wall for wall in [*crossing, *touching] if symbols_in(wall) & set(region.theta)]
+    walls += filter(symbols_in, kinks(together))
     with working_bits(SAMPLE_BITS):
-        cells = region.cut(walls) if walls else region.cells
+        cells = _cut(region, walls, [base for base in singular if _touches_periodically(field, base, region)])
         return [(cell, [_smoothed(e, region, _inside(region, cell)) for e in expressions]) for cell in cells]
+
+
+def _touches_periodically(field: Field, base: sp.Expr, region: Region) -> bool:
+    waves = [part for part in parts(base) if isinstance(part, sp.sin | sp.cos) and part.has(*region.theta)]
+    return bool(waves) and any(True for _ in _touching(field, base, region.inner_first))
+
+
+def _cut(region: Region, walls: list[sp.Expr], periodic: list[sp.Expr]) -> list[Cell]:
+    """The walls hold a periodic function's touching zeros only near the origin. A bounded Θ is cut at all turns."""
+    if periodic:
+        slopes = [Differentiator()(base, axis) for base in periodic for axis in region.theta]
+        try:
+            return region.cut([*walls, *slopes])
+        except InvalidInput:
+            near = [wall for base in periodic for wall in _touching(Field(), base, region.inner_first)]
+            if len(region.cut(near)) == len(region.cells):  # not even one of them is there to stand for the rest
+                raise
+    return region.cut(walls) if walls else region.cells
 
 
 def _inside(region: Region, cell: Cell) -> Vector:
@@ -111,14 +130,18 @@ def _smoothed(expression: sp.Expr, region: Region, point: Vector) -> sp.Expr:
 def require_real(
     region: Region, field: Field, cell: Cell, expression: sp.Expr, what: str, positive: bool = False
 ) -> None:
-    """By proof if possible; otherwise between the expression's zeros, and at points on many scales."""
+    """By proof if possible; otherwise by a search for a witness, at points on many scales."""
     proved = all(field.sign(inner) > 0 for inner in must_be_positive(expression)) and not expression.has(sp.nan)
     if proved and (not positive or field.sign(expression) > 0):
         return
     inside, function = region.narrowed(cell.gaps()), region.function([expression])
-    zeros = [wall for wall in factors(field, [expression] * positive) if solvable(Field(), wall, region.theta)]
+    needs = [] if expression.has(sp.nan) else [*must_be_positive(expression), *[expression] * positive]
+    signs = [inside.signs(need) for need in needs]
+    if needs and all(found and found.keys() == {1} for found in signs):
+        return
+    witnesses = [point for found in signs if found for sign, point in found.items() if sign < 1 and point]
     with working_bits(SAMPLE_BITS):
-        for point in [*(_inside(region, part) for part in inside.cut(zeros)), *inside.samples(40, 5)]:
+        for point in [*witnesses, _inside(region, cell), *inside.samples(40, 5)]:
             (value,) = sharpen(lambda: function(*point), finite, most=2048)  # noqa: B023
             if (positive and value < 0) or not value.is_finite():
                 raise InvalidInput(

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -11,6 +12,7 @@ import sympy as sp
 from derive.algebra.dag import substitute, symbols_in
 from derive.algebra.field import Field
 from derive.algebra.ratios import TooLarge
+from derive.algebra.walls import branch_changes
 from derive.certainty import Certainty, weakest
 from derive.declaration.parser import Scope
 from derive.declaration.text import parse_list
@@ -20,6 +22,7 @@ from derive.numerics.cells import Cell
 from derive.numerics.decomposition import decompose
 from derive.numerics.lambdify import ball, lambdify
 from derive.numerics.tails import Growth, Verdict, towards_walls
+from derive.numerics.zeros import encloses_quickly
 from derive.precision import working_bits
 
 SAMPLE_BITS = 512
@@ -118,19 +121,41 @@ class Region:
 
     def _signs_by_cells(self, expression: sp.Expr) -> dict[int, Vector | None] | None:
         try:
-            cells = self.cut([expression]) if len(self.theta) <= _CUT_AXES else []
+            cells = self.cut([expression]) if len(self.theta) <= _CUT_AXES and encloses_quickly(expression) else []
         except InvalidInput:
             return None
         found: dict[int, Vector | None] = {}
         for cell in cells:
             with working_bits(SAMPLE_BITS):
-                point = [ball(cell.sample[cell.axes.index(axis)]) for axis in self.theta]
+                point = self._sample(cell)
                 (value,) = sharpen(partial(self.function([expression]), *point), lambda v: bool(ball_sign(v[0])), 4096)
             if value.contains(0) and value.is_finite():
                 return None
             found.setdefault(ball_sign(value), point)
         complete = cells and all(cell.proved and not cell.assumed for cell in cells)
         return found if complete or (len(found) > 1 and not self.constants) else None
+
+    def vanishes(self, expression: sp.Expr) -> bool:
+        """Whether a difference of two branches of a function is zero throughout. False also where that is unknown.
+
+        Between the places where a branch can change, two branches that agree at one point agree everywhere.
+        """
+        if expression.has(sp.nan, sp.zoo):
+            return False
+        with suppress(TooLarge, ZeroDivisionError):
+            if not self._field(expression):
+                return True
+        try:
+            cells = self.cut(list(branch_changes(expression, self.theta))) if len(self.theta) <= _CUT_AXES else []
+        except InvalidInput:
+            return False
+        with working_bits(SAMPLE_BITS):
+            values = [self.function([expression])(*self._sample(cell))[0] for cell in cells if cell.proved]
+            same = all(value.contains(0) and value.rad() < 2.0**-100 for value in values)
+        return same and len(values) == len(cells) > 0 and not cells[0].assumed
+
+    def _sample(self, cell: Cell) -> Vector:
+        return [ball(cell.sample[cell.axes.index(axis)]) for axis in self.theta]
 
     def growth_at_walls(self, expression: sp.Expr) -> tuple[Verdict, str]:
         """RISES if the expression grows without bound towards every finite point of the boundary; else where not."""

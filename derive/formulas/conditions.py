@@ -44,7 +44,8 @@ def _by_factors(geometry: Geometry, frame: Frame, field: Field, margin: sp.Expr)
     """
     value, pieces = field(margin), []
     for factor, power in value.factors()[1]:
-        if [field.generators[i] for i in occurring(factor) if N in field.symbols_of(i)] == [N]:
+        in_n = [field.generators[i] for i in occurring(factor) if N in field.symbols_of(i)] == [N]
+        if in_n and not field.signs.of_factor(factor):
             leading = field.expanded(coefficients(factor, field.index[N])[-1])
             if sign := field.sign(leading) or _proved_sign(geometry, frame, leading):
                 pieces.append(sign * field.expanded(factor))

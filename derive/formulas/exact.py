@@ -1,18 +1,22 @@
 """Estimators in closed form for finite N, and the condition under which each holds."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from derive.algebra.dag import substitute, tree_size
+from derive.algebra.field import Field
 from derive.algebra.ratios import TooLarge
 from derive.algebra.symbols import N
-from derive.algebra.walls import must_be_positive
+from derive.algebra.walls import has_branches, must_be_positive
+from derive.certainty import Certainty
 from derive.declaration.model import Coordinates
 from derive.declaration.region import SAMPLE_BITS, Region, trial_values
 from derive.errors import NoClosedForm
 from derive.formulas.conditions import reduce_conditions
+from derive.formulas.minimum import continues_from_mle, convex_where, is_smooth
 from derive.formulas.posterior import BayesForms, Conjugacy, conjugacy
 from derive.formulas.series import expand
 from derive.geometry.frame import Frame
@@ -32,6 +36,11 @@ class ClosedForm:
     values: tuple[sp.Expr, ...]
     margins: tuple[sp.Expr, ...]  # the formula holds where all are positive
     frame: Frame
+    certainty: Certainty = Certainty.PROVED
+
+
+class NotProvedMinimum(NoClosedForm):
+    """A stationary point has a closed form, but may not be the estimate."""
 
 
 def closed_form(rule: Rule, target: Coordinates, frame: Frame, bayes: BayesForms | None) -> ClosedForm:
@@ -39,7 +48,8 @@ def closed_form(rule: Rule, target: Coordinates, frame: Frame, bayes: BayesForms
         form = _converted(rule.geometry, _solve(rule, target, frame, bayes), target)
         # The conditions were shortened for an MLE inside Θ, which a restriction does not grant.
         restrictions = rule.geometry.model.restrictions if isinstance(rule, WithPrior) else []
-        return replace(form, margins=tuple(dict.fromkeys([*form.margins, *map(frame.express, restrictions)])))
+        assumed = rule.prior.assumed if isinstance(rule, WithPrior) else []
+        return replace(form, margins=tuple(dict.fromkeys([*form.margins, *map(frame.express, restrictions), *assumed])))
     except TooLarge:
         raise NoClosedForm(f"the {rule.title} estimator's formula is too large to work out") from None
 
@@ -59,7 +69,7 @@ def _solve(rule: Rule, target: Coordinates, frame: Frame, bayes: BayesForms | No
     if isinstance(rule, ProjectedBayes):
         assert bayes is not None
         if bayes.conjugacy:
-            return _linear(geometry, bayes.conjugacy, mean, frame) or unchanged
+            return replace(_linear(geometry, bayes.conjugacy, mean, frame) or unchanged, certainty=bayes.certainty)
         if not bayes.integrated:
             raise NoClosedForm(
                 "the posterior mean of eta has no closed form that conjugacy or Gaussian, gamma and beta integrals "
@@ -82,19 +92,13 @@ def _inside(
 ) -> tuple[sp.Expr, ...]:
     """What must be positive for these values of the coordinates to be a point of the region."""
     frame = geometry.frame(coordinates)
-    margins = [*map(frame.express, region.positive), *must_be_positive(sp.Tuple(*frame.theta))]
-    margins += [geometry.field.sign(value) * u or 1 for u, value in zip(frame.symbols, coordinates.values, strict=True)]
-    binding = [margin for margin in map(sp.sympify, margins) if not _always_positive(margin, frame.symbols, region)]
+    whole = Region(frame.symbols, (), frame.symbols, region.constants)
+    binding = [  # not such as atan(η) + π/2, which says nothing
+        margin
+        for margin in chain(*geometry.image(frame, region))
+        if not (margin.is_positive or (margin.has(sp.atan) and whole.sign(margin) > 0))
+    ]
     return tuple(substitute(binding, dict(zip(frame.symbols, values, strict=True))))
-
-
-def _always_positive(margin: sp.Expr, symbols: tuple[sp.Symbol, ...], region: Region) -> bool:
-    """Such as atan(η) + π/2, which says nothing."""
-    if not margin.has(sp.atan):
-        return bool(margin.is_positive)
-    whole = Region(symbols, (), symbols, region.constants)
-    with working_bits(SAMPLE_BITS):
-        return all(whole.function([margin])(*point)[0] > 0 for point in whole.samples(60, 100))
 
 
 def _linear(geometry: Geometry, prior: Conjugacy, mean: tuple[sp.Expr, ...], frame: Frame) -> ClosedForm | None:
@@ -137,8 +141,36 @@ def _stationary(rule: ShortestDescription, mean: tuple[sp.Expr, ...], frame: Fra
         if solution := solve_system(equations, working.symbols, Witness(symbols, witness)):
             values = tuple(substitute(solution, dict(zip(geometry.mean, mean, strict=True))))
             margins = (*_inside(geometry, working.coordinates, region, values), *must_be_positive(sp.Tuple(*values)))
-            return ClosedForm(working.coordinates, values, margins, frame)
+            form = ClosedForm(working.coordinates, values, margins, frame)
+            if is_smooth(rule.prior) and _solves(rule, equations, working, solution):
+                if (convex := convex_where(rule.prior, working, sides)) is not None:
+                    return replace(form, margins=(*margins, *convex))
+                if rule.local and (local := _continued(rule, working, solution, form)):
+                    return local
+            raise NotProvedMinimum(
+                "a stationary point has a closed form, but the description length may be lower elsewhere, or "
+                "unbounded below; equation() shows the equation, and evaluate() and compile() give numbers"
+            )
     raise NoClosedForm("the MDL estimator's estimating equation has no closed-form solution; equation() shows it")
+
+
+def _solves(rule: ShortestDescription, equations: list[sp.Expr], frame: Frame, solution: list[sp.Expr]) -> bool:
+    """Whether it is a root for all data, and not only on the branch where it was chosen."""
+    if len(equations) == 1 and not has_branches(*equations):  # no step of the solver could add a root
+        return True
+    field = Field(_inside(rule.geometry, frame.coordinates, rule.prior.region, tuple(solution)))
+    return not any(map(field, substitute(equations, dict(zip(frame.symbols, solution, strict=True)))))
+
+
+def _continued(rule: ShortestDescription, frame: Frame, solution: list[sp.Expr], form: ClosedForm) -> ClosedForm | None:
+    """In one dimension, that is where a descent from the MLE ends. In more, a descent might pass it by."""
+    geometry = rule.geometry
+    values = substitute(solution, dict(zip(geometry.mean, map(frame.field.expression, frame.eta), strict=True)))
+    if (margins := continues_from_mle(rule.prior, frame, values)) is None:
+        return None
+    margins = tuple(map(form.frame.express, frame.in_theta(margins)))
+    certainty = Certainty.PROVED if geometry.size == 1 else Certainty.CHECKED
+    return replace(form, margins=(*form.margins, *margins), certainty=certainty)
 
 
 def _converted(geometry: Geometry, form: ClosedForm, target: Coordinates) -> ClosedForm:
@@ -149,7 +181,7 @@ def _converted(geometry: Geometry, form: ClosedForm, target: Coordinates) -> Clo
     margins = reduce_conditions(geometry, form.frame, form.margins)
     field = geometry.field_in(form.frame.coordinates, margins)
     shortest = (min(_monic_in_n(field.tidy(value)), value, key=tree_size) for value in values)
-    return ClosedForm(target, tuple(shortest), margins, form.frame)
+    return replace(form, coordinates=target, values=tuple(shortest), margins=margins)
 
 
 def _monic_in_n(value: sp.Expr) -> sp.Expr:

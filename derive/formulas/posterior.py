@@ -150,6 +150,11 @@ class BayesForms:
     def regularity(self) -> Certainty | None:
         return regularity(self.weight.geometry)
 
+    @property
+    def certainty(self) -> Certainty:
+        """Of the closed form."""
+        return (self.conjugacy and self.regularity) or Certainty.PROVED
+
     @cached_property
     def integrated(self) -> Integrated | None:
         found = integrate_exactly(self.weight, self.weight.geometry.eta)

@@ -10,22 +10,23 @@ from flint import arb_mat
 
 from derive.algebra.dag import Differentiator, inner, substitute, symbols_in
 from derive.algebra.field import Field
-from derive.algebra.matrices import eliminate_structured
-from derive.algebra.ratios import TooLarge
+from derive.algebra.matrices import eliminate, eliminate_structured
+from derive.algebra.ratios import Ratio, TooLarge
 from derive.algebra.symbols import real
 from derive.algebra.walls import must_be_positive
 from derive.declaration.model import Coordinates, Model, read_coordinates
 from derive.declaration.parser import quote
-from derive.declaration.region import SAMPLE_BITS, Region, trial_values
+from derive.declaration.region import SAMPLE_BITS, Region
 from derive.errors import InvalidInput, NoClosedForm, suggestion
 from derive.geometry.frame import Frame, NativeFrame
-from derive.geometry.inverse import Witness, solve_system
+from derive.geometry.image import range_margins
+from derive.geometry.inverse import invert
 from derive.numerics.balls import Ball, ball_sign, square
-from derive.numerics.lambdify import ball
 from derive.precision import working_bits
 
 COORDINATE_NAMES = ["theta", "eta", "standard"]
 _LONG = 100  # monomials
+_PROVED_JACOBIAN = 2  # parameters; with more, a closed-form inverse is the only proof of coordinates
 
 
 def facts(model: Model, region: Region) -> list[sp.Expr]:
@@ -180,6 +181,8 @@ class Geometry:
                     for points in (self.samples, self._far_samples)
                 )
             signs |= far - {0}  # far out, only a proved sign counts
+            if self.size <= _PROVED_JACOBIAN and signs in ({1}, {-1}) and coordinates.values != self.eta:
+                signs |= set(self.model.domain.signs(sp.Matrix(square(entries)).det(method="berkowitz")) or ())
             if signs not in ({1}, {-1}):
                 names = ", ".join(map(str, coordinates.symbols))
                 problem = "vanishes or is not real" if 0 in signs else "changes sign"
@@ -223,6 +226,18 @@ class Geometry:
         """The first of the choices that has a closed form, and θ itself if none does."""
         return next(filter(None, (self.find_frame(self.coordinates(choice)) for choice in choices)), self.native)
 
+    def volume(self, frame: Frame) -> Ratio:
+        """|∂θ/∂u|, in the frame's symbols u."""
+        determinant = eliminate(frame.jacobian(list(map(frame.field, frame.theta))), invert=False)[0]
+        return determinant * self.orientation(frame.coordinates)
+
+    def image(self, frame: Frame, region: Region) -> tuple[list[sp.Expr], list[sp.Expr]]:
+        """What is positive where the frame's symbols name a point of the region: its margins, and their ranges'."""
+        values = frame.coordinates.meaning.items()
+        margins, ranges = list(map(frame.express, region.positive)), list(must_be_positive(sp.Tuple(*frame.theta)))
+        ranges += [sign * symbol for symbol, value in values if (sign := self.field.sign(value))]
+        return margins, [*ranges, *range_margins(frame, [*margins, *ranges])]
+
     def between(self, source: Coordinates, target: Coordinates) -> list[sp.Expr]:
         """The target coordinates in terms of the source's symbols."""
         if source.values == self.eta and target.values != self.theta and (frame := self.find_frame(target)):
@@ -241,16 +256,9 @@ class Geometry:
     def _solve(self, coordinates: Coordinates, values: Sequence[sp.Expr], unknown: Coordinates) -> list[sp.Expr] | None:
         """The unknown coordinates in terms of others, whose `values` are written in the unknown ones."""
         targets = [sp.Dummy(symbol.name, real=True) for symbol in coordinates.symbols]
-        constants = trial_values(self.model.domain.constants)
-        forward = self.model.domain.function([*unknown.values, *coordinates.values])
-        with working_bits(SAMPLE_BITS):
-            points = [[*forward(*point), *map(ball, constants.values())] for point in self.samples]
-        equations = [value - target for value, target in zip(values, targets, strict=True)]
         signs = [self.local_field.sign(value) for value in coordinates.values]
         positive = [sign * target for sign, target in zip(signs, targets, strict=True) if sign]
         positive += self.model.domain.positive if unknown.symbols == self.theta else ()
-        witness = Witness([*unknown.symbols, *targets, *constants], points)
-        solution = solve_system(equations, unknown.symbols, witness, positive)
-        if solution is None or symbols_in(*solution) & set(unknown.symbols):
+        if (solution := invert(values, unknown, targets, self.model.domain, positive)) is None:
             return None
         return substitute(solution, dict(zip(targets, coordinates.symbols, strict=True)))

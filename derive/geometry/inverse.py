@@ -1,7 +1,7 @@
 """Inverting a change of coordinates in closed form, by elimination with a fixed list of moves.
 
 Each equation is factored, and only the factor or root that is true at sample points is kept, so
-the elimination never branches.
+the elimination never branches. `invert` then proves that this branch is the right one everywhere.
 """
 
 from collections.abc import Sequence
@@ -14,14 +14,19 @@ from derive.algebra.field import Field
 from derive.algebra.matrices import solve_linear
 from derive.algebra.ratios import TooLarge, occurring
 from derive.algebra.roots import Unsolved, roots
+from derive.algebra.walls import has_branches
+from derive.declaration.model import Coordinates
+from derive.declaration.region import Region, trial_values
 from derive.numerics.balls import Vector
-from derive.numerics.lambdify import lambdify
+from derive.numerics.lambdify import ball, lambdify
 from derive.precision import working_bits
 
 _BITS = 512
 _BUDGET = 60_000
 _LARGEST = 1_000
 _FEW = 3  # unknowns; with more, substituting one at a time is slow
+
+Margins = Sequence[sp.Expr]
 
 
 class Witness:
@@ -34,6 +39,27 @@ class Witness:
         function = lambdify(self.symbols, [expression])
         with working_bits(_BITS):
             return all(abs(function(*point)[0]) < 2.0**-100 for point in self.points)
+
+
+def invert(
+    forward: Sequence[sp.Expr], unknown: Coordinates, targets: Sequence[sp.Symbol], region: Region, positive: Margins
+) -> list[sp.Expr] | None:
+    """The unknown coordinates of a region as functions of the targets, which are `forward` in those coordinates."""
+    constants, in_theta = trial_values(region.constants), substitute(forward, unknown.meaning)
+    function = region.function([*unknown.values, *in_theta])
+    with working_bits(_BITS):
+        samples = region.samples(24 if len(targets) < 4 else 8, 3)
+        points = [[*function(*point), *map(ball, constants.values())] for point in samples]
+    equations = [value - target for value, target in zip(forward, targets, strict=True)]
+    witness = Witness([*unknown.symbols, *targets, *constants], points)
+    solution = solve_system(equations, unknown.symbols, witness, positive)
+    if solution is None or symbols_in(*solution) & set(unknown.symbols):
+        return None
+    if not has_branches(*solution, *forward):
+        return solution
+    there_and_back = substitute(solution, dict(zip(targets, in_theta, strict=True)))
+    gaps = (back - value for back, value in zip(there_and_back, unknown.values, strict=True))
+    return solution if all(map(region.vanishes, gaps)) else None
 
 
 def solve_system(

@@ -1,18 +1,27 @@
 """From a mean of the statistic to θ, by minimising the convex function ψ(θ) − θ·mean."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
 import sympy as sp
 
-from derive.algebra.dag import inner, parts
+from derive.algebra.dag import inner, parts, substitute
+from derive.algebra.ratios import TooLarge
+from derive.errors import NoClosedForm
 from derive.geometry.geometry import Geometry
-from derive.numerics.balls import Ball, Vector
+from derive.numerics.balls import Ball, Vector, ball_sign, finite, sharpen, solve, square
+from derive.numerics.failures import Unresolved
+from derive.numerics.lambdify import ball, lambdify
 from derive.numerics.newton import End, Landscape, minimise
 from derive.numerics.polish import polish
+from derive.numerics.tails import Course, Ray
 from derive.precision import working_bits
+
+_FARTHEST = 1 << 12  # the reach beyond which a search takes minutes
+_QUICK_INVERSE = 3  # parameters
 
 
 class Place(Enum):
@@ -71,10 +80,51 @@ class Means:
         """`log_scale` bounds how finely the mean is given, and so how close to the boundary it can lie."""
         reach = self.reach(log_scale + self.scale)
         descent = minimise(self.landscape, mean, start or self.start, reach)
+        while descent.end is not End.MINIMUM and self._proved_interior(mean):
+            if (reach := 4 * reach) > _FARTHEST:
+                raise Unresolved("the member with this mean lies too far out to be found")
+            descent = minimise(self.landscape, mean, descent.point, reach)
         place = _PLACES[descent.end]
         if place is Place.ATOM and self._at_finite_wall(descent.point, reach):
             place = Place.GAP
         return Located(place, descent.point)
+
+    def towards_end(self, side: int) -> Ray:
+        """In one dimension, with η as its term."""
+        return Ray(self.geometry.model.natural.cells[0], Course((side,), (0,)), self.geometry.eta)
+
+    @cached_property
+    def _margins(self) -> list[sp.Expr] | None:
+        """In the mean: all are positive only where it is that of a member."""
+        geometry = self.geometry
+        if geometry.size == 1:
+            ends = [(side, end) for side in (-1, 1) if (end := self.towards_end(side).limit()) is not None]
+            finite_ends = [side * (end - geometry.mean[0]) for side, end in ends if not end.is_infinite]
+            return finite_ends if len(ends) == 2 else None
+        with suppress(NoClosedForm, TooLarge):
+            if geometry.size <= _QUICK_INVERSE and (frame := geometry.find_frame(geometry.eta_coordinates)):
+                margins = [
+                    *map(frame.rewrite, geometry.model.natural.positive),
+                    *geometry.image(frame, geometry.model.natural)[1],
+                ]
+                margins += [1 + abs(value) for value in frame.theta]  # finite
+                return substitute(margins, dict(zip(frame.symbols, geometry.mean, strict=True)))
+        return None
+
+    def _proved_interior(self, mean: Sequence[sp.Expr | Ball]) -> bool:
+        """A search takes a mean for a boundary point if its θ lies beyond the reach."""
+        if self._margins is None:
+            return False
+        function = lambdify(self.geometry.mean, self._margins)
+        with working_bits(128):
+            margins = sharpen(lambda: function(*map(ball, mean)), lambda found: all(map(ball_sign, found)), 4096)
+        return all(margin > 0 for margin in margins)
+
+    def encloses(self, mean: Vector, theta: Vector) -> bool:
+        """Whether the balls are proved to hold θ, by one step of the interval Newton method (Moore, 1966)."""
+        jet, middle = self.landscape.bind(self.landscape.jet[1:], mean).plain, [x.mid() for x in theta]
+        step = solve(square(jet(*theta)[len(theta) :]), jet(*middle)[: len(theta)])
+        return finite(step) and all(x.contains(m - s) for x, m, s in zip(theta, middle, step, strict=True))
 
     def _at_finite_wall(self, point: Vector, reach: int) -> bool:
         with working_bits(4 * reach):

@@ -14,16 +14,15 @@ from derive.algebra.symbols import real
 from derive.algebra.walls import factors, must_be_positive
 from derive.declaration.cases import Cases
 from derive.declaration.measures import ends_of, whole_trial
-from derive.declaration.model import Model, assumed_signs, declare, read_constants
+from derive.declaration.model import Coordinates, Model, assumed_signs, declare, read_constants
 from derive.declaration.observation import Observation, read_observation
-from derive.declaration.region import SAMPLE_BITS, Region, read_margins, trial_values
+from derive.declaration.region import SAMPLE_BITS, Region, read_margins
 from derive.declaration.text import parse, parse_names
 from derive.errors import InvalidInput, NoClosedForm
-from derive.geometry.inverse import Witness, solve_system
+from derive.geometry.inverse import invert
 from derive.models.image import on_image
 from derive.models.normalisation import log_total, require_normalised
 from derive.models.rank import Witnesses
-from derive.numerics.lambdify import ball
 from derive.numerics.runs import gaps_of
 from derive.precision import working_bits
 
@@ -202,17 +201,13 @@ def _signs(field: Field, split: Separated, theta: list[sp.Symbol]) -> list[sp.Ex
 
 def _inverted(split: Separated, theta: list[sp.Symbol], region: Region) -> tuple[list[sp.Expr], list[Any]]:
     """The user's parameters in θ, and a value of θ inside the domain."""
-    targets, trial = [sp.Dummy(real=True) for _ in theta], trial_values(region.constants)
-    forward = region.function(split.coefficients)
-    with working_bits(SAMPLE_BITS):
-        points = [[*point, *forward(*point), *map(ball, trial.values())] for point in region.samples(16, 3)]
-    equations = [value - target for value, target in zip(split.coefficients, targets, strict=True)]
-    witness = Witness([*region.theta, *targets, *trial], points)
-    if (solution := solve_system(equations, region.theta, witness, region.positive)) is None:
+    targets, own = [sp.Dummy(real=True) for _ in theta], Coordinates(region.theta, region.theta)
+    if (solution := invert(split.coefficients, own, targets, region, region.positive)) is None:
         natural = ", ".join(map(str, split.coefficients))
         raise NoClosedForm(
             f"the parameters have no one closed form in the natural parameters {natural} on {region}; "
             "narrow the domain, or declare the family by its statistic, carrier and support"
         )
-    seed = [value.mid() for value in points[0][len(theta) : 2 * len(theta)]]
+    with working_bits(SAMPLE_BITS):
+        seed = [value.mid() for value in region.function(split.coefficients)(*region.samples(1, 3)[0])]
     return substitute(solution, dict(zip(targets, theta, strict=True))), seed

@@ -45,6 +45,7 @@ class Expansion:
 
     def __init__(self, scale: Scale, given: Mapping[sp.Symbol, Series]) -> None:
         self.scale, self.known = scale, dict[sp.Expr, Series](given)
+        self._above: dict[sp.Expr, Series] = {}
 
     def __call__(self, node: sp.Expr) -> Series:
         if node not in self.known:
@@ -65,6 +66,11 @@ class Expansion:
 
     def above(self, node: sp.Expr) -> Series:
         """No less than the expression. It needs fewer terms where the argument of a logarithm cancels."""
+        if node not in self._above:
+            self._above[node] = self._bound(node)
+        return self._above[node]
+
+    def _bound(self, node: sp.Expr) -> Series:
         factor, rest = node.as_coeff_Mul()
         if node.is_Add:
             return total(list(map(self.above, node.args)))

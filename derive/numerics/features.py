@@ -9,6 +9,7 @@ from derive.algebra.dag import Differentiator, parts, substitute, symbols_in
 from derive.algebra.field import Field
 from derive.algebra.roots import Unsolved, roots
 from derive.numerics.decomposition import zeros_of
+from derive.numerics.lambdify import ball
 
 
 class Feature(NamedTuple):
@@ -41,6 +42,15 @@ def find_features(density: sp.Expr, axes: Sequence[sp.Symbol]) -> tuple[Feature,
     for argument, relative in dict.fromkeys(_arguments(density, axes)):
         follow(argument, relative, len(axes) - 1)
     return tuple(found)
+
+
+def fixed_features(expression: sp.Expr, axes: Sequence[sp.Symbol]) -> list[tuple[int, float, float]]:
+    """The level, position and width of those features that lie at one place on their axis, whatever the others are."""
+    found = []
+    for level, position, width in find_features(expression, axes):
+        if not symbols_in(position, width := substitute([width], {axes[level]: position})[0]) and width.is_finite:
+            found.append((level, float(ball(position)), float(ball(width))))
+    return [feature for feature in found if feature[2] > 0]
 
 
 def _arguments(density: sp.Expr, axes: Sequence[sp.Symbol]) -> Iterator[tuple[sp.Expr, bool]]:

@@ -61,6 +61,7 @@ class Writer:
         self.bound: dict[int, str] = {}
         self.emitted: dict[str, str] = {}
         self.orders: dict[sp.Expr, int] = {}
+        self.bounded = True  # whether every radius is a proved bound, and none an estimate
 
     def function(self, expressions: Sequence[sp.Expr]) -> Staged:
         for part in parts(*expressions):
@@ -173,7 +174,7 @@ class Writer:
         if isinstance(node, Cumulant):
             from derive.numerics.summation import summed  # which lambdifies the terms in turn
 
-            order, *theta = node.args
+            (order, *theta), self.bounded = node.args, False
             highest, slots = (
                 self.orders[sp.Tuple(Order(order.measure, ()), *theta)],
                 "".join(f", {{{k}}}" for k in range(len(theta))),
@@ -207,6 +208,7 @@ class Writer:
     def through_mpmath(self, node: sp.Expr) -> str:
         if node.has(sp.Derivative, sp.Subs, sp.Integral, sp.Sum, sp.core.function.AppliedUndef):
             raise InvalidInput(f"{node} cannot be evaluated numerically")
+        self.bounded = False
         arguments = [*node.ap, *node.bq, node.argument] if isinstance(node, sp.hyper) else node.args
         moving = [a for a in dict.fromkeys(arguments) if isinstance(a, sp.Expr) and not a.is_Rational]
         slots = sp.symbols(f"slot:{len(moving)}")
@@ -237,6 +239,12 @@ def staged(outer: tuple[sp.Symbol, ...], inner: tuple[sp.Symbol, ...], expressio
 def lambdify(variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> Callable[..., Vector]:
     function = staged((), tuple(variables), Graph(expressions))
     return lambda *point: function()(*point)
+
+
+def radii_are_bounds(variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> bool:
+    """Not for a function that only mpmath has, nor for a sum or an integral."""
+    (writer := Writer((), variables)).function(expressions)
+    return writer.bounded
 
 
 def ball(number: sp.Expr | Ball) -> Ball:

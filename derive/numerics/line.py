@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -42,6 +42,8 @@ class Line:
         self.linear = self.stage()[0].linear
         # Past this distance the tail has settled, whatever the data and the outer axes are.
         self.reach = max(job.reach, 8 * extent)
+        if self.reach > max(job.reach * 16, _PROBE_BITS):
+            raise Unresolved("the integrand falls too slowly along an outer axis to follow it with an inner one")
         self.peak = self._find_peak()
 
     def piece(self, ends: Interval) -> Line:
@@ -164,10 +166,12 @@ class Line:
                 raise Diverges(self.towards(side), component, Certainty.PROVED)
         return Growth.UNKNOWN not in growths
 
-    def far_sizes(self, side: int, reach: float, precisely: bool = True) -> list[list[Ball]] | None:
+    def far_sizes(
+        self, side: int, reach: float, precisely: bool = True, shares: Sequence[float] = SHARES
+    ) -> list[list[Ball]] | None:
         """Each log-component, per unit of log-distance, at doubling distances up to the reach."""
         found = []
-        for distance in (reach * share for share in SHARES):
+        for distance in (reach * share for share in shares):
             y = (side * arb(distance).exp() if self.linear else arb(side * distance)).mid()
             if (values := self.rough(y)) is None:
                 return None

@@ -1,5 +1,6 @@
 """Damped Newton steps on balls, which descend to a minimum inside a region or say why there is none."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -58,12 +59,15 @@ class Landscape:
         return system_of(self.bind(self.jet[1:], values))
 
 
-def minimise(landscape: Landscape, values: Sequence[sp.Expr | Ball], start: Vector, reach: float) -> Descent:
+def minimise(
+    landscape: Landscape, values: Sequence[sp.Expr | Ball], start: Vector, reach: float, most_values: float = math.inf
+) -> Descent:
     """Descend from the start. Nothing of interest is larger than exp(reach) or smaller than its reciprocal.
 
-    Where Newton's steps jam against a wall, a barrier of shrinking weight leads along it.
+    Where Newton's steps jam against a wall, a barrier of shrinking weight leads along it. The search gives up once
+    its line searches have taken `most_values` of the function.
     """
-    walker = _Walker(landscape, values, reach)
+    walker = _Walker(landscape, values, reach, most_values)
     descent = walker.descend(list(start), ZERO, patience=25)
     weight, point = ONE, list(start)
     while descent.end is End.WALL and weight > arb(-reach / 3).exp():
@@ -77,8 +81,10 @@ def minimise(landscape: Landscape, values: Sequence[sp.Expr | Ball], start: Vect
 
 
 class _Walker:
-    def __init__(self, landscape: Landscape, values: Sequence[sp.Expr | Ball], reach: float) -> None:
-        self.landscape, self.values, self.reach = landscape, values, reach
+    def __init__(
+        self, landscape: Landscape, values: Sequence[sp.Expr | Ball], reach: float, most_values: float
+    ) -> None:
+        self.landscape, self.values, self.reach, self.values_left = landscape, values, reach, most_values
         self.jet, self.value = landscape.bind(landscape.jet, values), landscape.bind(landscape.jet[:1], values)
         self.margins = landscape.bind(landscape.margins, values).plain
         self.bits, self.most_bits, self.huge = 96, 16 * int(reach) + 4096, arb(reach).exp()
@@ -157,6 +163,9 @@ class _Walker:
         """Shorten the step until the value falls, or lengthen it while it does. Also says whether a wall was met."""
 
         def attempt(length: Ball) -> tuple[list[Ball], Ball | None]:
+            self.values_left -= 1
+            if self.values_left < 0:
+                raise Unresolved("the search for a minimum does not settle")
             there = [(x + s * length).mid() for x, s in zip(point, step, strict=True)]
             if not all(margin > 0 for margin in self.margins(*there)):
                 return there, None

@@ -57,7 +57,8 @@ def _converge(system: System, point: list[Ball], bits: int) -> list[Ball] | None
         step = solve(*reversed(system(point)))
         if not finite(step):
             return None
-        point = [(x - s).mid() for x, s in zip(point, step, strict=True)]
+        # A step that is only noise would move a zero off its removable singularity, to where everything cancels.
+        point = [x if x.is_zero() and s.contains(0) else (x - s).mid() for x, s in zip(point, step, strict=True)]
         noise = [s.rad() + abs(x) * arb(2) ** (4 - bits) for x, s in zip(point, step, strict=True)]
         if all(abs(s.mid()) <= 4 * n or abs(s) < arb(2) ** (-8 * bits) for s, n in zip(step, noise, strict=True)):
             return [widen(x, 2 * abs(s) + n) for x, s, n in zip(point, step, noise, strict=True)]

@@ -13,6 +13,7 @@ from derive.precision import SERIES_TERMS, current_bits, working_bits
 
 _HALF = arb(0.5)
 _DEAR_BITS = 512
+_VAST = arb(2) ** 20_000
 _MINUTE = arb(2) ** -(2**40)
 
 
@@ -61,8 +62,13 @@ def like_identity(function: Callable[[Ball], Ball], x: Ball) -> Ball:
 
 def bessel(function: Callable[[Ball, Ball], Ball], order: Ball, x: Ball) -> Ball:
     """I or K, which on a wide ball Arb encloses slowly and loosely."""
-    steady = x > 0 and (order >= 0 or order.is_integer() or function is arb.bessel_k)
-    return monotone(lambda end: function(end, order), x) if steady else function(x, order)
+    if x.rel_accuracy_bits() > 32 or x.rad() < 2.0**-32 or not x.is_finite():
+        return function(x, order)
+    if function is arb.bessel_i and order.is_integer():  # monotone on each side of zero
+        value = monotone(lambda end: function(end, order), x)
+        return value.union(function(ZERO, order)) if x.contains(0) else value
+    steady = x > 0 and (order >= 0 or function is arb.bessel_k)
+    return monotone(lambda end: function(end, order), x) if steady else function(x, order) if x.rad() < 1 else NAN
 
 
 def erfc(x: Ball) -> Ball:
@@ -140,7 +146,7 @@ def isolated_root(function: Callable[[Ball], Ball], low: Ball, high: Ball) -> Ba
 
 def through_mpmath(function: Callable[..., Any], *arguments: Ball) -> Ball:
     """A function that Arb lacks. The radius is an estimate: from two precisions, and from each argument's radius."""
-    if not all(argument.is_finite() for argument in arguments):
+    if not all(abs(argument) < _VAST for argument in arguments):  # mpmath may never return there
         return NAN
     bits, middle = current_bits(), [to_mpf(argument) for argument in arguments]
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations, pairwise, product
 from typing import NamedTuple, TypeVar
 
@@ -19,6 +19,7 @@ from flint import arb, fmpq
 
 from derive.algebra.cumulants import Cumulant
 from derive.algebra.dag import holds, substitute
+from derive.algebra.field import Field
 from derive.certainty import Certainty
 from derive.numerics.asymptotics import BITS, Expansion, decided
 from derive.numerics.balls import NAN, ZERO, Ball, Vector, ball_sign, dot, rising_bits, widen
@@ -28,14 +29,12 @@ from derive.numerics.transseries import NoExpansion, Scale, Series, Undecided, t
 from derive.precision import working_bits
 
 SHARES = (0.125, 0.25, 0.5, 1.0)  # of the distance, at which the stations stand
-_STARTS = (2, 3, 4, 5, 6, 8, 12, 16, 32, 64, 128, 256, 1024)
+_STARTS = (1.25, 2, 3, 4, 5, 6, 8, 12, 16, 32, 64, 128, 256, 1024)
 NEAREST = 4.0  # the distance below which a ray is not shortened
 _SUMMED_REACH = 16  # further out, each value of a cumulant function would need a sum at thousands of bits
 FAR = -1  # in place of a depth: the axis is held, but far towards its end
-_DRIFTS = (
-    1,
-    3,
-)  # depths: as ln y, which meets mass that piles up in a corner, and as ln ln ln y, which is all but held
+# Depths: as ln y, which meets mass that piles up in a corner, and as ln ln ln y, which is all but held.
+_DRIFTS = (1, 3)
 _GROWN = {depth: sp.Dummy(f"exp_of_log{depth}", positive=True) for depth in (0, *_DRIFTS)}
 DISTANCE = sp.log(_GROWN[0])  # y, for use in a term
 
@@ -59,7 +58,7 @@ class Course(NamedTuple):
 
     sides: tuple[int, ...]
     depths: tuple[int, ...]
-    held: tuple[sp.Expr | None, ...] = ()  # values for the outer axes, in place of typical ones
+    held: tuple[sp.Expr | None, ...] = ()  # values for the first axes, where they are not to be typical ones
     central: bool = False  # one curve through the middle, with no volume around it: it says nothing of an integral
     speeds: tuple[sp.Expr, ...] = ()  # for each axis, the power of exp(y) that it moves as, if not 1
 
@@ -129,7 +128,16 @@ class Ray:
             (depth != 0, level) for level, depth in enumerate(self.course.depths) if self.course.sides[level]
         )
         limits = [(depth, self.cell.towards(level, self.course.sides[level])) for depth, level in moving]
-        return ", ".join(f"with {limit.replace('→', 'near')}" if depth else limit for depth, limit in limits)
+        return ", ".join(f"with {limit.replace('→', 'near')}" if depth else limit for depth, limit in limits) + "".join(
+            f", with {axis} near {value.evalf(4)}"
+            for axis, value in zip(self.cell.axes, self.course.held, strict=False)
+            if value is not None
+        )
+
+    @property
+    def ends_at_wall(self) -> bool:
+        ends = zip(self.course.sides, self.course.depths, self.cell.bounds, strict=True)
+        return any(side and not depth and bounds[side > 0] is not None for side, depth, bounds in ends)
 
     @cached_property
     def drifting(self) -> list["Ray"]:
@@ -143,7 +151,7 @@ class Ray:
         """With a start, the series hold from that y on."""
         if start is None and length in self._expansions:
             return self._expansions[length]
-        scale = Scale(length, self.held, start)
+        scale = Scale(length, self.held, start, _field_of(self.cell))
         grown = {symbol: scale.monomial([(scale.logarithms[depth], fmpq(1))]) for depth, symbol in _GROWN.items()}
         expansion = Expansion(scale, {symbol: scale.series([(m, fmpq(1))]) for symbol, m in grown.items()})
         for axis, place in self.places.items():
@@ -323,6 +331,12 @@ class Ray:
         return point
 
 
+@lru_cache(maxsize=16)
+def _field_of(cell: Cell) -> Field:
+    """The rays of a cell meet the same constants."""
+    return Field()
+
+
 def log_size_of(observables: Sequence[sp.Expr]) -> sp.Expr:
     """It grows as the largest of their logarithms does, and stays real where one of them changes sign."""
     return sp.log(sp.Add(1, *[sp.Pow(f, 2, evaluate=False) for f in observables]), evaluate=not observables) / 2
@@ -334,10 +348,13 @@ def _curve(cell: Cell, course: Course, far: sp.Expr) -> tuple[dict[sp.Symbol, sp
     lead = next(level for level, side in enumerate(course.sides) if side and not course.depths[level])
     for level, (axis, (low, high), side) in enumerate(zip(cell.axes, cell.bounds, course.sides, strict=True)):
         factor, width = sp.S.One, sp.S.One if low is None or high is None else high - low
+        given = course.held[level] if level < len(course.held) else None
         if level != lead and not course.central:
-            held[factor := sp.Symbol(f"held {level}", real=True)] = sp.Rational(67 + 13 * level, 47)
-        if level < len(course.held):
-            places[axis], held[factor] = factor, course.held[level]
+            held[factor := sp.Symbol(f"held {level}", real=True, positive=given is None or None)] = sp.Rational(
+                67 + 13 * level, 47
+            )
+        if given is not None:
+            places[axis], held[factor] = factor, given
         elif side:
             end, start = (high, low) if side > 0 else (low, high)
             power, depth = 1 if end is None else -1, course.depths[level]
@@ -385,7 +402,4 @@ def everywhere(size: int, central: bool = False) -> list[Course]:
 
 def towards_walls(cell: Cell, terms: Sequence[sp.Expr]) -> Iterator[Ray]:
     """The rays that end at a finite bound of the cell."""
-    for course in along_axes(len(cell.axes)):
-        ends = zip(course.sides, course.depths, cell.bounds, strict=True)
-        if any(s and not depth and bounds[s > 0] is not None for s, depth, bounds in ends):
-            yield Ray(cell, course, terms, 128)
+    return (ray for course in along_axes(len(cell.axes)) if (ray := Ray(cell, course, terms, 128)).ends_at_wall)

@@ -37,12 +37,16 @@ class NoExpansion(Undecided):
 class Constant:
     """A coefficient that may be irrational. Its exact form is worked out only if its ball cannot be told from zero."""
 
-    def __init__(self, value: Ball, make: Callable[[], Any]) -> None:
-        self.ball, self._make = value, make
+    __slots__ = ("_exact", "ball")
 
-    @cached_property
+    def __init__(self, value: Ball, make: Callable[[], Any]) -> None:
+        self.ball, self._exact = value, make
+
+    @property
     def exact(self) -> Any:
-        return self._make()
+        if callable(self._exact):
+            self._exact = self._exact()
+        return self._exact
 
     def __add__(self, other: Coefficient) -> Constant:
         return Constant(self.ball + enclosed(other), lambda: self.exact + getattr(other, "exact", other))
@@ -100,7 +104,7 @@ class Monomial:
     def __mul__(self, other: Monomial) -> Monomial:
         if other not in self._products:
             trivial = other if self is self.scale.one else self if other is self.scale.one else None
-            self._products[other] = trivial or self.scale.monomial([*self.log, *other.log])
+            self._products[other] = other._products[self] = trivial or self.scale.monomial([*self.log, *other.log])
         return self._products[other]
 
     def __pow__(self, power: Coefficient) -> Monomial:
@@ -131,8 +135,10 @@ class Monomial:
 class Scale:
     """What the series along one curve share. Symbols in `held` stay exact, and take their signs from those values."""
 
-    def __init__(self, length: int, held: Mapping[sp.Symbol, sp.Expr], start: Ball | None = None) -> None:
-        self.length, self.held, self.start = length, held, start
+    def __init__(
+        self, length: int, held: Mapping[sp.Symbol, sp.Expr], start: Ball | None = None, field: Field | None = None
+    ) -> None:
+        self.length, self.held, self.start, self._field = length, held, start, field
         self.one, self.logarithms = Monomial(self, ()), [Monomial(self, None, _LOGARITHMS)]
         self._monomials: dict[tuple, Monomial] = {(): self.one}
         for depth in reversed(range(_LOGARITHMS)):
@@ -141,7 +147,7 @@ class Scale:
 
     @cached_property
     def field(self) -> Field:
-        return Field((), lambda expression: ball_sign(self.value(expression)))
+        return self._field or Field()
 
     def value(self, expression: sp.Expr) -> Ball:
         return ball(substitute([expression], self.held)[0])
@@ -165,6 +171,8 @@ class Scale:
         if type(value) is not Constant or ball_sign(value.ball):
             return value
         try:
+            if not value.exact:
+                return fmpq(0)
             number = self.number(written := self.written(value))
             if type(number) is not Constant or ball_sign(number.ball):
                 return number
@@ -211,8 +219,10 @@ class Scale:
                     rests.append((monomial, enclosed(sum_ if value is None else value)))
                 else:
                     kept.append((monomial, value))
-        rest = None if top is None else (top, sum((b * self.share(m, top) for m, b in rests), ZERO))
-        return Series(self, kept, rest)
+        if top is None:
+            return Series(self, kept, None)
+        shares = [b if m is top else b * self.share(m, top) for m, b in rests if m is top or self.start is not None]
+        return Series(self, kept, (top, sum(shares, ZERO)))
 
     def constant(self, value: Coefficient) -> Series:
         return self.series([(self.one, value)])
@@ -238,10 +248,7 @@ def _gathered(terms: Iterable[Term]) -> dict[Monomial, Coefficient]:
 class Series:
     def __init__(self, scale: Scale, terms: Sequence[Term], rest: tuple[Monomial, Ball] | None) -> None:
         self.scale, self.terms, self.rest = scale, terms, rest
-
-    @cached_property
-    def balls(self) -> list[tuple[Monomial, Ball]]:
-        return [*((monomial, enclosed(value)) for monomial, value in self.terms), *filter(None, [self.rest])]
+        self.balls = [(monomial, enclosed(value)) for monomial, value in terms] + ([rest] if rest else [])
 
     def __bool__(self) -> bool:
         return bool(self.terms or self.rest)
@@ -253,11 +260,18 @@ class Series:
         return self + other.times(fmpq(-1))
 
     def __mul__(self, other: Series) -> Series:
-        rests = [(m * self.rest[0], b * self.rest[1]) for m, b in other.balls] if self.rest else []
-        rests += (
-            [(m * other.rest[0], b * other.rest[1]) for m, b in self.balls[: len(self.terms)]] if other.rest else []
-        )
-        return self.scale.series([(m * n, a * b) for m, a in self.terms for n, b in other.terms], rests)
+        # In the limit only the largest remainder counts, and no product below it need be formed.
+        reach = 1 if self.scale.start is None else None
+        rests = [(m * self.rest[0], b * self.rest[1]) for m, b in other.balls[:reach]] if self.rest else []
+        if other.rest:
+            rests += [(m * other.rest[0], b * other.rest[1]) for m, b in self.balls[: len(self.terms)][:reach]]
+        top, terms = max((m for m, _ in rests), default=None) if reach else None, []
+        for m, a in self.terms:
+            for n, b in other.terms:
+                if top is not None and m * n < top:
+                    break
+                terms.append((m * n, a * b))
+        return self.scale.series(terms, rests)
 
     def times(self, value: Coefficient, monomial: Monomial | None = None) -> Series:
         """By one term that is not zero."""
@@ -269,7 +283,7 @@ class Series:
         """Encloses the function divided by a monomial that is at least its leading one."""
         return sum((value * self.scale.share(m, monomial) for m, value in self.balls), ZERO)
 
-    @cached_property
+    @property
     def sign(self) -> int:
         """Zero only for the function that is zero."""
         if not self:

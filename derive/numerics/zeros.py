@@ -7,7 +7,7 @@ from typing import NamedTuple
 import sympy as sp
 from flint import arb, fmpq, fmpq_poly
 
-from derive.algebra.dag import Differentiator
+from derive.algebra.dag import Differentiator, parts
 from derive.algebra.roots import Unsolved
 from derive.algebra.symbols import IsolatedRoot
 from derive.numerics.balls import ONE, ZERO, Ball, ball_sign, to_rational
@@ -20,6 +20,7 @@ MAX_ZEROS = 64
 _MAX_PIECES = 1_000
 _FARTHEST = 100
 _GRID = [k / 16 + 0.013 for k in range(-128, 128)] + [s * k / 2 for k in range(17, 2 * _FARTHEST) for s in (1, -1)]
+_QUICK = (sp.gamma, sp.loggamma, sp.polygamma, sp.erf, sp.erfc, sp.besseli, sp.besselk, sp.Max, sp.Min)
 
 Bracket = tuple[Ball, Ball]
 
@@ -30,6 +31,12 @@ class Zeros(NamedTuple):
     doubtful: bool  # somewhere the function comes so near zero that its sign is unknown
 
 
+def encloses_quickly(expression: sp.Expr) -> bool:
+    """Over a wide ball, Arb takes seconds for some functions, such as ζ, and has no bound at all for others."""
+    calls = (part for part in parts(expression) if part.is_Function and part.free_symbols)
+    return all(isinstance(call, _QUICK) or "elementary" in type(call).__module__ for call in calls)
+
+
 def isolated_zeros(expression: sp.Expr, cell: Cell) -> Zeros:
     """Those inside an interval on which the function is analytic.
 
@@ -38,16 +45,18 @@ def isolated_zeros(expression: sp.Expr, cell: Cell) -> Zeros:
     """
     (variable,) = cell.axes
     if expression.is_polynomial(variable) and (polynomial := sp.Poly(expression, variable)).domain.is_ZZ:
-        brackets, proved, ends = _of_polynomial(polynomial, cell), True, []
+        brackets, proved, doubtful = _of_polynomial(polynomial, cell), True, False
     else:
-        ends = [Ray(cell, Course((side,), (0,)), [expression]).keeps_sign_from() for side in (-1, 1)]
+        rays = [Ray(cell, Course((side,), (0,)), [expression]) for side in (-1, 1)]
+        ends = [ray.keeps_sign_from() if encloses_quickly(expression) else None for ray in rays]
         with working_bits(128 + 8 * int(max(end or _FARTHEST / 8 for end in ends))):
-            brackets, proved = _Search(expression, cell).brackets(*ends)
+            search = _Search(expression, cell)
+            (brackets, proved), doubtful = search.brackets(*ends), search.doubtful
     if len(brackets) > MAX_ZEROS:
         raise Unsolved
     function = sp.Lambda(variable, expression).as_dummy()
     found = [IsolatedRoot(function, to_rational(low), to_rational(high)) for low, high in brackets]
-    return Zeros(found, proved, not proved and None not in ends)
+    return Zeros(found, proved, doubtful)
 
 
 def _of_polynomial(polynomial: sp.Poly, cell: Cell) -> list[Bracket]:
@@ -64,12 +73,14 @@ class _Search:
         self.expression, self.axes = expression, cell.axes
         self.chart = cell.interval([])._replace(stretch=(ZERO, ONE))
         self.function, self.visited = lambdify(cell.axes, [expression]), set[float]()
+        self.doubtful = False
 
     def place(self, y: float) -> Ball:
         return self.chart.place(arb(y))[0].mid()
 
     def brackets(self, left: float | None, right: float | None) -> tuple[list[Bracket], bool]:
-        proved = left is not None and right is not None and self.covers(-left - 0.78125, right + 0.75)
+        lag = 0.75 if self.chart.low is None and self.chart.high is None else 0.015625
+        proved = left is not None and right is not None and self.covers(-left - 1.03 * lag, right + lag)
         points = map(self.place, sorted(self.visited.union(() if proved else _GRID)))
         signs = [(point, sign) for point in points if (sign := ball_sign(self.function(point)[0]))]
         return [(low, high) for (low, before), (high, after) in pairwise(signs) if before != after], proved
@@ -87,6 +98,9 @@ class _Search:
             start, end = pieces.popleft()
             self.visited |= {start, end}
             if not any(form.settles(self.place(start), self.place(end)) for form in forms):
+                if (start + end) / 2 in (start, end):
+                    self.doubtful = True
+                    break
                 pieces += [(start, (start + end) / 2), ((start + end) / 2, end)]
             if not pieces:
                 return True

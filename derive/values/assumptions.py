@@ -22,7 +22,7 @@ from derive.numerics.tails import Growth, log_size_of
 from derive.precision import working_bits
 from derive.priors import Weight
 from derive.rules import ProjectedBayes, Rule, ShortestDescription
-from derive.values.existence import FarEnds, Tail, brief, simple_number
+from derive.values.existence import FarEnds, Tail, brief, simple_number, with_corners
 from derive.values.posterior import MAX_NESTED, Expectations
 from derive.values.sample import Sample, central_sample
 
@@ -90,13 +90,16 @@ def finite_crossings() -> Assumption:
 
 
 def _from_tails(name: str, statement: str, tails: Sequence[Tail]) -> Assumption:
-    needs = [(tail.need, tail.ray.where) for tail in tails if tail.need]
-    for need, where in needs:
-        if need.threshold is sp.oo:
-            return Assumption(name, statement, False, sp.oo, where, _METHODS[need.certainty])
-    for tail in tails:
-        if tail.need is None and not tail.silent:
-            raise PrecisionNotReached(f"cannot tell from which N {statement}, as {tail.ray.where}", 0)
+    needs, unknown = [], []
+    for tail in with_corners(tails):
+        if (need := tail.need) is None:
+            unknown += [] if tail.silent else [tail.ray.where]
+        elif need.threshold is sp.oo:
+            return Assumption(name, statement, False, sp.oo, tail.ray.where, _METHODS[need.certainty])
+        else:
+            needs.append((need, tail.ray.where))
+    if unknown:
+        raise PrecisionNotReached(f"cannot tell from which N {statement}, as {unknown[0]}", 0)
     method = _METHODS[weakest(*(need.certainty for need, _ in needs))] if len(tails[0].mean) == 1 else "numerical"
     for need, where in needs:
         if need.moves_with_the_mean:
@@ -147,7 +150,7 @@ def _ridge_needs(expectations: Expectations, sample: Sample, n: sp.Integer, reac
                 job = Job(integrand, Request((size, *sample.mean), 8, reach))
                 with working_bits(2 * reach):
                     try:
-                        sizes.append(job.lines([], 0.0, None)[side // 2].far_sizes(side, reach / 2))
+                        sizes.append(job.lines([], 0.0, None)[side // 2].far_sizes(side, reach / 2, shares=(0.5, 1)))
                     except (Diverges, Unresolved):
                         sizes.append(None)
             if sizes[0] is None or sizes[1] is None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from derive import limits
+from derive.certainty import Certainty
 from derive.errors import PrecisionNotReached
 from derive.formulas.posterior import BayesForms, Conjugacy
 from derive.numerics.balls import Vector, accurate, sharpen
@@ -58,10 +59,12 @@ class Projection:
 
     def _closed_form(self, sample: Sample) -> Solution | None:
         if prior := self.forms.conjugacy:
-            if solution := conjugate_update(prior, sample):
+            if solution := conjugate_update(prior, sample, self.forms.certainty):
                 return solution
             self.expectations.require_finite(sample)  # it says where the integral diverges
-            raise self.expectations.failure(sample.n + prior.strength > 0, "θ approaches the boundary", sample)
+            raise self.expectations.failure(
+                sample.n + prior.strength > 0, "θ approaches the boundary", sample, "", Certainty.CHECKED
+            )
         if not (integrated := self.forms.integrated):
             return None
         self.expectations.require_conditions(integrated.conditions, sample)
@@ -94,9 +97,9 @@ def in_numbers(function: Callable[..., Vector], sample: Sample) -> Callable[[flo
     return compute
 
 
-def conjugate_update(prior: Conjugacy, sample: Sample) -> Solution | None:
+def conjugate_update(prior: Conjugacy, sample: Sample, basis: Certainty = Certainty.PROVED) -> Solution | None:
     """None if the updated mean is not interior, in which case no estimate exists."""
     if not (sample.n + prior.strength).is_positive:
         return None
     updated = Sample(sample.means, sample.n, prior.updated(sample.n, sample.mean))
-    return AtMean(sample, "closed form", updated) if updated.interior else None
+    return AtMean(sample, "closed form", updated, basis) if updated.interior else None

@@ -31,9 +31,14 @@ from derive.values.existence import FarEnds, worst_failure
 from derive.values.likelihood import maximum_likelihood
 from derive.values.sample import Sample
 from derive.values.solution import GivenTheta, Solution
-from derive.values.starts import Point, near_features, scan_line, scan_space
+from derive.values.starts import Point, near_features, scan_line, scan_space, steps_over
 
-_ADVICE = "Restrict the domain, change the prior, use mdl(..., local=True), or use the expansion in 1/N."
+_RIDGE_VALUES = 1_500  # of the length, for one descent in search of a witness
+
+
+def no_minimum(how: str, certainty: Certainty = Certainty.CHECKED) -> DoesNotExist:
+    advice = "Restrict the domain, change the prior, use mdl(..., local=True), or use the expansion in 1/N."
+    return DoesNotExist(f"Assumption 4 fails: the description length {how}. {advice}", certainty)
 
 
 class Surface:
@@ -129,21 +134,18 @@ class _Search:
         self.reach = sample.means.reach(max(sample.log_scale, problem.scale))
         self.bits = self.reach + 64
 
-    def no_minimum(self, how: str, certainty: Certainty = Certainty.CHECKED) -> DoesNotExist:
-        return DoesNotExist(f"Assumption 4 fails: the description length {how}. {_ADVICE}", certainty)
-
     def lowest(self) -> Candidate:
         n, tails = self.sample.n, self.problem.ends.tails(self.sample.mean, self.reach, self.sample.located.theta)
         worst, certainty = worst_failure(tails, n, "the description length is bounded below")
         if worst:
             when = worst.when(n) if self.sample.interior else f"at the boundary mean {self.sample}"
-            raise self.no_minimum(f"is unbounded below {when}, as {worst.ray.where}", certainty)
+            raise no_minimum(f"is unbounded below {when}, as {worst.ray.where}", certainty)
         best = self.best([self.descend(surface, start) for surface, start, _ in self.starts(everywhere=True)])
         if lower := [self.descend(surface, start) for surface, start in self.along_ridges(best)]:
             best = self.best([best, *lower])
         for tail in tails:
             if tail.at(n).growth is Growth.LEVEL and -tail.ray.level(tail.weights(n)) < best.length:
-                raise self.no_minimum(f"has no minimum at N = {n}: it is lowest as {tail.ray.where}")
+                raise no_minimum(f"has no minimum at N = {n}: it is lowest as {tail.ray.where}")
         return best
 
     def along_ridges(self, best: Candidate) -> Iterator[tuple[Surface, Point]]:
@@ -159,7 +161,9 @@ class _Search:
                     point = [x.mid() for x in piece.cell.place(y)[0].values()]
                     held, values = point.pop(level), self.sample.values
                     try:
-                        _, point, length = minimise(surface.holding(level), (*values, held), point, 2 * self.reach)
+                        _, point, length = minimise(
+                            surface.holding(level), (*values, held), point, 2 * self.reach, _RIDGE_VALUES
+                        )
                     except Unresolved:
                         break
                     if length < best.length:
@@ -200,7 +204,7 @@ class _Search:
         attained = [candidate for candidate in close if candidate.refine]
         if not attained:
             where = self.domain.describe(lowest.theta)
-            raise self.no_minimum(
+            raise no_minimum(
                 f"has no minimum at N = {self.sample.n}: it keeps falling towards the boundary, near {where}"
             )
         best = attained[0]
@@ -228,13 +232,22 @@ class _Search:
             inside = length(centre).is_finite()
             points = [centre if inside else [x.mid() for x in cell.place([0.1] * len(centre))[0].values()]]
             if everywhere:
-                points += [self.rough_minimum(bump, points[0]) for bump in bumps]
+                covariance, count = self.covariance(theta, cell.axes), 20 if self.geometry.model.summed else 150
+                for bump in bumps:  # alone, each has wide flanks in the logarithm, however narrow it is
+                    beside = (
+                        scan_space(cell, self.length_on(bump), centre, covariance, count // 4) if centre[1:] else []
+                    )
+                    points += [self.rough_minimum(bump, point) for point in (points[0], *beside)]
                 points += near_features(cell, features, centre)
-                covariance = self.covariance(theta, cell.axes)
+                points += [
+                    [arb(position + width / 4) if axis == self.geometry.theta[k] else mle[axis] for axis in cell.axes]
+                    for k, position, width in self.problem.rho.bends
+                    if steps_over(width, abs(theta[k] - position) + errors[k, k].sqrt())
+                ]
                 if len(centre) == 1:
                     points += scan_line(cell, length, centre[0], covariance[0, 0].sqrt().mid())
                 else:
-                    points += scan_space(cell, length, centre, covariance, 20 if self.geometry.model.summed else 150)
+                    points += scan_space(cell, length, centre, covariance, count)
             found += [Start(surface, point, inside) for point in points if length(point).is_finite()]
         if not found:
             raise Unresolved("the description length cannot be evaluated")

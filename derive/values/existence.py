@@ -4,20 +4,27 @@ The bad region often has a tiny weight, so that nothing centred on the peak woul
 is N·A + B, with A from the likelihood and B from the rest; their leading terms give the N from which the tail falls.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import sympy as sp
 
+from derive.algebra.dag import symbols_in
 from derive.certainty import Certainty, weakest
 from derive.errors import PrecisionNotReached
 from derive.numerics.balls import Ball
-from derive.numerics.tails import NEAREST, Growth, Ray, Verdict, everywhere, log_size_of
+from derive.numerics.cells import Cell
+from derive.numerics.features import find_features
+from derive.numerics.lambdify import ball
+from derive.numerics.tails import NEAREST, Course, Growth, Ray, Verdict, everywhere, log_size_of
 from derive.numerics.transseries import Series, Undecided
 from derive.precision import working_bits
 from derive.priors import Piece, Weight
+
+_ASIDE = sp.Rational(1, 2**80)  # exactly on a feature, a leading term may vanish
 
 
 class Need(NamedTuple):
@@ -52,7 +59,11 @@ class Tail:
     @cached_property
     def need(self) -> Need | None:
         """None if it is unknown."""
-        return self.ray.exactly(self._exact_need) or self._measured_need()
+        return self.exact_need or self._measured_need()
+
+    @cached_property
+    def exact_need(self) -> Need | None:
+        return self.ray.exactly(self._exact_need)
 
     def _exact_need(self, combined: Callable[..., Series]) -> Need:
         data = combined(self.weights(sp.S.One, 0))
@@ -83,9 +94,9 @@ class Tail:
     @property
     def corners(self) -> list["Tail"]:
         """Where the threshold varies with an axis that is held far out, it is highest as that axis goes on."""
-        need = self.ray.exactly(self._exact_need) if self.ray.drifting else None
+        need = self.exact_need if self.ray.drifting else None
         tails = [replace(self, ray=ray) for ray in self.ray.drifting if need and need.varies]
-        return [tail for tail in tails if tail.ray.exactly(tail._exact_need)]
+        return [tail for tail in tails if tail.exact_need]
 
     def _measured_need(self) -> Need | None:
         """A guess from the last stations, which stands if the verdicts on either side of it bear it out."""
@@ -105,7 +116,7 @@ class Tail:
     def when(self, n: sp.Expr) -> str:
         """For which N the tail fails. With several axes, another direction may need a larger N than this one."""
         need = self.need
-        if need is None or need.threshold < n or (need.moves_with_the_mean and len(self.mean) > 1):
+        if need is None or need.varies or need.threshold < n or (need.moves_with_the_mean and len(self.mean) > 1):
             return f"at N = {n}"
         return "for every N" if need.threshold is sp.oo else f"unless N > {brief(need.threshold)}"
 
@@ -126,26 +137,53 @@ class FarEnds:
             Ray(piece.cell, course, [*geometry.theta, geometry.model.psi, log_prior, size], reach)
             for piece in self.pieces
             for size in [log_size_of(piece.observables or self.observables)]
-            for log_prior in map(self.weight.logarithm, self.weight.components(piece))
-            for course in everywhere(geometry.size, central=not self.of_integral)
+            for component in self.weight.components(piece)
+            for log_prior in [self.weight.logarithm(component)]
+            for course in [
+                *everywhere(geometry.size, central=not self.of_integral),
+                *_through_features(piece.cell, component),
+            ]
         ]
 
     def tails(self, mean: Sequence[sp.Expr], reach: int, landmark: Sequence[Ball] | None = None) -> list[Tail]:
         point = landmark and dict(zip(self.weight.geometry.theta, landmark, strict=True))
         if reach not in self._rays:
             self._rays[reach] = self._follow(reach)
-        found = [Tail(ray, self.of_integral, not self.observables, mean, point or None) for ray in self._rays[reach]]
-        return [each for tail in found for each in (*tail.corners, tail)]
+        return [Tail(ray, self.of_integral, not self.observables, mean, point or None) for ray in self._rays[reach]]
+
+
+def _through_features(cell: Cell, component: sp.Expr) -> Iterator[Course]:
+    """A prior may outgrow the likelihood along one axis only while another is at one of its bumps."""
+    size = len(cell.axes)
+    features = find_features(component, cell.axes) if size > 1 else ()
+    for level, position in dict.fromkeys((f.level, f.position) for f in features if not symbols_in(f.position)):
+        gaps = [gap.xreplace({cell.axes[level]: position}) for gap in cell.gaps() if gap.has(cell.axes[level])]
+        if all(not symbols_in(gap) and ball(gap) > 0 for gap in gaps):
+            for lead, side in product(set(range(size)) - {level}, (-1, 1)):
+                sides, held = zip(
+                    *((side * (k == lead), position + _ASIDE if k == level else None) for k in range(size)), strict=True
+                )
+                yield Course(sides, (0,) * size, held)
+
+
+def with_corners(tails: Sequence[Tail]) -> Iterator[Tail]:
+    """Those that end at a wall first, since most failures are there, and one that fails for every N ends the search."""
+    for tail in sorted(tails, key=lambda tail: not tail.ray.ends_at_wall):
+        yield from (*tail.corners, tail)
 
 
 def worst_failure(tails: Sequence[Tail], n: sp.Expr, what: str) -> tuple[Tail | None, Certainty]:
     """The failing tail that needs the largest N, if any, and what that rests on. Raises if it is unknown."""
-    verdicts = [(tail, tail.at(n)) for tail in tails]
-    failing = [(tail, verdict.certainty) for tail, verdict in verdicts if tail.fails(verdict.growth)]
-    masses = [(mass, mass.at(n)) for mass in (replace(tail, of_mass=True) for tail, _ in failing if not tail.of_mass)]
-    failing[:0] = [(mass, verdict.certainty) for mass, verdict in masses if mass.fails(verdict.growth)]
+    verdicts, failing = [], []
+    for tail in with_corners(tails):
+        verdicts.append((tail, verdict := tail.at(n)))
+        if tail.fails(verdict.growth):
+            mass = replace(tail, of_mass=True)
+            failing += [(each, found.certainty) for each in (mass, tail) if each.fails((found := each.at(n)).growth)]
+            if tail.exact_need and tail.exact_need.threshold is sp.oo:
+                break
     if proved := [pair for pair in failing if pair[1] is Certainty.PROVED]:
-        return max(proved, key=lambda pair: pair[0].need.threshold if pair[0].need else 0)
+        return max(proved, key=lambda pair: (pair[0].need.threshold if pair[0].need else 0, pair[0].of_mass))
     if failing:
         return failing[0]
     for tail, verdict in verdicts:

@@ -12,12 +12,13 @@ from derive.errors import DoesNotExist, InvalidInput
 from derive.formulas.series import first_correction
 from derive.geometry.means import Place
 from derive.numerics.balls import NAN, ONE, ZERO, Ball, Vector, finite, resolved, rising_bits, short, solve
-from derive.numerics.lambdify import Bound, across_holes, ball, lambdify
+from derive.numerics.failures import Unresolved
+from derive.numerics.lambdify import Bound, ball, lambdify
 from derive.numerics.polish import System, polish, system_of
 from derive.precision import working_bits
 from derive.rules import Rule
 from derive.values.sample import Sample
-from derive.values.solution import AtMean, GivenTheta, Solution
+from derive.values.solution import AtMean, GivenTheta, Solution, over_ball
 
 
 def maximum_likelihood(sample: Sample) -> Solution:
@@ -39,7 +40,7 @@ class Correction:
         self.rule, self.geometry, self.coordinates = rule, rule.geometry, coordinates
         self.terms = first_correction(rule, self.coordinates.values)
         corrected = [u + term / N for u, term in zip(self.coordinates.values, self.terms, strict=True)]
-        self.corrected = across_holes(lambdify((N, *self.geometry.theta), corrected))
+        self.corrected = lambdify((N, *self.geometry.theta), corrected)
 
     def solve(self, sample: Sample) -> Solution:
         mle = maximum_likelihood(sample)
@@ -52,16 +53,16 @@ class Correction:
 
         def target(bits: int) -> Vector:
             for working in rising_bits(bits + 32, 16 * bits + 4096):
-                theta = mle.theta(working * 0.3)
-                with working_bits(working):
-                    values = self.corrected(ball(sample.n), *[ZERO if x.contains(0) else x for x in theta])
+                values = over_ball(
+                    lambda *x: self.corrected(ball(sample.n), *x), mle.theta(working * 0.3), working * 0.3
+                )
                 if resolved(bits, bits)(values):
-                    break
-            return values
+                    return values
+            raise Unresolved("the bias correction cannot be evaluated at the MLE")
 
         start = self._first_solution(sample, target(2 * sample.means.reach(sample.log_scale)))
         if self.coordinates.values == self.geometry.theta:
-            return GivenTheta(sample, "newton", target)
+            return GivenTheta(sample, "newton", target, mle)
         return GivenTheta(sample, "newton", lambda bits: polish(self._system(target(bits)), start, bits))
 
     @cached_property

@@ -12,7 +12,7 @@ from derive.numerics.lambdify import ball
 from derive.precision import bits_for, working_bits
 from derive.priors import Weight
 from derive.values.digits import certify
-from derive.values.normaliser import exact_mass, require_proper
+from derive.values.normaliser import PriorMass, exact_mass
 from derive.values.posterior import Expectations, ratios
 from derive.values.sample import Sample
 
@@ -65,7 +65,7 @@ class Mixture:
         try:
             known = exact_mass(self.weight) if normalise else sp.S.One
             if known is None:
-                prior = require_proper(self.weight, self.sample.means)
+                prior = PriorMass(self.weight, self.sample.means)
         except DoesNotExist as error:
             raise DoesNotExist(
                 f"{error}, so the marginal likelihood has no scale; restrict the domain, or pass normalise=False "
@@ -74,7 +74,7 @@ class Mixture:
 
         def compute(working: float) -> Vector:
             joint = self.mass.totals(self.sample, working, self.digits)[0]
-            mass = prior.totals(self.sample, working, self.digits)[0] if known is None else _exact(known, working)
+            mass = prior(working, self.digits) if known is None else _exact(known, working)
             with working_bits(bits_for(working) + 32):
                 return [(joint / mass).log()]
 

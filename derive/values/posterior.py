@@ -37,12 +37,20 @@ MAX_NESTED = 3
 class Expectations:
     """The integrals of the posterior, alone and times each observable. Built once, and used for any data."""
 
-    most_nodes = math.inf  # for a result that is only worth having if it comes quickly
-
     def __init__(
-        self, weight: Weight, observables: Sequence[sp.Expr], name: str, likelihood: bool = True, analytic: bool = False
+        self,
+        weight: Weight,
+        observables: Sequence[sp.Expr],
+        name: str,
+        likelihood: bool = True,
+        analytic: bool = False,
+        most_nodes: float = math.inf,
     ) -> None:
-        """Observables that are known to be `analytic` in Θ are not searched for corners and poles."""
+        """Observables that are known to be `analytic` in Θ are not searched for corners and poles.
+
+        `most_nodes` is for a result that is only worth having if it comes quickly.
+        """
+        self.most_nodes = most_nodes
         self.weight, self.observables, self.name, self.likelihood = weight, tuple(observables), name, likelihood
         self.geometry = weight.geometry
         self.parameters = (N, *self.geometry.mean)
@@ -61,10 +69,9 @@ class Expectations:
             features = find_features(component, marginal.cell.axes)
             for observable in marginal.observables if self._searched else ():
                 features += find_features(observable, marginal.cell.axes)
-            while len(marginal.cell.axes) > 1 + max((feature.level for feature in features), default=0):
-                if (simpler := self._without_inner_axis(marginal)) is None:
-                    break
+            while len(marginal.cell.axes) > 1 and (simpler := self._without_inner_axis(marginal)) is not None:
                 marginal = simpler
+            features = tuple(feature for feature in features if feature.level < len(marginal.cell.axes))
             whole = len(marginal.cell.axes) == self.geometry.size
             reserve = cache(partial(find_features, self.geometry.model.psi if whole else sp.S.One, marginal.cell.axes))
             uneven = not is_log_concave(component, self.geometry.theta), bool(self._user_observables and self.name)

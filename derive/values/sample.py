@@ -8,10 +8,12 @@ from typing import Any
 
 import sympy as sp
 
+from derive.algebra.dag import parts
 from derive.declaration.text import parse_number, parse_numbers
 from derive.errors import InvalidInput, PrecisionNotReached
 from derive.geometry.means import Located, Means, Place, magnitude
 from derive.numerics.balls import finite, log_size, pivots, rising_bits, sharpen, square, to_rational
+from derive.numerics.lambdify import ball
 from derive.precision import working_bits
 
 
@@ -27,7 +29,9 @@ class Sample:
 
     @cached_property
     def located(self) -> Located:
-        return self.means.locate(self.mean, magnitude(*self.mean))
+        with working_bits(64):  # exp(-1000) is as near 0 as a fraction of 435 digits
+            sizes = [abs(log_size(ball(part))) for part in parts(*self.mean) if part.is_Pow or isinstance(part, sp.exp)]
+        return self.means.locate(self.mean, max([magnitude(*self.mean), *sizes]))
 
     @property
     def interior(self) -> bool:

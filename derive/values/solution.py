@@ -12,11 +12,12 @@ from derive.algebra.dag import Differentiator, holds
 from derive.algebra.walls import must_be_positive
 from derive.certainty import Certainty
 from derive.errors import DoesNotExist, PrecisionNotReached
-from derive.geometry.means import Located, Means, Place, magnitude
-from derive.numerics.balls import INFINITY, NAN, ZERO, Vector, accurate, finite, resolved, scale_of, sharpen
+from derive.geometry.means import Located, Place
+from derive.numerics.balls import NAN, ZERO, Vector, accurate, finite, resolved, scale_of, sharpen, widen
 from derive.numerics.failures import Unresolved
-from derive.numerics.lambdify import across_holes, ball, lambdify
+from derive.numerics.lambdify import across_holes, ball, lambdify, radii_are_bounds
 from derive.precision import bits_for, working_bits
+from derive.values.boundary import exact_limits, limits_at
 from derive.values.digits import certify
 from derive.values.sample import Sample
 
@@ -25,7 +26,6 @@ class Solution:
     """`theta` and `eta` aim at a number of digits, and their balls say what was reached."""
 
     cheap = True
-    certainty = Certainty.CHECKED
 
     def __init__(self, sample: Sample, method: str) -> None:
         self.sample, self.method, self.geometry = sample, method, sample.means.geometry
@@ -35,6 +35,25 @@ class Solution:
 
     def eta(self, digits: float) -> Vector:
         return self.values(self.geometry.eta, digits)
+
+    def certainty(self, digits: int) -> Certainty:
+        """Of η, θ and the standard parameters."""
+        geometry, working = self.geometry, digits + 10
+        functions = [*geometry.eta, *geometry.model.standard.values]
+        if not radii_are_bounds(geometry.theta, functions) or not self.is_enclosed(working):
+            return Certainty.CHECKED
+        with working_bits(2 * bits_for(working) + 64):
+            direct = lambdify(geometry.theta, functions)(*self.theta(working))
+        return Certainty.PROVED if resolved(bits_for(digits), bits_for(digits))(direct) else Certainty.CHECKED
+
+    def is_enclosed(self, digits: float) -> bool:
+        """Whether the estimate is proved to exist, and to lie in the balls of `theta`."""
+        return False
+
+    def _has_mean(self, eta: Vector, digits: float) -> bool:
+        theta = self.theta(digits)
+        with working_bits(4 * bits_for(digits) + 256):
+            return self.sample.means.encloses(eta, [widen(x, x.rad() * 8) for x in theta])
 
     def values(self, functions: Sequence[sp.Expr], digits: float) -> Vector:
         """Functions of θ at the estimate."""
@@ -47,12 +66,7 @@ class Solution:
                 ZERO if x.contains(0) and x.rad() < errors()[k] * 10.0 ** -min(digits - 3, 300) else x
                 for k, x in enumerate(theta)
             ]
-        function = lambdify(self.geometry.theta, functions)
-        with working_bits(2 * bits_for(digits) + 64):
-            values = function(*theta)
-            if finite(theta) and not all(value.rel_accuracy_bits() > bits_for(digits) / 2 for value in values):
-                values = _around(across_holes(function), theta, values, bits_for(digits))
-            return values
+        return over_ball(lambdify(self.geometry.theta, functions), theta, digits)
 
     def certified(self, functions: Sequence[sp.Expr], digits: int) -> tuple[mpmath.mpf, ...]:
         """Functions of θ at the estimate, with every digit right."""
@@ -131,6 +145,14 @@ class Solution:
         return self.theta(10)
 
 
+def over_ball(function: Callable[..., Vector], theta: Vector, digits: float) -> Vector:
+    with working_bits(2 * bits_for(digits) + 64):
+        values = function(*theta)
+        if finite(theta) and not all(value.rel_accuracy_bits() > bits_for(digits) / 2 for value in values):
+            values = _around(across_holes(function), theta, values, bits_for(digits))
+        return values
+
+
 def _around(function: Callable[..., Vector], theta: Vector, direct: Vector, bits: int) -> Vector:
     """Ball arithmetic overestimates where a formula cancels. The spread over the ball's corners does not."""
     middle = [x.mid() for x in theta]
@@ -149,10 +171,15 @@ def _around(function: Callable[..., Vector], theta: Vector, direct: Vector, bits
 
 
 class GivenTheta(Solution):
-    def __init__(self, sample: Sample, method: str, compute: Callable[[int], Vector]) -> None:
-        """`compute` takes a number of bits."""
+    def __init__(
+        self, sample: Sample, method: str, compute: Callable[[int], Vector], source: Solution | None = None
+    ) -> None:
+        """`compute` takes a number of bits. If it only evaluates a formula at a solution, that is the `source`."""
         super().__init__(sample, method)
-        self.compute = compute
+        self.compute, self.source = compute, source
+
+    def is_enclosed(self, digits: float) -> bool:
+        return self.source is not None and self.source.is_enclosed(digits)
 
     def theta(self, digits: float) -> Vector:
         return self.compute(bits_for(digits))
@@ -162,6 +189,7 @@ class GivenEta(Solution):
     """θ follows by Newton's method, with the radius of η carried through."""
 
     def __init__(self, sample: Sample, method: str, compute: Callable[[float], Vector], cheap: bool = True) -> None:
+        """A `cheap` η comes from a closed form."""
         super().__init__(sample, method)
         self.compute, self.cheap = compute, cheap
         self.best: tuple[float, Vector] = 0.0, ()
@@ -192,6 +220,9 @@ class GivenEta(Solution):
             pass
         return [NAN] * len(eta)
 
+    def is_enclosed(self, digits: float) -> bool:
+        return self.cheap and self._has_mean(self.eta(digits), digits)
+
     def _linear(self, theta: Vector) -> bool:
         """The radius of θ is a first-order bound, which holds only while the metric barely changes across it."""
         function = across_holes(lambdify(self.geometry.theta, self.geometry.metric.diagonal()))
@@ -208,9 +239,23 @@ class GivenEta(Solution):
 class AtMean(Solution):
     """The member whose mean is given exactly. On the boundary, functions of θ are their limits."""
 
-    def __init__(self, sample: Sample, method: str, target: Sample | None = None) -> None:
+    def __init__(
+        self, sample: Sample, method: str, target: Sample | None = None, basis: Certainty = Certainty.PROVED
+    ) -> None:
+        """`basis` is how it is known that the estimate has the target's mean."""
         super().__init__(sample, method)
-        self.target = target or sample
+        self.target, self.basis = target or sample, basis
+
+    def certainty(self, digits: int) -> Certainty:
+        if self.target.interior:
+            return super().certainty(digits)
+        exact = exact_limits(self.target, [*self.geometry.theta, *self.geometry.model.standard.values])
+        return (
+            self.basis if exact and self.geometry.size == 1 else Certainty.CHECKED
+        )  # in more, by two ways of approach
+
+    def is_enclosed(self, digits: float) -> bool:
+        return self.basis is Certainty.PROVED and self._has_mean(self.eta(2 * digits + 20), digits)
 
     def eta(self, digits: float) -> Vector:
         with working_bits(bits_for(digits)):
@@ -224,11 +269,7 @@ class AtMean(Solution):
     def values(self, functions: Sequence[sp.Expr], digits: float) -> Vector:
         if self.target.interior:
             return super().values(functions, digits)
-        first, second = (self._approach(functions, digits, anchor) for anchor in _anchors(self.sample.means))
-        for function, a, b in zip(functions, first, second, strict=True):
-            if a.is_nan() or not (a == b or a.overlaps(b)):
-                raise DoesNotExist(f"the mean {self.target} lies on the boundary, where {function} has no limit")
-        return first
+        return limits_at(self.target, functions, digits, lambda near: AtMean(near, "").values)
 
     def errors(self, functions: Sequence[sp.Expr]) -> Vector:
         return super().errors(functions) if self.target.interior else [NAN] * len(functions)
@@ -237,29 +278,3 @@ class AtMean(Solution):
         if not self.target.interior:
             return (mpmath.nan,) * len(functions)
         return super().certified_errors(functions, digits, wanted)
-
-    def _approach(self, functions: Sequence[sp.Expr], digits: float, anchor: Sequence[sp.Expr]) -> Vector:
-        """The values at distances ε and ε² from the boundary tell a finite limit from zero and infinity."""
-        exponent, found = int(digits + magnitude(*self.target.mean)) + 10, []
-        for closeness in (sp.Rational(1, 10**exponent), sp.Rational(1, 100**exponent)):
-            mean = tuple(x + closeness * (a - x) for x, a in zip(self.target.mean, anchor, strict=True))
-            found.append(AtMean(Sample(self.sample.means, self.sample.n, mean), "").values(functions, 4 * exponent))
-        limits = []
-        with working_bits(bits_for(4 * exponent)):
-            for near, nearer in zip(*found, strict=True):
-                if abs(nearer) < abs(near) / 1.5:
-                    limits.append(ZERO)
-                elif abs(nearer) > 1.5 * abs(near):
-                    limits.append(INFINITY if nearer > 0 else -INFINITY)
-                else:
-                    limits.append(ZERO if nearer.contains(0) else nearer + arb(0, (2 * (near - nearer)).abs_upper()))
-        return limits
-
-
-def _anchors(means: Means) -> list[list[sp.Expr]]:
-    """Two interior means, from which to approach the boundary."""
-    natural = means.geometry.model.natural
-    eta, size = natural.function(means.geometry.eta), means.geometry.size
-    with working_bits(128):
-        points = [natural.place(natural.cells[0], [side * (0.3 + 0.4 * k) for k in range(size)]) for side in (1, -1)]
-        return [[sp.Rational(repr(float(value))) for value in eta(*point)] for point in points]

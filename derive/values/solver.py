@@ -1,18 +1,19 @@
 """One entry point from a rule to its formula or its value, keeping what does not depend on the data."""
 
+from contextlib import suppress
 from functools import cached_property
 
 from derive import limits
 from derive.declaration.model import Coordinates
-from derive.errors import require_numbers
-from derive.formulas.exact import ClosedForm, closed_form
-from derive.formulas.posterior import BayesForms, conjugacy
+from derive.errors import PrecisionNotReached, require_numbers
+from derive.formulas.exact import ClosedForm, NotProvedMinimum, closed_form
+from derive.formulas.posterior import BayesForms
 from derive.geometry.frame import Frame
 from derive.geometry.means import Means
 from derive.rules import BiasCorrected, ProjectedBayes, Rule, ShortestDescription
-from derive.values.audit import audit
+from derive.values.assumptions import attained_minimum
 from derive.values.bayes import Projection
-from derive.values.description import Descriptions
+from derive.values.description import Descriptions, no_minimum
 from derive.values.likelihood import Correction, maximum_likelihood
 from derive.values.sample import Sample
 from derive.values.solution import Solution
@@ -39,11 +40,14 @@ class Solver:
         return self.forms is not None and not self.forms.conjugacy and not self.forms.integrated
 
     def closed_form(self, target: Coordinates, frame: Frame) -> ClosedForm:
-        """One that rests on a stationary point is first compared with the numerical minimum."""
-        form = closed_form(self.rule, target, frame, self.forms)
-        if isinstance(self.rule, ShortestDescription) and not conjugacy(self.rule.prior.over_jeffreys):
-            audit(self.rule, form, self.means, lambda sample: self.solve(sample, None, "auto")[0])
-        return form
+        try:
+            return closed_form(self.rule, target, frame, self.forms)
+        except NotProvedMinimum:
+            if isinstance(self.rule, ShortestDescription) and not self.rule.local and not self.rule.symbolic:
+                with suppress(PrecisionNotReached):
+                    if not (attained := attained_minimum(self.rule.prior, self.means)).holds:
+                        raise no_minimum(f"is unbounded below for every N, as {attained.where}") from None
+            raise
 
     def solve(self, sample: Sample, digits: int | None, method: str) -> tuple[Solution, int]:
         """The solution, and the digits to report."""

@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
+from typing import Any
 
 from flint import arb, arb_mat
 
@@ -17,6 +18,12 @@ from derive.numerics.lambdify import lambdify
 Point = list[Ball]  # in the order of the cell's axes
 _MAX_BASINS = 64
 _BEST = 4
+_DENSITIES = (8, 32, 128, 512)  # points for each factor of e in the distance
+
+
+def steps_over(width: Any, distance: Any) -> Any:
+    """Whether a feature this far from the MLE is narrower than the spacing of the coarsest grid there."""
+    return width * _DENSITIES[0] < distance
 
 
 def scan_line(cell: Cell, length: Callable[[Vector], Ball], centre: Ball, error: Ball) -> list[Point]:
@@ -24,7 +31,7 @@ def scan_line(cell: Cell, length: Callable[[Vector], Ball], centre: Ball, error:
     interval = cell.interval([])
     chart = Interval(interval.low, interval.high, (ZERO, arb(1)))
     previous = 0
-    for density in (8, 32, 128, 512):
+    for density in _DENSITIES:
         grid = [centre + error * math.sinh((k + 0.3) / density) for k in range(-8 * density, 8 * density)]
         grid += [chart.place(arb(4 * math.sinh((k + 0.3) / density / 2)))[0] for k in range(-5 * density, 5 * density)]
         points = sorted(x.mid() for x in grid if interval.locate(x).is_finite())

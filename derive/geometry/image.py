@@ -1,0 +1,69 @@
+"""Which values of some coordinates belong to a member. The formula for θ may have a value at others too."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import sympy as sp
+
+from derive.algebra.dag import parts, substitute, symbols_in
+from derive.algebra.field import Field
+from derive.algebra.ratios import TooLarge
+from derive.algebra.roots import Unsolved, roots
+from derive.algebra.walls import kinks
+from derive.errors import NoClosedForm
+from derive.geometry.frame import Frame
+
+# For a value h of the function: what is positive within its range, and its argument.
+_RANGES: dict[type, Callable[[sp.Expr], tuple[list[sp.Expr], sp.Expr]]] = {
+    sp.asin: lambda h: ([sp.pi / 2 + h, sp.pi / 2 - h], sp.sin(h)),
+    sp.acos: lambda h: ([h, sp.pi - h], sp.cos(h)),
+    sp.atan: lambda h: ([sp.pi / 2 + h, sp.pi / 2 - h], sp.tan(h)),
+    sp.acosh: lambda h: ([h], sp.cosh(h)),
+    sp.LambertW: lambda h: ([h + 1], h * sp.exp(h)),
+}
+
+
+def range_margins(frame: Frame, known: list[sp.Expr]) -> list[sp.Expr]:
+    """What must be positive, beside what is `known` to be, for θ(u) to lead back to u.
+
+    θ(u) undoes each root and inverse function in u(θ), and forgets that their ranges are limited.
+    """
+    found: list[sp.Expr] = []
+    for symbol, value in frame.coordinates.meaning.items():
+        if _limited(value, frame):
+            with suppress(TooLarge, ZeroDivisionError):
+                if not Field([*known, *found])(frame.rewrite(value) - symbol):
+                    continue
+            try:
+                found += _within_ranges(value, symbol, frame)
+            except Unsolved:
+                raise NoClosedForm(f"the values that {symbol} can take have no closed form") from None
+    return found
+
+
+def _limited(value: sp.Expr, frame: Frame) -> list[sp.Expr]:
+    """The outermost such calls. An angle may lie on any branch."""
+    calls = [
+        part
+        for part in parts(value)
+        if symbols_in(part) & set(frame.model.theta) and not isinstance(part, sp.atan2)
+        if type(part) in _RANGES
+        or (part.is_Pow and not part.exp.is_integer and not symbols_in(part.exp) & set(frame.model.theta))
+        or (isinstance(part, sp.Expr) and set(kinks(part)) - {kink for inner in part.args for kink in kinks(inner)})
+    ]
+    return [call for call in calls if not any(other != call and other.has(call) for other in calls)]
+
+
+def _within_ranges(value: sp.Expr, target: sp.Expr, frame: Frame) -> Iterator[sp.Expr]:
+    """For a function of θ to equal the target, a function of the coordinates."""
+    if not (calls := _limited(value, frame)):
+        return
+    unknown = sp.Dummy(real=True)
+    (call, *others), field = calls, Field()
+    solutions = roots(field, frame.rewrite(substitute([value], {call: unknown})[0]) - target, unknown)
+    if others or len(solutions) != 1 or not (call.is_Pow or type(call) in _RANGES):
+        raise Unsolved
+    (own,) = solutions
+    margins, argument = ([own], own ** (1 / call.exp)) if call.is_Pow else _RANGES[type(call)](own)
+    yield from margins
+    yield from _within_ranges(call.args[0], argument, frame)
