@@ -1,3 +1,4 @@
+import functools
 import pickle
 
 import mpmath
@@ -185,11 +186,16 @@ def test_the_display_says_where_a_series_is_only_formal():
 def test_sympy_evaluates_a_graph_of_shared_parts():
     series = projected_bayes(families.beta()).expansion(order=4)
     point = dict(zip(series.symbols, [sp.Integer(3), sp.Rational(5, 2)], strict=True))
+    operations = {"Add": lambda *x: mpmath.fsum(x), "Mul": lambda *x: mpmath.fprod(x), "Pow": mpmath.power}
+
+    @functools.cache
+    def value(node):
+        if not node.args:
+            return mpmath.mpmathify(point.get(node, node))
+        return (operations | {"polygamma": mpmath.psi})[type(node).__name__](*map(value, node.args))
+
     with mpmath.workdps(50):
-        terms = sp.lambdify(
-            series.symbols, [row[0] for row in series.terms], "mpmath", cse=True, use_imps=False, docstring_limit=0
-        )
-        expected = terms(mpmath.mpf(3), mpmath.mpf(2.5))
+        expected = [value(row[0]) for row in series.terms]
         total = mpmath.polyval(expected[::-1], mpmath.mpf(1) / 20)
         found = sp.N(series.terms[3][0].subs(point), 30), series.expressions[0].subs({**point, N: 20}).evalf(30)
         assert abs(found[0] / expected[3] - 1) < 1e-29 and abs(found[1] / total - 1) < 1e-29
