@@ -13,6 +13,7 @@ from flint import arb
 
 from derive.algebra.dag import inner, substitute, symbols_in
 from derive.algebra.symbols import N
+from derive.certainty import Certainty
 from derive.codebooks.dual import Dual
 from derive.codebooks.law import law_of_sum
 from derive.errors import DoesNotExist, InvalidInput, PrecisionNotReached
@@ -44,14 +45,17 @@ class PriorMeans:
             for condition in sorted(self._exact.conditions, key=lambda condition: not condition.of_mass):
                 if not condition.margin > 0:
                     what = "the prior is improper: its integral" if condition.of_mass else no_moment
-                    raise DoesNotExist(f"{what} diverges as {condition.where}; restrict the domain or change the prior")
+                    raise DoesNotExist(
+                        f"{what} diverges as {condition.where}; restrict the domain or change the prior",
+                        Certainty.PROVED,
+                    )
             return
         self._exact, sample = None, central_sample(means)
         Expectations(weight, (), "", likelihood=False).require_finite(sample)
         try:
             self.expectations.require_finite(sample)
         except DoesNotExist as error:
-            raise DoesNotExist(f"{no_moment} {str(error).partition('its integral ')[2]}") from None
+            raise DoesNotExist(f"{no_moment} {str(error).partition('its integral ')[2]}", error.certainty) from None
 
     def __call__(self, digits: int) -> tuple[Ball, list[Ball]]:
         """ln Z, and the means."""

@@ -69,7 +69,8 @@ class Mixture:
         except DoesNotExist as error:
             raise DoesNotExist(
                 f"{error}, so the marginal likelihood has no scale; restrict the domain, or pass normalise=False "
-                "to use the density as it is written"
+                "to use the density as it is written",
+                error.certainty,
             ) from None
 
         def compute(working: float) -> Vector:

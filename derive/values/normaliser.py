@@ -8,6 +8,7 @@ import sympy as sp
 
 from derive.algebra.dag import holds, symbols_in
 from derive.algebra.ratios import TooLarge
+from derive.certainty import Certainty
 from derive.declaration.model import Coordinates, Model
 from derive.declaration.region import Region
 from derive.errors import DoesNotExist, NoClosedForm
@@ -28,7 +29,7 @@ def exact_mass(weight: Weight) -> sp.Expr | None:
     if integrated is None or any(symbols_in(condition.margin) for condition in integrated.conditions):
         return None
     if failing := [condition for condition in integrated.conditions if not condition.margin > 0]:
-        raise DoesNotExist(f"the prior is improper: its integral diverges as {failing[0].where}")
+        raise DoesNotExist(f"the prior is improper: its integral diverges as {failing[0].where}", Certainty.PROVED)
     return weight.geometry.field.tidy(sp.exp(integrated.log_mass, evaluate=False))
 
 

@@ -46,7 +46,9 @@ class Solver:
             if isinstance(self.rule, ShortestDescription) and not self.rule.local and not self.rule.symbolic:
                 with suppress(PrecisionNotReached):
                     if not (attained := attained_minimum(self.rule.prior, self.means)).holds:
-                        raise no_minimum(f"is unbounded below for every N, as {attained.where}") from None
+                        raise no_minimum(
+                            f"is unbounded below for every N, as {attained.where}", attained.certainty
+                        ) from None
             raise
 
     def solve(self, sample: Sample, digits: int | None, method: str) -> tuple[Solution, int]:
