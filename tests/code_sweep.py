@@ -45,8 +45,6 @@ def installed(library):
 def missing(language, code=""):
     if language in PROGRAMS and not shutil.which(PROGRAMS[language]):
         return [PROGRAMS[language]]
-    if "zeta_derivative(" in code:
-        return ["the derivatives of zeta"]
     return [library for library in PROBES if library in code and not installed(library)]
 
 
@@ -86,7 +84,7 @@ def run(language, jobs, folder):
         subprocess.run(["cc", "-Wall", "-Werror", "-o", *command, path, *flags, "-lm"], check=True)
     else:
         path.write_text("\n".join([*text, ""]))
-        command = ["Rscript", "--vanilla", path]
+        command = ["Rscript", "--vanilla", "-e", f"source({str(path)!r})"]  # or R parses anew at each line
         if language == "julia":
             command = ["julia", "--startup-file=no", "--compile=min", path]
     found = map(float, subprocess.check_output(command, text=True, timeout=300).split())
@@ -134,7 +132,7 @@ class Case:
                 return generator.choice([0.5, 1]) + generator.choice([-0.5, 0.5]) * min(size, 1 / size)
             return generator.choice([0.0, 0.5, 1.0]) if kind < 0.24 else -size if kind < 0.34 else size
 
-        if "zeta" in self.code("python"):  # which mpmath cannot reach far out
+        if "zeta" in self.title:  # which mpmath cannot reach far out
             decades = min(decades, 3)
         return [[draw(symbol) for symbol in self.arguments] for _ in range(count)]
 

@@ -5,6 +5,7 @@ import functools
 import math
 from collections import Counter
 
+import function_sweep
 import mpmath
 import pytest
 from code_sweep import ESTIMATORS, Case, missing, run, sweep
@@ -31,6 +32,7 @@ SPECIAL = [
     (derive.bias_corrected, families.von_mises, 20, [0.3, -0.6]),
     (derive.bias_corrected, families.von_mises, 20, [0.99, 0]),
     (derive.bias_corrected, lambda: derive.Family("zeta(2, t)", "t", domain="t > 0"), 20, [-3]),
+    (derive.bias_corrected, families.zeta, 20, [-0.4]),
 ]
 SWEPT = {
     "plain": """bernoulli categorical zero_truncated_poisson negative_binomial logarithmic rayleigh weibull lindley
@@ -159,7 +161,6 @@ def test_the_command_names_repeated_parts_and_libraries(capsys):
     assert "This series is formal" in printed["r"] and "Needs" not in printed["r"]
     assert "GNU Scientific Library" in printed["c"]
     assert "Needs SpecialFunctions.jl" in printed["julia"]
-    assert "Needs zeta_derivative()" in derive.bias_corrected(families.zeta()).code("c")
 
 
 @pytest.mark.parametrize("language", ["python", "c"])
@@ -167,3 +168,69 @@ def test_a_sum_with_no_closed_form_has_no_code(language):
     family = derive.Family("log(Sum(exp(a*k)/factorial(k)^3, (k, 0, oo)))", theta="a")
     with pytest.raises(derive.NoClosedForm, match="no code"):
         derive.bias_corrected(family).code(language, order=1)
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_every_function_is_right_or_nan_or_has_no_code(language):
+    if names := missing(language):
+        pytest.skip(f"not installed: {names}")
+    outcomes = list(function_sweep.sweep(function_sweep.TEXTS, language, 12, derivatives=1))
+    assert [outcome for outcome in outcomes if outcome[-1] == "wrong"] == []
+    verdicts = Counter(outcome[-1] for outcome in outcomes)
+    assert verdicts["right"] > verdicts["NaN"] / 2
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_the_incomplete_gamma_function(language, tmp_path):
+    family = derive.Family("log(uppergamma(1/3, -t)) - log(-t)/3", "t", domain="t < 0")
+    job = derive.mle(family).code(language), "expected_statistic", 1, [-1]
+    expected = float(mpmath.gammainc(4 / 3, 1) / mpmath.gammainc(1 / 3, 1))
+    assert results(language, [job], tmp_path) == [pytest.approx([expected], rel=1e-10)]
+
+
+def test_what_a_library_lacks_is_refused_and_mpmaths_precision_does_not_matter():
+    estimator = derive.mle(derive.Family("t^2/2", "t", standard={"u": "2*t + fresnels(t)"}))
+    with pytest.raises(derive.NoClosedForm, match=r"needs fresnels.*python"):
+        estimator.code("c")
+    expected = 1 + float(mpmath.quad(lambda x: mpmath.sin(mpmath.pi * x * x / 2), [0, 0.5]))
+    with mpmath.workdps(3):
+        assert python(estimator)(0.5) == pytest.approx([expected], rel=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "row"),
+    [
+        ("python", "Heaviside(x - 1/3)", [0, 1 / 3, 0.25]),  # the double is below 1/3, and rounding took it for 1/3
+        ("python", "erfc(x)*exp(a^2)", [26.4, 27.15, 0]),  # a subnormal number, scaled up again
+        ("python", "LambertW(x)", [0, -1, 0]),  # not real
+        ("c", "beta(a, x)", [2, -0.5, 0]),  # lgamma drops the sign
+        ("c", "besseli(a, x)", [14.965, 0.3, 0]),
+        ("r", "besseli(0, x)*exp(-x) + a", [1, 2e5, 0]),  # R's besselI gives 0
+    ],
+)
+def test_nan_where_doubles_or_libraries_go_wrong(language, text, row, tmp_path):
+    job = function_sweep.code(*function_sweep.expressions(text, 0), language), "f", 1, row
+    assert math.isnan(*results(language, [job], tmp_path)[0])
+
+
+@pytest.mark.parametrize("language", ["python", "c", "r"])
+def test_digamma_beside_a_negative_pole(language, tmp_path):
+    job = function_sweep.code(*function_sweep.expressions("digamma(x)", 0), language), "f", 1, [0, -2 - 2**-40, 0]
+    with mpmath.workdps(40):
+        assert results(language, [job], tmp_path) == [pytest.approx([float(mpmath.digamma(-2 - 2**-40))], rel=1e-14)]
+
+
+def test_a_constant_beside_an_error_bound_keeps_its_digits():
+    scope = {}
+    exec(function_sweep.code(*function_sweep.expressions("erf(x + 1/3)", 0), "python"), scope)
+    assert scope["f"](0, 0.5, 0) == pytest.approx([math.erf(5 / 6)], rel=1e-15)
+
+
+def test_a_series_that_gives_no_member_is_nan():
+    series = python(derive.projected_bayes(families.gamma()))
+    assert all(map(math.isnan, series(3, 11.7, 4.87))) and min(series(6, 11.7, 4.87)) > 0
+
+
+def test_an_improper_posterior_on_the_boundary_is_nan():
+    flat, jeffreys = (python(derive.projected_bayes(families.poisson(), w)) for w in ("uniform-theta", "jeffreys"))
+    assert math.isnan(*flat(10, 0)) and flat(10, 2) == (2,) and jeffreys(10, 0) == (0.05,)

@@ -8,7 +8,7 @@ from sympy.core.function import AppliedUndef
 
 from derive import limits
 from derive.algebra.cumulants import Cumulant
-from derive.algebra.dag import parts
+from derive.algebra.dag import parts, substitute
 from derive.algebra.symbols import N
 from derive.api.boundary import public
 from derive.api.estimator import Estimator
@@ -22,7 +22,7 @@ from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
 from derive.output.code import Routine
 from derive.output.guards import Formula
-from derive.rules import MaximumLikelihood
+from derive.rules import MaximumLikelihood, ProjectedBayes
 
 
 @public
@@ -43,12 +43,25 @@ def routines(estimator: Estimator, coords: Any, order: int | None) -> list[Routi
         stated = " and ".join(str(as_inequality(margin)) for margin in form.margins)
         condition = f" NaN unless {stated if len(stated) < 80 else 'the estimate exists'}." * bool(stated)
         notes = [title, f"Exact, from {given}.{condition}"]
-        found.append(_routine(rule.kind, notes, [N], geometry, frame, target, form.values, form.margins))
+        margins = [*form.margins]
+        if isinstance(rule, ProjectedBayes):  # the posterior is improper where the formula stays on the boundary
+            own = form if target == frame.coordinates else estimator.closed_form(frame.coordinates)
+            margins += [margin for margin, closed in _membership(geometry, frame, own.values).items() if closed]
+        found.append(_routine(rule.kind, notes, [N], geometry, frame, target, form.values, margins))
     if order is not None or not found:
         series = estimator.expansion(1 if order is None else order, coords, frame.coordinates)
         notes = [title, f"Approximate: the series to order 1/n^{series.order}, from {given}.", *series.warnings()]
-        found.append(_routine(f"{rule.kind}_series", notes, [N], geometry, frame, target, truncated(series.source[2])))
+        values = truncated(series.source[2])
+        margins = [*_membership(geometry, frame, values)] if series.order and target == frame.coordinates else []
+        notes += ["NaN where the series gives no member of the family."] * bool(margins)
+        found.append(_routine(f"{rule.kind}_series", notes, [N], geometry, frame, target, values, margins))
     return found
+
+
+def _membership(geometry: Geometry, frame: Frame, values: Sequence[sp.Expr]) -> dict[sp.Expr, bool]:
+    """The margins of `Possible`, at these values of the frame's coordinates."""
+    margins = Possible(geometry, frame).margins()
+    return dict(zip(substitute(margins, dict(zip(frame.symbols, values, strict=True))), margins.values(), strict=True))
 
 
 def _maximum_likelihood(estimator: Estimator, coords: Any) -> Routine:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import sympy as sp
 
 from derive import limits
 
@@ -40,19 +39,3 @@ def hurwitz(s: Any, a: np.ndarray) -> np.ndarray:
     for k in range(1, int(s)):
         whole_line = whole_line.deriv() * np.polynomial.Polynomial([1, 0, 1]) * (np.pi / k)
     return np.where(a < 0, whole_line(cotangent) - (-1) ** s * zeta(s, 1 + abs(a)), values)
-
-
-def zeta_series(order: int, s: np.ndarray, a: np.ndarray) -> np.ndarray:
-    """A derivative in s of ζ(s, a), for s > 1: Euler–Maclaurin summation (DLMF 25.11.5), term by term."""
-    s, end = np.where(s > 1, s, np.nan), a + 24
-    total: Any = sum((-np.log(a + k)) ** order * (a + k) ** -s for k in range(24))
-    rising, correction = np.polynomial.Polynomial([0, 1]), np.polynomial.Polynomial([0.5])
-    factorial = 1.0
-    for k, number in enumerate(_BERNOULLI, 1):
-        factorial *= 2 * k * (2 * k - 1)
-        correction += rising * (number / factorial / end ** (2 * k - 1))
-        rising *= np.polynomial.Polynomial.fromroots([1 - 2 * k, -2 * k])
-    for j in range(order + 1):
-        factor = correction.deriv(j)(s) + end * float((-1) ** j * sp.factorial(j)) / (s - 1) ** (j + 1)
-        total = total + float(sp.binomial(order, j)) * factor * (-np.log(end)) ** (order - j) * end**-s
-    return total

@@ -11,10 +11,10 @@ import sympy as sp
 
 from derive.algebra.dag import Graph
 from derive.algebra.symbols import IsolatedRoot, zeta_derivative
-from derive.numerics.array_special import hurwitz, trigamma, zeta_series
+from derive.numerics.array_special import hurwitz, trigamma
 from derive.numerics.failures import Unresolved
 from derive.numerics.lambdify import Staged, Writer, ball
-from derive.numerics.scaled import scaled_besseli, without_overflow
+from derive.numerics.scaled import scaled_besseli, without_overflow, zeta_series
 from derive.precision import working_bits
 
 Array: TypeAlias = np.ndarray
@@ -43,7 +43,7 @@ class ArrayWriter(Writer):
 
     def __init__(self, outer: Sequence[sp.Symbol], inner: Sequence[sp.Symbol], seed: int = 0) -> None:
         super().__init__(outer, inner)
-        self.namespace |= {"np": np, "hurwitz": hurwitz, "trigamma": trigamma, "zeta_series": zeta_series}
+        self.namespace |= {"np": np, "hurwitz": hurwitz, "trigamma": trigamma}
         self.generator = random.Random(seed) if seed else None
 
     def emit(self, template: str, *operands: str) -> str:
@@ -73,8 +73,8 @@ class ArrayWriter(Writer):
             return self.emit(f"sc.i{node.args[0]}e({{0}})", self.name(node.args[1]))
         if isinstance(node, sp.zeta):
             return self.emit("hurwitz({0}, {1})" if node.args[1:] else "sc.zeta({0})", *map(self.name, node.args))
-        if isinstance(node, zeta_derivative) and node.args[2].is_number:
-            return self.emit(f"zeta_series({node.args[0]}, {{0}}, {{1}})", *map(self.name, node.args[1:]))
+        if isinstance(node, zeta_derivative):
+            return self.branch(node.args[1] > 1, self.name(zeta_series(*node.args)), self.name(sp.nan))
         if kind not in _CALLS:
             raise Unresolved(f"{kind} has no vectorised double-precision version")
         return self.call(kind, [self.name(argument) for argument in node.args])

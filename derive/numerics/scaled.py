@@ -1,10 +1,12 @@
-"""Bessel functions with their exponential factor taken out, for double precision."""
+"""Special functions rewritten for double precision: Bessel's without their exponential factor, and ζ's derivatives."""
 
 from collections.abc import Sequence
 
 import sympy as sp
 
-from derive.algebra.dag import parts
+from derive.algebra.dag import Differentiator, parts, substitute
+
+_ZETA_TERMS = 16  # with seven corrections, the rest is below a unit in the last place for every s > 1
 
 
 class scaled_besseli(sp.Function):
@@ -42,3 +44,15 @@ def without_overflow(expressions: Sequence[sp.Expr]) -> list[sp.Expr]:
         else:
             split[node] = node.func(*map(whole, node.args)), sp.S.Zero
     return [whole(expression) for expression in expressions]
+
+
+def zeta_series(order: sp.Integer, s: sp.Expr, a: sp.Expr) -> sp.Expr:
+    """A derivative in s of ζ(s, a), for s > 1: Euler–Maclaurin summation (DLMF 25.11.5), term by term."""
+    x, end, differentiate = sp.Dummy(real=True), a + _ZETA_TERMS, Differentiator()
+    steps = [sp.bernoulli(k) / sp.factorial(k) * sp.rf(x, k - 1) / end ** (k - 1) for k in range(2, 16, 2)]
+    factors = [sp.expand(sp.S.Half + sp.Add(*steps), deep=not a.free_symbols) + end / (x - 1)]
+    for _ in range(order):
+        factors.append(differentiate(factors[-1], x))
+    tail = [sp.binomial(order, j) * (-sp.log(end)) ** (order - j) * factor for j, factor in enumerate(factors)]
+    head = [(-sp.log(a + k)) ** order * (a + k) ** -x for k in range(_ZETA_TERMS)]
+    return substitute([sp.Add(*head) + end**-x * sp.Add(*tail)], {x: s})[0]

@@ -33,9 +33,6 @@ def source(routines: Sequence[Routine], language: str) -> str:
     used = " ".join([spelling.head, *(template for writer in writers for template in writer.used)])
     needed = [library for start, library in spelling.libraries.items() if start in used]
     head = [_comment(f"Needs {name}.", spelling) for _, name in needed if name]
-    for name in sorted({name for writer in writers for name in writer.lacking}):
-        note = f"Needs {name}, with sympy's order of arguments, which no standard library has; wrap the one in FLINT."
-        head.append(_comment(note, spelling))
     return "\n\n".join(filter(None, ["\n".join(head + [line for line, _ in needed if line]), *bodies]))
 
 
@@ -58,8 +55,8 @@ def _uses(guarded: Guarded) -> Counter[sp.Basic]:
 
 
 def _function(routine: Routine, language: Language) -> tuple[str, Statements]:
-    guarded = Guarded(routine.formula, language.inaccuracies)
-    writer = Statements(language, _uses(guarded))
+    guarded = Guarded(routine.formula, language)
+    writer = Statements(language, _uses(guarded), guarded.sign)
     arguments = [writer.named(symbol, "n" if symbol == N else symbol.name) for symbol in guarded.arguments]
     taken = set(language.reserved)  # a result's label may repeat an argument's name
     labels = [identifier(label.name, taken) for label in routine.labels]

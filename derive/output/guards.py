@@ -7,7 +7,7 @@ import sympy as sp
 
 from derive.algebra.dag import symbols_in
 from derive.algebra.symbols import N
-from derive.output.languages import Inaccuracies
+from derive.output.languages import Language
 from derive.output.rewrites import KnownSigns, stable
 from derive.output.rounding import Rounding, between, size
 
@@ -30,14 +30,14 @@ class either(sp.Function):
 class Guarded:
     """A formula made ready for doubles. Its values stand if all tests hold: those `before` them, and those `after`."""
 
-    def __init__(self, formula: Formula, inaccuracies: Inaccuracies) -> None:
+    def __init__(self, formula: Formula, language: Language) -> None:
         constants = symbols_in(*formula.possible, *formula.margins, *formula.values) - {*formula.arguments}
         self.arguments = [*formula.arguments, *sorted((c for c in constants if not c.is_Dummy), key=str)]
         possible = {**formula.possible, **{symbol: False for symbol in self.arguments if symbol.is_positive}}
         self.sign = KnownSigns(possible)
         self.values, margins = stable(formula.values, self.sign), stable(formula.margins, self.sign)
         walls = {stable([m], KnownSigns(()))[0]: closed for m, closed in possible.items() if not m.is_Symbol}
-        self.rounding = rounding = Rounding([*walls, *margins, *self.values], self.sign, inaccuracies)
+        self.rounding = rounding = Rounding([*walls, *margins, *self.values], self.sign, language)
 
         self.before = [self._in_range(symbol, possible.get(symbol)) for symbol in self.arguments]
         self.before += [self._inside(wall, closed) for wall, closed in walls.items()]

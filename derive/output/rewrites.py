@@ -6,10 +6,23 @@ from collections.abc import Callable, Iterable, Sequence
 import sympy as sp
 from sympy.codegen.cfunctions import expm1, log1p
 
-from derive.algebra.dag import parts, tree_size
+from derive.algebra.dag import parts, substitute, tree_size
 from derive.algebra.field import Field
-from derive.algebra.symbols import N
+from derive.algebra.symbols import IsolatedRoot, N
+from derive.numerics.balls import to_rational
+from derive.numerics.lambdify import ball
 from derive.numerics.scaled import scaled_besseli, scaled_besselk, without_overflow
+from derive.output.languages import ELEMENTARY
+from derive.precision import working_bits
+
+
+class literal(sp.Function):
+    """A constant that is printed as a double, given as a fraction that is far closer to it."""
+
+
+class hypergeometric(sp.Function):
+    """sympy's hyper, with flat arguments: the number of upper parameters, those, the lower ones, and z."""
+
 
 _SHORT = 400  # leaves of a sum that sympy can factor at once
 _SPELLED: dict[type, Callable[..., sp.Expr]] = {
@@ -19,6 +32,10 @@ _SPELLED: dict[type, Callable[..., sp.Expr]] = {
     sp.beta: lambda a, b: sp.exp(sp.loggamma(a) + sp.loggamma(b) - sp.loggamma(a + b)),
     sp.sign: lambda x: sp.Piecewise((1, x > 0), (-1, x < 0), (0, True)),
     sp.Heaviside: lambda x, middle: sp.Piecewise((1, x > 0), (0, x < 0), (middle, True)),
+    sp.sinc: lambda x: sp.Piecewise((1, sp.Eq(x, 0)), (sp.sin(x) / x, True)), sp.acoth: lambda x: sp.atanh(1 / x),
+    sp.acot: lambda x: sp.Piecewise((sp.pi / 2, sp.Eq(x, 0)), (sp.atan(1 / x), True)),
+    sp.binomial: lambda n, k: sp.gamma(n + 1) / (sp.gamma(k + 1) * sp.gamma(n - k + 1)),
+    sp.li: lambda x: sp.Ei(sp.log(x)), sp.hyper: lambda a, b, z: hypergeometric(len(a), *a, *b, z),
 }  # fmt: skip
 
 
@@ -42,7 +59,7 @@ class KnownSigns:
             return sp.prod(map(self, node.args))
         if node.is_Pow:
             return self(node.base) if node.exp.is_odd else int(bool(node.exp.is_even or self(node.base) > 0))
-        if isinstance(node, expm1 | log1p):
+        if isinstance(node, expm1 | log1p | literal):
             return self(node.args[0])
         if isinstance(node, scaled_besseli | scaled_besselk):
             return int(all(self(argument) > 0 for argument in node.args))
@@ -50,7 +67,7 @@ class KnownSigns:
 
 
 def stable(expressions: Sequence[sp.Expr], sign: KnownSigns) -> list[sp.Expr]:
-    result = without_overflow(expressions)
+    result = without_overflow(_with_literals(expressions))
     for rule in (_spelled, _scaled, _by_powers_of_n, _regrouped, _near_one):
         done: dict[sp.Basic, sp.Basic] = {}
         for node in parts(*result):
@@ -60,7 +77,37 @@ def stable(expressions: Sequence[sp.Expr], sign: KnownSigns) -> list[sp.Expr]:
     return result
 
 
+def _with_literals(expressions: Sequence[sp.Expr]) -> list[sp.Expr]:
+    """A special function of constants needs no library."""
+    calls = [part for part in parts(*expressions) if part.is_Function and type(part).__name__ not in ELEMENTARY]
+    with working_bits(128):
+        values = {call: ball(call) for call in calls if isinstance(call, IsolatedRoot) or call.is_number}
+    known = {call: literal(to_rational(x)) if x.rel_accuracy_bits() > 64 else sp.nan for call, x in values.items()}
+    return substitute(expressions, known) if known else list(expressions)
+
+
 def _spelled(node: sp.Basic, sign: KnownSigns) -> sp.Basic:
+    """Libraries lack some functions, and most negative orders and arguments (DLMF 8.8.2, 10.4.7, 10.27.2)."""
+    if isinstance(node, sp.LambertW) and node.args[1:] not in ((), (-1,)):
+        return sp.nan
+    if isinstance(node, sp.polylog) and node.args[0].is_Integer and node.args[0] < 2:
+        return node.expand(func=True, deep=False, mul=False, multinomial=False)
+    if isinstance(node, sp.expint) and node.args[0].is_Rational and not node.args[0].is_Integer:
+        return node.args[1] ** (node.args[0] - 1) * _spelled(sp.uppergamma(1 - node.args[0], node.args[1]), sign)
+    if isinstance(node, sp.uppergamma) and node.args[0].is_Rational and -3 < node.args[0] < 0:
+        a, x = node.args
+        return (_spelled(sp.uppergamma(a + 1, x), sign) - x**a * sp.exp(-x)) / a
+    if isinstance(node, scaled_besseli | sp.besselj | sp.bessely) and node.args[0].is_Rational and node.args[0] < 0:
+        order, z = -node.args[0], node.args[1]
+        cosine, sine = sp.cos(sp.pi * order), sp.sin(sp.pi * order)
+        if isinstance(node, sp.besselj):
+            return cosine * sp.besselj(order, z) - sine * sp.bessely(order, z)
+        if isinstance(node, sp.bessely):
+            return sine * sp.besselj(order, z) + cosine * sp.bessely(order, z)
+        if sine:
+            return scaled_besseli(order, z) + 2 / sp.pi * sine * scaled_besselk(order, z) * sp.exp(-2 * z)
+    if isinstance(node, sp.besselj) and node.args[0].is_Integer and sign(node.args[1]) <= 0:
+        return _SPELLED[sp.sign](node.args[1]) ** (node.args[0] % 2) * sp.besselj(node.args[0], abs(node.args[1]))
     if isinstance(node, scaled_besseli) and node.args[0].is_Integer and sign(node.args[1]) <= 0:
         order, z = node.args  # not every library takes a negative argument
         return _SPELLED[sp.sign](z) ** (order % 2) * scaled_besseli(abs(order), abs(z))

@@ -4,27 +4,29 @@ This is running error analysis (Higham, Accuracy and Stability of Numerical Algo
 exact. Whatever can be settled in advance is, so that products and sums of like signs need no code.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import sympy as sp
 from sympy.codegen.cfunctions import expm1, log1p
 
 from derive.algebra.dag import parts
-from derive.algebra.symbols import IsolatedRoot
 from derive.numerics.scaled import scaled_besseli, scaled_besselk
-from derive.output.languages import Inaccuracies
-from derive.output.rewrites import KnownSigns
+from derive.output.languages import Language
+from derive.output.libraries import arguments
+from derive.output.rewrites import KnownSigns, literal
 
 _UNIT = 2.0**-53
-_ELEMENTARY, _SPECIAL = 2 * _UNIT, 8 * _UNIT  # the errors of most libraries' functions
+_ELEMENTARY, _SPECIAL = 2 * _UNIT, 8 * _UNIT  # the errors of the functions that every language has
+_FEW = 1e-12  # a relative error that counts for nothing beside the eight digits
 _LINEAR = sp.Float(1e-3)  # a relative error below which its first order is enough
 _DECADES, _FEWEST = 250, 30  # how far from 1 a product of arguments may lie, and how far each one always may
 # Underflow costs 1e-324 times the factors still to come, and _TINY leaves room for those.
-_TINY, _HUGE = sp.Float(1e-150), sp.Float(1e300)
+_SMALLEST, _TINY, _HUGE = sp.Float(1e-306), sp.Float(1e-150), sp.Float(1e300)
 _GENTLE = (sp.sin, sp.cos, sp.atan, sp.tanh, sp.asinh, sp.Abs, sp.Max, sp.Min)  # no slope above 1
-# Near a zero of one of these, libraries are accurate only in absolute terms.
-_WITH_ZEROS = (sp.loggamma, sp.polygamma, sp.besselj, sp.bessely, sp.LambertW)
+# These vanish no faster than a power of their argument.
+_TAME = (*_GENTLE, sp.log, log1p, expm1, sp.tan, sp.atan2, sp.loggamma, sp.polygamma, sp.LambertW, literal)
+_SCALED = (scaled_besseli, scaled_besselk)
 
 
 class magnitude(sp.Function):
@@ -39,6 +41,27 @@ def size(node: sp.Expr) -> sp.Expr:
     return abs(node) if node.is_Number else magnitude(-node if node.is_Mul and node.as_coeff_Mul()[0] < 0 else node)
 
 
+def _where(condition: sp.Basic, height: sp.Expr = sp.S.One) -> sp.Expr:
+    return sp.Piecewise((height, condition), (0, True))
+
+
+def _reflection(order: sp.Expr, x: sp.Expr) -> sp.Expr:
+    """The size of the terms that give polygamma below 0, times their number of roundings."""
+    terms = sp.factorial(order) * 2 ** (order + 2) * sp.log(2 + size(x)) + size(sp.polygamma(order, x, evaluate=False))
+    return (order + 1) * terms
+
+
+# Near a zero, a library's error is relative to the height of the function around it.
+_HEIGHTS: list[tuple[Any, Callable[..., Any]]] = [
+    (sp.polygamma, lambda k, x: 1 + _where(x < 0, _reflection(k, x))),
+    (sp.loggamma | sp.bessely | sp.Ci | sp.Chi | sp.erfcinv, lambda *_: 1),
+    (sp.airyai | sp.airybi | sp.airyaiprime | sp.airybiprime, lambda x: _where(x < 0, 1 + size(x))),
+    (sp.besselj, lambda order, x: _where(size(x) > size(order))),
+    (sp.Ei, lambda x: _where(x > 0)),
+    (sp.lerchphi | sp.polylog | sp.LambertW, lambda *_: 1e-10),  # their tolerances are absolute
+]
+
+
 class _Error(NamedTuple):
     """At most (fixed + relative)·|value| + absolute."""
 
@@ -50,19 +73,19 @@ class _Error(NamedTuple):
 class Rounding:
     """The bounds hold if all `needs` are met, and each argument is zero or within `decades` powers of ten of 1."""
 
-    def __init__(self, expressions: Sequence[sp.Expr], sign: KnownSigns, inaccuracies: Inaccuracies) -> None:
-        self.sign, self.inaccuracies, self.needs = sign, inaccuracies, dict[sp.Basic, None]()
+    def __init__(self, expressions: Sequence[sp.Expr], sign: KnownSigns, language: Language) -> None:
+        self.sign, self.language, self.needs = sign, language, dict[sp.Basic, None]()
         self.errors: dict[sp.Basic, _Error] = {}
-        degrees: dict[sp.Basic, float] = {}
-        for node in parts(*expressions):
-            inner = [degrees.get(child, 0) for child in node.args]
-            degrees[node] = (
-                max(inner) if node.is_Add else sum(inner) if node.is_Mul
-                else inner[0] * abs(float(node.exp)) if _is_root_or_power(node) else node.is_Symbol
-            )  # fmt: skip
+        degrees, growth = _degrees(expressions, lambda node: 0), _degrees(expressions, _degree)
         self.decades = max(_FEWEST, int(_DECADES / max(1, *degrees.values())) // 10 * 10)
         self.unbounded: set[sp.Basic] = set()  # what may overflow or underflow all the same
+        self.steep: set[sp.Basic] = set()  # what may underflow, and not just hold a function
         for node, degree in degrees.items():
+            kept = isinstance(node, sp.log) or (node.is_Add and node.args[0].is_Number)
+            power = node.is_Pow and not _is_root_or_power(node)
+            call = node.is_Function and not isinstance(node, _TAME) and not _degree(node)
+            if not kept and (power or call or growth[node] * self.decades > _DECADES or self.steep & {*node.args}):
+                self.steep.add(node)
             if node.is_Rational:
                 bounded = max(abs(node.p), node.q) < 2**53
             else:
@@ -72,12 +95,13 @@ class Rounding:
 
     def bound(self, node: sp.Expr) -> sp.Expr:
         """On the absolute error, but for a few units in the last place that are known in advance."""
-        _, relative, absolute = self._error(node)
+        fixed, relative, absolute = self._error(node)
+        relative += fixed if fixed > _FEW else 0
         return relative * size(node) + absolute + (_TINY if node in self.unbounded else sp.S.Zero)
 
     def _error(self, node: sp.Basic) -> _Error:
         if node not in self.errors:
-            if not node.args or isinstance(node, IsolatedRoot):
+            if not node.args or isinstance(node, literal):
                 exact = node.is_Symbol or (node.is_Rational and _is_binary(node.q) and abs(node.p) < 2**53)
                 self.errors[node] = _Error(0.0 if exact else _UNIT)
             else:
@@ -99,6 +123,18 @@ class Rounding:
     def _keep_in_range(self, node: sp.Expr) -> None:
         self.needs[between(_TINY, size(node), _HUGE)] = None
 
+    def _step(self, node: sp.Expr) -> sp.Expr:
+        """The error of a function's argument, which must be small for the function to be linear across it."""
+        if (error := self._error(node)).relative != 0 or error.absolute != 0:
+            self.needs[sp.Lt(self._absolute(node), _LINEAR * (1 + size(node)), evaluate=False)] = None
+        return self._absolute(node)
+
+    def _tell_apart(self, first: sp.Expr, second: sp.Expr, exact: bool = False) -> None:
+        """At a jump, the least error of either would take the other branch."""
+        error = self._absolute(first) + (0 if exact else self._absolute(second))
+        if (error := error + (_TINY if self.steep & {first, second} else 0)) != 0:
+            self.needs[sp.Le(2 * error, magnitude(first - second), evaluate=False)] = None
+
     def _sum(self, node: sp.Expr) -> _Error:
         errors = {term: self._error(term) for term in node.args}
         carried = sp.Add(*[error.relative * size(term) + error.absolute for term, error in errors.items()])
@@ -117,6 +153,10 @@ class Rounding:
         below = [1 / factor for factor in node.args if _is_root_or_power(factor) and factor.exp < 0]
         if any(1 / factor in self.unbounded for factor in below):
             self._keep_in_range(sp.Mul(*below))
+        moving = [factor for factor in node.args if not factor.is_Rational or abs(factor) > 2**53]
+        if node in self.steep and moving[1:]:  # what has underflowed must not be scaled up again
+            reach = sp.Mul(_SMALLEST, *[1 + size(factor) for factor in moving], evaluate=False)
+            self.needs[sp.Le(reach, size(node) + _TINY / _UNIT, evaluate=False)] = None
         doubtful = [factor for factor, error in errors.items() if error.absolute != 0]
         absolute = sp.S.Zero
         for k, factor in enumerate(doubtful):  # of two factors that came out as zero, neither need be
@@ -138,7 +178,7 @@ class Rounding:
             self._keep_in_range(base)
         fixed, relative = self._relative(base)
         if power.is_Rational:  # a rounded exponent, such as 1/3, counts |log(value)| times, which is at most 750
-            own = _UNIT * (750 if self._error(power).fixed else power != -1)
+            own = _UNIT * (750 if self._error(power).fixed else 1)
             return _Error(abs(float(power)) * fixed + own, abs(power) * relative)
         relative = size(power) * (relative + fixed) + self._absolute(power) * size(sp.log(base, evaluate=False))
         return _Error(_ELEMENTARY, relative)
@@ -146,12 +186,16 @@ class Rounding:
     def _call(self, node: sp.Expr) -> _Error:
         last = node.args[-1]
         if isinstance(node, sp.Piecewise):
+            for test in parts(*(condition for _, condition in node.args)):
+                if test.is_Relational:
+                    self._tell_apart(test.lhs, test.rhs)
             pieces = [(self._absolute(piece), condition) for piece, condition in node.args]
             return _Error(absolute=sp.Piecewise(*pieces))
         if isinstance(node, sp.exp):
-            if (error := self._error(last)).relative != 0 or error.absolute != 0:
-                self.needs[sp.Lt(self._absolute(last), _LINEAR * (1 + size(last)), evaluate=False)] = None
-            return _Error(_ELEMENTARY, self._absolute(last))
+            return _Error(_ELEMENTARY, self._step(last))
+        if isinstance(node, sp.floor):
+            self._tell_apart(last, sp.floor(last + sp.S.Half, evaluate=False), exact=True)
+            return _Error()
         if isinstance(node, sp.log):
             if last in self.unbounded:
                 self._keep_in_range(last)
@@ -170,19 +214,23 @@ class Rounding:
 
     def _special(self, node: sp.Expr) -> _Error:
         own, growing, last = _ELEMENTARY if isinstance(node, expm1 | log1p) else _SPECIAL, sp.S.Zero, node.args[-1]
-        if units := self.inaccuracies.get(type(node).__name__):
-            number, rest = sp.sympify(units(*map(size, node.args))).as_coeff_Add()
+        if type(node).__name__ not in self.language.calls and (row := self.language.row(node)):
+            units = row.error(*map(size, arguments(node))) if callable(row.error) else row.error
+            number, rest = sp.sympify(units).as_coeff_Add()
             own, growing = _UNIT * float(number), _UNIT * rest
         if (condition := self._condition(node)) and self._error(last).absolute == 0:
             fixed, relative = self._relative(last)
             return _Error(own + condition * fixed, growing + condition * relative)
         moved = sp.S.Zero  # how far the function moves when each argument does, which takes no derivative
         for k, argument in enumerate(node.args):
-            if isinstance(argument, sp.Expr) and (step := self._absolute(argument)) != 0:
-                nearby = node.func(*node.args[:k], argument + 2 * step, *node.args[k + 1 :], evaluate=False)
+            if (step := self._step(argument)) != 0:  # sympy would add a small step to a constant, and round both
+                shifted = sp.Add(sp.UnevaluatedExpr(argument), 2 * step)
+                nearby = node.func(*node.args[:k], shifted, *node.args[k + 1 :], evaluate=False)
                 moved += magnitude(nearby - node)
-        crosses_zero = isinstance(node, _WITH_ZEROS) and not condition
-        return _Error(own, growing, moved + own if crosses_zero else moved)
+        height = sum(height(*node.args) for kind, height in _HEIGHTS if isinstance(node, kind))
+        if isinstance(node, sp.polygamma) and self.sign(last) > 0:
+            height = int(not condition)
+        return _Error(own, growing, moved + (own + growing) * height if height else moved)
 
     def _condition(self, node: sp.Expr) -> int:
         """A bound on |x f′(x)/f(x)| for the last argument x, or 0 if none is known."""
@@ -192,6 +240,26 @@ class Rounding:
         if isinstance(node, scaled_besseli | scaled_besselk) and first.is_Rational and first >= 0:
             return int(first) + 1
         return int((isinstance(node, expm1) and sign < 0) or (isinstance(node, log1p) and sign > 0))
+
+
+def _degrees(expressions: Sequence[sp.Expr], of_call: Callable[[sp.Basic], float]) -> dict[sp.Basic, float]:
+    """For each part, the highest power of the arguments that it holds."""
+    degrees: dict[sp.Basic, float] = {}
+    for node in parts(*expressions):
+        inner = [degrees.get(child, 0) for child in node.args]
+        degrees[node] = (
+            max(inner) if node.is_Add else sum(inner) if node.is_Mul
+            else inner[0] * abs(float(node.exp)) if _is_root_or_power(node)
+            else of_call(node) * max(inner) if inner else node.is_Symbol
+        )  # fmt: skip
+    return degrees
+
+
+def _degree(node: sp.Basic) -> float:
+    """The power of its argument like which a function may vanish or grow, or 0 if it has none."""
+    if isinstance(node, (sp.polygamma, *_SCALED)) and node.args[0].is_Rational:
+        return abs(float(node.args[0])) + 1
+    return isinstance(node, _TAME) and not isinstance(node, sp.log)
 
 
 def _is_root_or_power(node: sp.Basic) -> bool:

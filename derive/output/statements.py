@@ -8,17 +8,23 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from decimal import ROUND_UP, Context
 from functools import reduce
 
 import sympy as sp
-from sympy.utilities.lambdify import MPMATH_TRANSLATIONS
+from sympy.logic.boolalg import BooleanFunction
 
-from derive.algebra.symbols import IsolatedRoot, zeta_derivative
+from derive.algebra.symbols import zeta_derivative
+from derive.errors import NoClosedForm
+from derive.numerics.scaled import zeta_series
+from derive.output import libraries
 from derive.output.guards import either
 from derive.output.languages import PYTHON, Language
+from derive.output.rewrites import KnownSigns, literal
 from derive.output.rounding import between
 
 _SUM, _PRODUCT, _ATOM = range(3)  # how tightly a piece of code binds
+_BOUND = 1e-9
 _LONG = 100  # characters, past which a part gets a name although it is used once
 
 
@@ -41,12 +47,13 @@ def identifier(wish: str, taken: set[str]) -> str:
 
 
 class Statements:
-    """Assignments collect in `lines`, templates in `used`, and functions that the language has not in `lacking`."""
+    """Assignments collect in `lines`, and templates in `used`."""
 
-    def __init__(self, language: Language, uses: Counter[sp.Basic]) -> None:
-        self.language, self.uses = language, uses
-        self.lines, self.used, self.lacking = list[str](), list[str](), set[str]()
-        self.taken = {*language.reserved, *re.findall(r"[A-Za-z]\w*(?=[(.:])", " ".join(language.calls.values()))}
+    def __init__(self, language: Language, uses: Counter[sp.Basic], sign: KnownSigns) -> None:
+        self.language, self.uses, self.sign = language, uses, sign
+        self.lines, self.used = list[str](), list[str]()
+        templates = " ".join([*language.calls.values(), *(row.template for row in language.special.values())])
+        self.taken = {*language.reserved, *re.findall(r"[A-Za-z]\w*(?=[(.:])", templates)}
         self.known: dict[sp.Basic, tuple[str, int]] = {}
         self.stem, self.numbers, self.in_branch = "c", Counter[str](), False
 
@@ -85,7 +92,13 @@ class Statements:
         return self.language.calls[name].format(*operands)
 
     def _write(self, node: sp.Basic) -> tuple[str, int]:
-        if isinstance(node, IsolatedRoot) or (not node.args and node.is_number):
+        if isinstance(node, literal):
+            return self._number(node.args[0])
+        if isinstance(node, sp.UnevaluatedExpr):
+            return self.code(node.args[0], _ATOM), _ATOM
+        if isinstance(node, BooleanFunction) and not isinstance(node, sp.And | sp.Or):
+            return self._write(node.to_nnf())
+        if not node.args and node.is_number:
             return self._number(node)
         if node.is_Add:
             terms = sorted((self.code(term) for term in node.args), key=lambda text: text.startswith("-"))
@@ -108,8 +121,9 @@ class Statements:
             return text, _SUM if node < 0 else _PRODUCT if node.q > 1 else _ATOM
         if not 1e-307 < abs(number := float(node.evalf(20))) < math.inf:
             return self._call("nan"), _ATOM
-        # Floats occur only in error bounds, where two digits are plenty.
-        return repr(float(f"{number:.2g}") if node.is_Float else number), _SUM if number < 0 else _ATOM
+        if node.is_Float and abs(number) < _BOUND:  # a factor of an error bound, which may as well be short
+            number = float(Context(2, ROUND_UP).create_decimal(f"{number:.12g}"))
+        return repr(number), _SUM if number < 0 else _ATOM
 
     def _product(self, node: sp.Expr) -> tuple[str, int]:
         number, factors = node.as_coeff_mul() if node.is_Mul else (sp.S.One, (node,))
@@ -138,19 +152,51 @@ class Statements:
                     text = self._call("choose", *self._branches([condition, piece]), text)
             return text
         kind, operands = type(node).__name__, [self.code(argument) for argument in node.args]
-        if isinstance(node, sp.polygamma | zeta_derivative) and node.args[0].is_Integer:
-            operands[0] = str(node.args[0])
-        if node.args[0].is_Integer and (special := f"{kind}_{node.args[0]}") in self.language.calls:
-            return self._call(special, *operands[1:])
-        if kind == "zeta":
-            operands = [*operands, "1.0"][:2]
         if kind in ("Max", "Min", "And", "Or"):
             return reduce(lambda a, b: self._call(kind, a, b), operands)
         kind = "Abs" if kind == "magnitude" else kind
-        if kind in self.language.calls and not (kind == "LambertW" and operands[1:]):
-            return self._call(kind, *operands)
-        if self.language is PYTHON:
-            self.used.append("mpmath.")
-            return f"float(mpmath.{MPMATH_TRANSLATIONS.get(kind, kind)}({', '.join(operands)}).real)"
-        self.lacking.add(f"{kind}()")
-        return f"{kind}({', '.join(operands)})"
+        return self._call(kind, *operands) if kind in self.language.calls else self._special(node)
+
+    def _special(self, node: sp.Basic) -> str:
+        """A library is called only for the arguments at which it can be trusted."""
+        arguments = libraries.arguments(node)
+        operands = [*map(self.code, arguments)]
+        if isinstance(node, sp.polygamma):
+            operands[0] = str(node.args[0])
+        row = self.language.row(node)
+        limited = [*zip(arguments[::-1], operands[::-1], row.ranges[::-1], strict=False)] if row else []
+        if not row or any(x.is_Number and not low < x < high for x, _, (low, high) in limited):
+            python = ', or code in "python"' * bool(not row and PYTHON.row(node))
+            raise NoClosedForm(
+                f"the formula needs {type(node).__name__.removeprefix('scaled_')}{' at these arguments' * bool(row)}, "
+                f"which this language's libraries lack, so there is no code for it; use compile() or evaluate(){python}"
+            )
+        self.used.append(row.template)
+        if isinstance(node, zeta_derivative):
+            operands = [self.code(zeta_series(*node.args), _ATOM)]
+        text = row.template.format(*operands)
+        if isinstance(node, sp.polygamma) and self.sign(node.args[1]) <= 0:
+            # Far to the left, the argument's own error spans the poles.
+            mirrored = self._reflected(node.args[0], node.args[1], row.template)
+            mirrored = self._call("choose", f"{operands[1]} > -1e9", mirrored, self._call("nan"))
+            return self._call("choose", f"{operands[1]} > 0.0", text, mirrored)
+        if tests := [test for entry in reversed(limited) if (test := self._within(*entry))]:
+            return self._call("choose", reduce(lambda a, b: self._call("And", a, b), tests), text, self._call("nan"))
+        return text
+
+    def _reflected(self, order: sp.Integer, x: sp.Expr, template: str) -> str:
+        """Polygamma below 0 (DLMF 5.15.6), where libraries lose all digits beside the poles."""
+        cot, held = sp.Dummy(), sp.UnevaluatedExpr(x)
+        wave = sp.Poly(sp.pi * cot, cot)
+        for _ in range(order):
+            wave = -sp.pi * wave.diff() * (1 + cot**2)
+        angle = sp.Mul(sp.pi, held - sp.floor(held + sp.S.Half, evaluate=False), evaluate=False)
+        mirror, waves = self._branches([1 - held, wave.as_expr().xreplace({cot: 1 / sp.tan(angle, evaluate=False)})])
+        return f"({'-' * int(order % 2)}{template.format(order, mirror)} - ({waves}))"
+
+    def _within(self, argument: sp.Expr, text: str, ends: libraries.Range) -> str | None:
+        settled = ends == (0, math.inf) and argument.is_Symbol and self.sign(argument) > 0
+        if argument.is_Number or settled or ends == (-math.inf, math.inf):
+            return None
+        low, high = (repr(float(end)).replace("inf", self._call("infinity")) for end in ends)
+        return self._call("between", low, text, high)
