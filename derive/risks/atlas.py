@@ -28,6 +28,7 @@ from derive.numerics.lambdify import across_holes, ball, lambdify
 from derive.numerics.tails import Course, Ray, everywhere, log_size_of
 from derive.precision import working_bits
 from derive.risks.ends import is_power_law
+from derive.risks.saddlepoint import Saddlepoint
 from derive.risks.truth import Truth
 
 _EVERY_DIAGONAL, _SKEWED = 5, 2  # the most parameters for which each is worked out
@@ -65,6 +66,7 @@ class Atlas:
 
     def __init__(self, geometry: Geometry) -> None:
         self.geometry, self.means = geometry, Means(geometry)
+        self.saddlepoint = Saddlepoint(geometry)
         self.frame, self.region, self.cells = self._chart()
         self.symbols = self.frame.symbols
         self.eta = self.written(geometry.eta)

@@ -23,7 +23,6 @@ from derive.risks.discrete import DEEPEST, Atoms, convolved, enumerate_atoms
 from derive.risks.ends import End, growth_of, is_bounded
 from derive.risks.law import Law
 from derive.risks.remote import Remote
-from derive.risks.saddlepoint import Saddlepoint
 from derive.risks.simulation import Sampler, sampler_for, simulated
 from derive.risks.truth import BITS, Truth
 
@@ -32,7 +31,7 @@ class Setting:
     def __init__(self, geometry: Geometry, truth: Truth, seed: int) -> None:
         self.atlas, self.truth, self.seed = atlas_of(geometry), truth, seed
         self.means, self.geometry = self.atlas.means, self.atlas.geometry
-        self.saddlepoint = Saddlepoint(self.geometry)
+        self.saddlepoint = self.atlas.saddlepoint
         self.ends, self.remote = cache(self._ends), cache(self._remote)
         self.exact_law, self.simulated_law = cache(self._exact_law), cache(self._simulated_law)
 
