@@ -143,3 +143,8 @@ def test_a_prior_that_levels_off_late_is_proper():
     summed, closed = Family("log(Integral(exp(t*x), (x, 0, oo)))", "t"), Family("-log(-t)", "t")
     found, expected = (projected_bayes(f, "1/(t^2 + 1/10^20)").evaluate(1, 3, 5).eta for f in (summed, closed))
     assert_digits(found, expected, 5)
+
+
+def test_parameters_that_fold_back_only_far_out_are_refused():
+    with pytest.raises(NoClosedForm, match="parameters give"):
+        Family.from_density("exp(-(x - 100*asin(b))^2/2)/sqrt(2*pi)", parameters="b", support=LINE, domain="-1 < b < 1")

@@ -12,18 +12,18 @@ from derive.algebra.field import Field
 from derive.algebra.matrices import solve_linear
 from derive.algebra.ratios import TooLarge
 from derive.algebra.separation import Separated
-from derive.algebra.walls import factors, kinks, singularities
+from derive.algebra.walls import branch_changes, factors, kinks, singularities
 from derive.declaration.measures import log_partition, measure_of, whole_trial, with_values
 from derive.declaration.observation import Observation
 from derive.declaration.region import SAMPLE_BITS, Region
 from derive.errors import DeriveError, InvalidInput, PrecisionNotReached
-from derive.numerics.balls import Vector, short
+from derive.numerics.balls import Ball, Vector, short
 from derive.numerics.lambdify import across_holes, lambdify
 from derive.numerics.summation import require_summable
 from derive.precision import working_bits
 
 
-def on_each_branch(region: Region, walls: Sequence[sp.Expr]) -> list[Vector]:
+def on_each_branch(region: Region, walls: Sequence[sp.Expr]) -> list[list[Ball]]:
     """A point between each of the walls. A cumulant function is analytic; a formula may be so only between them."""
     walls = factors(Field(region.positive), [wall for wall in walls if symbols_in(wall) & set(region.theta)])
     with working_bits(SAMPLE_BITS):
@@ -69,7 +69,7 @@ def require_normalised(split: Separated, observation: Observation, region: Regio
     inside, checked = lambdify(region.theta, total.margins()), 0
     formulas, kind = sp.Tuple(split.in_parameters, *split.coefficients), "sums" if observation.integer else "integrates"
     try:
-        needed = on_each_branch(region, singularities(formulas))
+        needed = on_each_branch(region, [*singularities(formulas), *branch_changes(formulas, region.theta)])
     except InvalidInput:
         needed = on_each_branch(region, list(kinks(formulas)))
     far = []

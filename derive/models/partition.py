@@ -10,7 +10,7 @@ from derive.algebra.dag import Differentiator, inner, parts, symbols_in
 from derive.algebra.field import Field
 from derive.algebra.patience import within_patience
 from derive.algebra.symbols import real
-from derive.algebra.walls import kinks, singularities
+from derive.algebra.walls import branch_changes, kinks, singularities
 from derive.declaration.measures import log_partition, measure_of, whole_trial, with_values
 from derive.declaration.model import read_constants
 from derive.declaration.observation import Observation, read_observation
@@ -70,7 +70,7 @@ def _agrees(candidate: sp.Expr, numeric: Cumulant, region: Region) -> bool:
         for axis in region.theta:
             Differentiator()(candidate, axis)
         closed, summed = across_holes(region.function([candidate])), region.function([numeric])
-        needed = on_each_branch(region, singularities(candidate))
+        needed = on_each_branch(region, [*singularities(candidate), *branch_changes(candidate, region.theta)])
     except InvalidInput:
         return False
 
