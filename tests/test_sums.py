@@ -167,3 +167,9 @@ def test_mdl_for_conway_maxwell_poisson():
 
     with mp.workdps(30):
         assert all(abs(mp.diff(length, theta, orders)) < 1e-11 for orders in ((1, 0), (0, 1)))
+
+
+def test_a_million_terms_with_their_weight_at_one_end_are_still_minimal():
+    family = Family("log(Sum(exp(a*k + b*k^2), (k, 0, 10^6)))", "a b")
+    found = family.psi.subs(zip(family.theta, [-(10**6), 1], strict=True)).evalf(15)
+    assert_digits([found], lambda: [mp.log(2)], 14)  # the two ends weigh 1 each, and their neighbours exp(-999999)

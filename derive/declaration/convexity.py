@@ -54,6 +54,11 @@ class Curvature:
             values = sharpen(tests, lambda found: finite(found) and bool(ball_sign(found[-1])), most=1024)
         if not finite(values):
             return NOT_REAL
+        if values[-1].contains(0) and isinstance(self.psi, Cumulant) and self.psi.args[1:] == self.space.theta:
+            # A cumulant function is strictly convex everywhere if it is anywhere, and at 0 no end is favoured.
+            origin = [arb(0)] * len(point)
+            if not all(x.is_zero() for x in point) and self.verdict(origin) == CONVEX:
+                return CONVEX
         return {1: CONVEX, -1: NOT_CONVEX, 0: FLAT if values[-1].is_zero() else UNSURE}[ball_sign(values[-1])]
 
     def complaint(self, point: Vector, verdict: str) -> InvalidInput:
