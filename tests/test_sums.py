@@ -173,3 +173,9 @@ def test_a_million_terms_with_their_weight_at_one_end_are_still_minimal():
     family = Family("log(Sum(exp(a*k + b*k^2), (k, 0, 10^6)))", "a b")
     found = family.psi.subs(zip(family.theta, [-(10**6), 1], strict=True)).evalf(15)
     assert_digits([found], lambda: [mp.log(2)], 14)  # the two ends weigh 1 each, and their neighbours exp(-999999)
+
+
+def test_a_fit_to_a_long_finite_sum():
+    """So far from the ends it is a normal on the integers, here with mean 450 and variance 5000/3."""
+    family = Family("log(Sum(exp(a*k + b*k^2), (k, 0, 1000)))", "a b")
+    assert_digits(mle(family).fit([400, 500, 450], digits=15).theta, [sp.Rational(27, 100), sp.Rational(-3, 10000)], 15)

@@ -12,7 +12,7 @@ from derive.algebra.dag import inner, parts, substitute
 from derive.algebra.ratios import TooLarge
 from derive.errors import NoClosedForm
 from derive.geometry.geometry import Geometry
-from derive.numerics.balls import Ball, Vector, ball_sign, finite, sharpen, solve, square
+from derive.numerics.balls import ZERO, Ball, Vector, ball_sign, finite, sharpen, solve, square
 from derive.numerics.failures import Unresolved
 from derive.numerics.lambdify import ball, lambdify
 from derive.numerics.newton import End, Landscape, minimise
@@ -69,6 +69,8 @@ class Means:
     @cached_property
     def start(self) -> list[Ball]:
         natural = self.geometry.model.natural
+        if self.geometry.model.summed and not natural.positive:  # elsewhere a long sum has all its weight at one end
+            return [ZERO] * self.geometry.size
         with working_bits(64):
             return natural.place(natural.cells[0], [0.25 + 0.0625 * k for k in range(self.geometry.size)])
 
