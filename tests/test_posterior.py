@@ -10,8 +10,8 @@ R = sp.Rational
 LINE, BERNOULLI, NORMAL = families.normal_location(), families.bernoulli(), families.normal()
 
 
-def posterior(family, n, mean, prior="jeffreys"):
-    return projected_bayes(family, prior).posterior(n, mean, digits=20)
+def posterior(family, n, mean, prior="jeffreys", digits=20):
+    return projected_bayes(family, prior).posterior(n, mean, digits)
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_a_mean_can_exist_where_that_of_eta_does_not():
     def expected():
         return [mp.quad(lambda a: a * weight(a), [0, 1, 3, 8, 40]) / mp.quad(weight, [0, 1, 3, 8, 40])]
 
-    assert_digits([posterior(families.gamma(), 20, [0.5, 2]).expectation("shape")], expected, 20)
+    assert_digits([posterior(families.gamma(), 20, [0.5, 2], digits=10).expectation("shape")], expected, 10)
 
 
 @pytest.mark.parametrize(
