@@ -223,6 +223,7 @@ LONG = '"the\nsite",mm\n' + "a,1\nb,2\n" * 150  # past the records from which th
         ("id,mm\na,1\nb,2\nAverage,1.5\nc,7\nd,9\n", 4),
         ("mm\n12.5\n30.1\n7.7\n50.3\n", 5),
         ("year,mm\n2001,1\n2002,2\n2003,3\n,6\n", 5),
+        ("id,mm\na,12.3\nb,34.4\nc,22.2\nd,51.3\nUK,120.3\n", 6),
         ("id;mm\na;1,2\nb;3,4\nc;2,2\nd;6,8\n", 5),
         (LONG + "Median,1.5\na,1\n", 303),
     ],
@@ -237,6 +238,7 @@ def test_summary_rows_are_refused(fit, content, line):
     ("content", "words", "message"),
     [
         *((f"{odd}\n7\n9\n", [], f"whether {odd} is a name") for odd in ["6+", "<5", "$12", "3 mm", "?", "#DIV/0!"]),
+        ("A,NA\nB,1.5\nC,2\n", [], "whether NA is a name"),
         ("2020-01-01,ND\n2020-01-02,7\n", [], "whether ND is a name"),
         ("1\n2\nmm\n3\n4\n", ["--column", "mm"], "line 1: this looks like data"),
         *((f't,cost\n1,"{odd}"\n3,"{odd}"\n', [], f"cost holds '{odd}'") for odd in ["$12.5", "12%", "1,200.5"]),

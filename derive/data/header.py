@@ -70,7 +70,7 @@ class Header:
         columns = [(name, self.column(k)) for k, name in enumerate(self.names) if name]
         above_numbers = [name for name, cells in columns if any(map(is_number, cells))]
         doubtful = [name for name in above_numbers if is_number(name)]
-        if all(map(may_be_value, above_numbers)):
+        if all(may_be_value(name) or name in MISSING for name in above_numbers):
             doubtful = sorted(above_numbers, key=is_number)
         elif len(above_numbers) == 1:  # a word in the place of a value, beside a date or a code like those below it
             coded = any({_stem(cell) for cell in cells} == {_stem(name)} != {name} for name, cells in columns)

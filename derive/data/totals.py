@@ -152,8 +152,12 @@ def _unlabelled(numbers: Sequence[Array], labels: Sequence[Array]) -> Iterator[t
         total, count = float(np.sum(values, where=present)), int(np.count_nonzero(present))
         for row in {0, last, int(np.argmax(values == np.fmax.reduce(values)))}:
             value = float(values[row])
-            if value and _agrees(value, total - value) and (terms := np.count_nonzero(values[present]) - 1) > 1:
-                odds[row].add(round(abs(value) / max(_common_step(values), _last_place(value)) * (terms - 1)))
+            if value and math.isfinite(value) and (terms := np.count_nonzero(values[present]) - 1) > 1:
+                # A total of decimals is often rounded apart from its terms, and is then some last places off.
+                slack = 0 if _agrees(value, total - value) else _last_place(value) * math.sqrt(terms) * bool(value % 1)
+                if _agrees(value, total - value) or abs(2 * value - total) <= slack < abs(value) / _ODDS_AT_THE_END:
+                    step = max(_common_step(values), _last_place(value), 2 * slack)
+                    odds[row].add(round(abs(value) / step * (terms - 1)))
         if count > 3 and _agrees(values[last], total / count) and _only_blank(numbers, labels, last):
             yield last, "this row has no label and is the mean of the others"
     for row, each in odds.items():  # a set, so that columns in proportion count once
