@@ -133,6 +133,15 @@ class Weight:
         pieces = smooth_pieces(self.region, self.geometry.local_field, [self.given, *observables])
         return [Piece(cell, given, tuple(rest)) for cell, (given, *rest) in pieces if given != 0]
 
+    @cached_property
+    def between_zeros(self) -> list[Piece]:
+        """The pieces, also cut wherever the prior vanishes, if that is in finitely many known places."""
+        factors = {f: None for piece in self.pieces for f in sp.Mul.make_args(piece.given) if not f.is_positive}
+        try:
+            return self.pieces_for([sp.log(factor, evaluate=False) for factor in factors]) if factors else self.pieces
+        except InvalidInput:
+            return self.pieces
+
     @property
     def assumed(self) -> tuple[sp.Expr, ...]:
         """The pieces are those for symbolic constants at which all of these are positive."""

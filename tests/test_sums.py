@@ -130,7 +130,7 @@ def test_a_quartic_with_its_higher_peak_far_away():
 )
 def test_what_cannot_be_bounded_is_refused_with_the_reason(total, reason):
     with pytest.raises(PrecisionNotReached, match=reason):
-        Family(f"log({total})", "a")
+        mle(Family(f"log({total})", "a")).evaluate(1, 500_000)
 
 
 @pytest.mark.parametrize(

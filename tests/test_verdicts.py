@@ -44,10 +44,10 @@ def test_a_compiled_minimum_beyond_a_zero_of_the_prior():
     assert estimator.compile()(10, [[30]])[0, 0] == pytest.approx(root, rel=1e-10)
 
 
-def test_a_formula_holds_only_where_the_length_is_convex():
-    """The second derivative in t has the sign of N (1 + rate)² − 3."""
+def test_a_formula_needs_no_convexity_where_the_slope_changes_sign_once():
+    """The second derivative in t has the sign of N (1 + rate)² − 3, but the length is convex in the rate."""
     formula = mdl(POISSON, Prior("(1 + rate)^3", "standard")).formula()
-    assert (N > 3) in formula.condition.args
+    assert formula.condition == sp.true
 
 
 def test_a_condition_says_which_side_of_a_corner_a_constant_is_on():
@@ -236,3 +236,91 @@ def test_each_result_says_what_it_rests_on():
     with pytest.raises(derive.DoesNotExist) as error:
         projected_bayes(families.gamma()).evaluate(20, ["1/2", 2])
     assert pickle.loads(pickle.dumps(error.value)).certainty == proved
+
+
+@pytest.mark.parametrize(("n", "mean"), [(30, 48), (1, 0.5), (200, 3)])
+def test_a_length_that_is_not_convex_may_still_have_one_minimum(n, mean):
+    """In the rate r it is stationary where r² + (n − 50) r = n·mean + 1/2."""
+    estimator = mdl(POISSON, Prior("exp(-(rate - 50)^2/2)", "standard"))
+    expected = (50 - n + ((n - 50) ** 2 + 4 * n * mean + 2) ** 0.5) / 2
+    formula = estimator.formula()
+    assert formula.condition == sp.true
+    assert float(formula[0].subs({N: n, formula.symbols[0]: mean})) == pytest.approx(expected, rel=1e-12)
+    assert estimator.compile()(n, [[mean]])[0, 0] == pytest.approx(expected, rel=1e-10)
+
+
+def test_compiled_mdl_answers_where_the_formula_is_not_proved():
+    """The formula needs N > 3. At N = 2 and mean 1 the length is 2 r − 3 ln r + 4 ln(1 + r), so 2 r² + 3 r = 3."""
+    estimator = mdl(families.exponential(), Prior("1/(1 + rate)^4", "standard"))
+    assert estimator.compile()(2, [[1]])[0, 0] == pytest.approx((33**0.5 - 3) / 4, rel=1e-10)
+
+
+def test_compiled_mdl_compares_both_sides_of_a_narrow_zero():
+    estimator = mdl(TRUNCATED, "(t + 2)^2*exp(-200*(t + 2)^2)")
+
+    def length(t):
+        def psi(t):
+            return mp.log(mp.expm1(mp.exp(t)))
+
+        return 10 * (psi(t) - t) - mp.log((t + 2) ** 2) + 200 * (t + 2) ** 2 + mp.log(mp.diff(psi, t, 2)) / 2
+
+    best = min((mp.findroot(lambda t: mp.diff(length, t), start) for start in (-2.07, -1.93)), key=length)
+    assert estimator.compile("theta")(10, [[1]])[0, 0] == pytest.approx(float(best), rel=1e-9)
+
+
+def test_the_shortest_length_may_lie_at_the_far_end_of_a_box():
+    """It is 6.565/mu² − 10/mu − 1.5 ln mu: −4.32 at 2.5 and −5.22 at 25, with a hill between."""
+    family = Family("-sqrt(-2*t)", "t", standard={"mu": "1/sqrt(-2*t)"})
+    estimator = mdl(family, Prior("Heaviside(mu - 2.5)*Heaviside(25 - mu)", "standard"))
+    assert estimator.evaluate(10, 1.313).standard["mu"] == 25
+
+
+def test_a_length_that_levels_off_above_its_minimum():
+    """The logarithms cancel, which leaves rate + (rate − 5)²/2."""
+    assert mdl(POISSON, Prior("exp(-(rate - 5)^2/2)/rate", "standard")).evaluate(1, 0.5).standard["rate"] == 4
+
+
+def test_a_product_with_a_doubly_exponential_factor_has_the_estimates_of_its_factors():
+    found = projected_bayes(POISSON * TRUNCATED).evaluate(8, [2, 3], 10).eta
+    assert_digits(found, [sp.Rational(33, 16), *projected_bayes(TRUNCATED).evaluate(8, 3).eta], 10)
+
+
+def test_risks_of_two_proportions():
+    pair = families.bernoulli() * families.bernoulli()
+    (risk,) = derive.compare(mle(pair), [0.3, 0.4], 10)
+    assert list(risk.mse.values()) == pytest.approx([0.021, 0.024])
+    (risk,) = derive.compare(projected_bayes(pair), [0.3, 0.4], 10, coords={"ratio": "t_1 - t_2", "p": "p_2"})
+
+    def bias(p):
+        terms = (mp.binomial(10, k) * p**k * (1 - p) ** (10 - k) * mp.log((k + 0.5) / (10.5 - k)) for k in range(11))
+        return float(sum(terms) - mp.log(p / (1 - p)))
+
+    assert risk.bias["ratio"] == pytest.approx(bias(0.3) - bias(0.4), rel=1e-8)
+
+
+def test_a_tail_probability_has_one_risk_however_it_is_written():
+    z = "(2 - mean)/sqrt(2*variance)"
+    first, second = (
+        derive.compare(mle(families.normal()), [0, 1], 20, coords={"p": p, "v": "variance"})[0].bias["p"]
+        for p in (f"erfc({z})/2", f"1/2 - erf({z})/2")
+    )
+    assert first == pytest.approx(second, rel=1e-6)
+
+
+def test_a_bessel_carrier_on_the_integers():
+    """Σ I_x(2) exp(tx) is exp(2 cosh t)."""
+    skellam = Family(statistic="x", carrier="besseli(Abs(x), 2)", support="integer")
+    assert_digits(mle(skellam).evaluate(5, 1, 20).theta, lambda: [mp.asinh(0.5)], 20)
+
+
+def test_a_direction_needs_no_bounds():
+    density = "exp(k*cos(x - m))/(2*pi*besseli(0, k))"
+    family, angles = Family.from_density(density, parameters="m k", support="angle", domain="k > 0"), [3, 3.25, 3.5]
+    assert float(mle(family).fit(angles).standard["m"]) == pytest.approx(3.25 - 2 * float(mp.pi))
+
+
+@pytest.mark.parametrize("mean", [-1, 1])
+def test_a_gradient_that_rounds_to_zero_is_no_interior_maximum(mean):
+    """At a boundary mean the likelihood tends to 1, so a flat prior leaves the posterior improper."""
+    with pytest.raises(DoesNotExist):
+        projected_bayes(Family("log(2*cosh(t))", "t"), "uniform-theta").evaluate(10, mean)

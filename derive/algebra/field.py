@@ -36,6 +36,7 @@ class Field(Ring):
         self.written: dict[str, sp.Expr] = {}
         self._expanded: dict[str, sp.Expr] = {}
         self._symbols: dict[int, set[sp.Symbol]] = {}
+        self._rewriting: set[sp.Expr] = set()
         self._differentiate = Differentiator()
         for fact in sorted(positive, key=sp.count_ops):
             self.signs.assume_positive(self(fact))
@@ -149,7 +150,13 @@ class Field(Ring):
         if not node.is_Function or isinstance(node, sp.Piecewise | sp.hyper | AppliedUndef | IsolatedRoot):
             return self.generator(node)
         call = applied(node.func, *[self.tidy(argument) for argument in node.args])
-        return self._special(call) if call.func == node.func else self(call)
+        if call.func == node.func or call in self._rewriting:  # sympy may turn the sign of an argument back and forth
+            return self._special(call if call.func == node.func else node)
+        self._rewriting.add(call)
+        try:
+            return self(call)
+        finally:
+            self._rewriting.discard(call)
 
     def _special(self, call: sp.Expr) -> Ratio:
         if isinstance(call, sp.besseli | sp.besselk):  # down to two neighbouring orders

@@ -131,8 +131,7 @@ def plan_estimator(solver: Solver, target: Coordinates, spread: float) -> Plan:
         elif form := exact_form(solver, target, geometry.best_frame("standard")):
             at_mle = dict(zip(form.frame.symbols, plan.read(mle, form.frame.coordinates), strict=True))
             plan.values = substitute(form.values, at_mle)
-            for margin in form.margins:
-                (plan.conditions if margin.free_symbols == {N} else plan.guards).extend(substitute([margin], at_mle))
+            plan.guards += substitute(form.margins, at_mle)  # they are only sufficient
             return plan
         else:
             member = Member(plan.unknowns(data, ShortestLengths(rule), geometry.size))

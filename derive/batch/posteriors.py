@@ -10,6 +10,7 @@ from derive.algebra.symbols import N
 from derive.batch.grids import grid, unit_scales
 from derive.batch.newton import Minimiser
 from derive.batch.trials import SPREAD, Trials
+from derive.formulas.minimum import is_smooth
 from derive.geometry.geometry import Geometry
 from derive.numerics.arrays import Array, on_arrays
 from derive.numerics.cells import Cell
@@ -99,7 +100,7 @@ class ShortestLengths(_Peak):
 
     def __init__(self, rule: ShortestDescription) -> None:
         (piece, surface, bumps, features), *others = Descriptions(rule).pieces
-        if others or bumps or features or (rule.geometry.size > 3 and not rule.local):
+        if others or bumps or features or not is_smooth(rule.prior) or (rule.geometry.size > 3 and not rule.local):
             raise Unresolved("only the full search handles this description length")
         super().__init__(rule.geometry, piece.cell, -surface.length, with_volume=False)
         self.local, self.length = rule.local, on_arrays(self.variables, [-self.height])

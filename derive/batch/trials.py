@@ -11,8 +11,9 @@ import numpy as np
 import sympy as sp
 
 from derive.algebra.dag import holds
-from derive.numerics.arrays import JITTER, Array, ArrayWriter, vectorised, without_overflow
+from derive.numerics.arrays import JITTER, Array, ArrayWriter, vectorised
 from derive.numerics.lambdify import Staged
+from derive.numerics.scaled import without_overflow
 
 SEEDS = (0, 1, 2)
 SPREAD = 2e-10  # trials this close, with errors 64 times too large, leave the plain one good to 1e-10

@@ -25,6 +25,8 @@ CONVEX, NOT_REAL, NOT_CONVEX, FLAT, UNSURE = "convex", "not real", "not convex",
 class Curvature:
     def __init__(self, psi: sp.Expr, space: Region) -> None:
         self.psi, self.space = psi, space
+        # Such a function is strictly convex everywhere if it is anywhere.
+        self._is_cumulant = isinstance(psi, Cumulant) and psi.args[1:] == space.theta
         differentiate, theta = Differentiator(), space.theta
         self.gradient = [differentiate(psi, t) for t in theta]
         size = range(len(theta))
@@ -54,8 +56,7 @@ class Curvature:
             values = sharpen(tests, lambda found: finite(found) and bool(ball_sign(found[-1])), most=1024)
         if not finite(values):
             return NOT_REAL
-        if values[-1].contains(0) and isinstance(self.psi, Cumulant) and self.psi.args[1:] == self.space.theta:
-            # A cumulant function is strictly convex everywhere if it is anywhere, and at 0 no end is favoured.
+        if values[-1].contains(0) and self._is_cumulant:  # at 0 no end is favoured
             origin = [arb(0)] * len(point)
             if not all(x.is_zero() for x in point) and self.verdict(origin) == CONVEX:
                 return CONVEX
@@ -91,6 +92,8 @@ class Curvature:
 
     def require_convex(self, region: Region) -> None:
         count = 40 if len(region.theta) == 1 else 16 if len(region.theta) < 4 else 6
+        if self._is_cumulant and self.verdict(region.samples(1, 4)[0]) == CONVEX:
+            return
         verdicts = [(point, self.verdict(point)) for point in region.samples(count, 4)]
         if any(verdict == CONVEX for _, verdict in verdicts):  # one such point proves that the family is minimal
             verdicts = [(point, verdict) for point, verdict in verdicts if verdict != UNSURE]
@@ -107,7 +110,7 @@ class Curvature:
     def prove_convex(self, region: Region) -> bool:
         """By the signs of the leading minors. False if one is unknown; raises if there is a witness against it."""
         if holds(Cumulant, self.psi):  # cumulant functions are convex, but what else ψ holds cannot be examined
-            return isinstance(self.psi, Cumulant) and self.psi.args[1:] == region.theta
+            return self._is_cumulant
         field, size = Field(region.positive), len(region.theta)
         try:
             rows = square(list(map(field, self.hessian)))

@@ -16,7 +16,7 @@ from derive.declaration.model import Coordinates
 from derive.declaration.region import SAMPLE_BITS, Region, trial_values
 from derive.errors import NoClosedForm
 from derive.formulas.conditions import reduce_conditions
-from derive.formulas.minimum import continues_from_mle, convex_where, is_smooth
+from derive.formulas.minimum import continues_from_mle, convex_where, crosses_once, is_smooth
 from derive.formulas.posterior import BayesForms, Conjugacy, conjugacy
 from derive.formulas.series import expand
 from derive.geometry.frame import Frame
@@ -143,6 +143,10 @@ def _stationary(rule: ShortestDescription, mean: tuple[sp.Expr, ...], frame: Fra
             margins = (*_inside(geometry, working.coordinates, region, values), *must_be_positive(sp.Tuple(*values)))
             form = ClosedForm(working.coordinates, values, margins, frame)
             if is_smooth(rule.prior) and _solves(rule, equations, working, solution):
+                if (crossing := crosses_once(rule.prior, working, sides)) is not None:
+                    needed = reduce_conditions(geometry, frame, substitute(crossing, {geometry.mean[0]: mean[0]}))
+                    # If it crosses for all data, the root is real and inside Θ, and never changes its branch.
+                    return replace(form, margins=(*margins, *needed) if needed else ())
                 if (convex := convex_where(rule.prior, working, sides)) is not None:
                     return replace(form, margins=(*margins, *convex))
                 if rule.local and (local := _continued(rule, working, solution, form)):

@@ -18,6 +18,7 @@ from derive.algebra.walls import factors, must_be_positive
 from derive.declaration.pieces import smooth_pieces
 from derive.errors import InvalidInput
 from derive.geometry.frame import Frame
+from derive.numerics.tails import Course, Ray
 from derive.priors import Weight
 
 Margins = tuple[sp.Expr, ...]
@@ -46,6 +47,30 @@ def convex_where(prior: Weight, frame: Frame, sides: Sequence[sp.Expr]) -> Margi
                     return None
                 found += margins
     return tuple(found)
+
+
+def crosses_once(prior: Weight, frame: Frame, sides: Sequence[sp.Expr]) -> Margins | None:
+    """Margins in N and x̄ for one parameter, where F − x̄ is a quadratic times a factor of one sign.
+
+    If it is negative at the left end of Θ and positive at the right, it has one zero between, and that is the minimum.
+    """
+    geometry, field, region = prior.geometry, frame.field, prior.region
+    if geometry.size > 1 or len(region.cells) > 1 or region.constants:
+        return None
+    (u,), (x,), gap = frame.symbols, geometry.mean, field(sides[0] - geometry.mean[0])
+    moving = [factor for factor in gap.zeros() if x in symbols_in(field.expanded(factor))]
+    if (
+        len(moving) != 1
+        or not (quadratic := field.expanded(moving[0])).is_polynomial(u)
+        or sp.degree(quadratic, u) != 2
+    ):
+        return None
+    sign = region.sign(*frame.in_theta([field.expression(gap / field.whole(moving[0]))]))
+    ends = {side: Ray(region.cells[0], Course((side,), (0,)), frame.coordinates.values).limit() for side in (-1, 1)}
+    if not sign or None in ends.values() or not field.sign(sp.LC(quadratic, u)):
+        return None
+    values = {side: sp.LC(quadratic, u) if end.is_infinite else quadratic.subs(u, end) for side, end in ends.items()}
+    return None if 0 in values.values() else tuple(side * sign * value for side, value in values.items())
 
 
 def _is_convex(prior: Weight) -> bool:

@@ -182,7 +182,8 @@ class Geometry:
                 )
             signs |= far - {0}  # far out, only a proved sign counts
             if self.size <= _PROVED_JACOBIAN and signs in ({1}, {-1}) and coordinates.values != self.eta:
-                signs |= set(self.model.domain.signs(sp.Matrix(square(entries)).det(method="berkowitz")) or ())
+                determinant = entries[0] if self.size == 1 else entries[0] * entries[3] - entries[1] * entries[2]
+                signs |= set(self.model.domain.signs(determinant) or ())
             if signs not in ({1}, {-1}):
                 names = ", ".join(map(str, coordinates.symbols))
                 problem = "vanishes or is not real" if 0 in signs else "changes sign"

@@ -17,6 +17,7 @@ from derive.numerics.failures import Unresolved
 from derive.numerics.lambdify import ball, lambdify
 from derive.numerics.newton import End, Landscape, minimise
 from derive.numerics.polish import polish
+from derive.numerics.summation import require_summable
 from derive.numerics.tails import Course, Ray
 from derive.precision import working_bits
 
@@ -81,7 +82,11 @@ class Means:
     def locate(self, mean: Sequence[sp.Expr | Ball], log_scale: float, start: Vector | None = None) -> Located:
         """`log_scale` bounds how finely the mean is given, and so how close to the boundary it can lie."""
         reach = self.reach(log_scale + self.scale)
-        descent = minimise(self.landscape, mean, start or self.start, reach)
+        try:
+            descent = minimise(self.landscape, mean, start or self.start, reach)
+        except Unresolved:
+            require_summable(self.geometry.model.psi, "a point on the way to the estimate")
+            raise
         while descent.end is not End.MINIMUM and self._proved_interior(mean):
             if (reach := 4 * reach) > _FARTHEST:
                 raise Unresolved("the member with this mean lies too far out to be found")

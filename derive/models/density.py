@@ -199,10 +199,19 @@ def _signs(field: Field, split: Separated, theta: list[sp.Symbol]) -> list[sp.Ex
     return [sign * t for t, value in zip(theta, split.coefficients, strict=True) if (sign := field.sign(value))]
 
 
+def _angles(split: Separated, region: Region) -> list[sp.Symbol]:
+    """The unbounded parameters that name the same member after a whole turn. They are reported within (−π, π]."""
+    natural = sp.Tuple(*split.coefficients)
+    return [
+        a for a in region.theta if a not in symbols_in(*region.positive) and natural.subs(a, a + 2 * sp.pi) == natural
+    ]
+
+
 def _inverted(split: Separated, theta: list[sp.Symbol], region: Region) -> tuple[list[sp.Expr], list[Any]]:
     """The user's parameters in θ, and a value of θ inside the domain."""
     targets, own = [sp.Dummy(real=True) for _ in theta], Coordinates(region.theta, region.theta)
-    if (solution := invert(split.coefficients, own, targets, region, region.positive)) is None:
+    turn = region.narrowed([sp.pi + side * axis for axis in _angles(split, region) for side in (1, -1)])
+    if (solution := invert(split.coefficients, own, targets, turn, region.positive)) is None:
         natural = ", ".join(map(str, split.coefficients))
         raise NoClosedForm(
             f"the parameters have no one closed form in the natural parameters {natural} on {region}; "

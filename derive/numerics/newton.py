@@ -17,6 +17,8 @@ from derive.numerics.lambdify import Bound
 from derive.numerics.polish import System, system_of
 from derive.precision import current_bits, working_bits
 
+_SAME_VALUE = 1e-9  # two searches that stop this near in value have met the same wall
+
 
 class End(Enum):
     MINIMUM = "a minimum"
@@ -68,15 +70,13 @@ def minimise(
     its line searches have taken `most_values` of the function.
     """
     walker = _Walker(landscape, values, reach, most_values)
-    descent = walker.descend(list(start), ZERO, patience=25)
-    weight, point = ONE, list(start)
-    while descent.end is End.WALL and weight > arb(-reach / 3).exp():
-        guided = walker.descend(point, weight, patience=int(4 * reach))
-        if guided.end is not End.MINIMUM:
-            return guided
-        point, weight, bits = guided.point, weight / 1024, walker.bits
-        descent = walker.descend(point, ZERO, patience=1)
-        walker.bits = bits  # a step that jams doubles the precision, which would compound from round to round
+    jam = descent = walker.descend(list(start), ZERO, patience=25)
+    weight = ONE
+    while jam.end is End.WALL and weight > arb(-reach / 3).exp():
+        descent = walker.along_wall(list(start), weight)
+        if descent.end not in (End.MINIMUM, End.WALL) or not descent.value > jam.value + _SAME_VALUE:
+            return descent
+        descent, weight = jam, weight * 2.0**-20  # the barrier pushed the search over a hill, to a higher minimum
     return descent
 
 
@@ -106,6 +106,8 @@ class _Walker:
                 values = self.guided(self.jet.filled(*point), point, weight)
                 gradient, hessian = values[1 : size + 1], square(values[size + 1 :])
                 found = pivots(hessian)
+                if max(map(abs, point)) > self.reach and all(abs(v) * self.huge**2 < 1 for v in values[1:]):
+                    return values[0], [ZERO] * size, self.huge**-2, [ZERO]  # level, beyond any precision
                 singular = self.bits > 4 * self.reach and found[-1].contains(0)
                 if not finite(values) or not (
                     singular or all(p.is_zero() or p.rel_accuracy_bits() > 24 for p in found)
@@ -116,14 +118,14 @@ class _Walker:
                 step = solve(hessian, [-g for g in gradient])
                 decrement = -dot(gradient, step)
                 if decrement.rel_accuracy_bits() > 8 and values[0].rad() < decrement / 1024:
-                    return values[0], [s.mid() for s in step], decrement.mid(), found
+                    return values[0], step, decrement.mid(), found
                 if found[-1] > 0 and abs(decrement) < 2.0**-40 and self.settled(point, step, weight, found):
-                    return values[0], [s.mid() for s in step], ZERO, found
+                    return values[0], step, ZERO, found
         raise Unresolved("the function cannot be evaluated accurately enough along the search")
 
     def settled(self, point: Vector, step: Vector, weight: Ball, before: Vector) -> bool:
         """A minimum is at hand once the curvature no longer changes over a whole Newton step."""
-        there = [(x + s.mid() + s.rad()).mid() for x, s in zip(point, step, strict=True)]
+        there = [(x + (s.upper() if s.mid() > 0 else s.lower())).mid() for x, s in zip(point, step, strict=True)]
         if not finite(step) or not all(margin > 0 for margin in self.margins(*there)):
             return False
         after = sharpen(  # next to a removable singularity, each step costs far more bits than the last
@@ -132,6 +134,17 @@ class _Walker:
             self.most_bits,
         )
         return len(after) == len(before) and all(abs(a - b) < b / 128 for a, b in zip(after, before, strict=True))
+
+    def along_wall(self, point: list[Ball], weight: Ball) -> Descent:
+        while True:
+            guided = self.descend(point, weight, patience=int(4 * self.reach))
+            if guided.end is not End.MINIMUM:
+                return guided
+            point, weight, bits = guided.point, weight / 1024, self.bits
+            descent = self.descend(point, ZERO, patience=1)
+            self.bits = bits  # a step that jams doubles the precision, which would compound from round to round
+            if descent.end is not End.WALL or not weight > arb(-self.reach / 3).exp():
+                return descent
 
     def descend(self, point: list[Ball], weight: Ball, patience: int) -> Descent:
         blocked = idle = 0
@@ -148,7 +161,7 @@ class _Walker:
                     return Descent(End.LEVELS, point, value)
                 if size > self.huge or any(margin * self.huge < 1 for margin in self.margins(*point)):
                     return Descent(End.LEVELS if decrement < 1e-6 else End.SINKS, point, value)
-                longest = (15 * (size + 1) / max(abs(s) for s in step)).mid()
+                longest = (15 * (size + 1) / max(abs(s.mid()) for s in step)).mid()
                 point, value, length, hit = self.search(point, step, value, weight, longest)
                 if decrement > self.huge and length >= longest:
                     return Descent(End.PLUNGES, point, value)
@@ -166,7 +179,7 @@ class _Walker:
             self.values_left -= 1
             if self.values_left < 0:
                 raise Unresolved("the search for a minimum does not settle")
-            there = [(x + s * length).mid() for x, s in zip(point, step, strict=True)]
+            there = [(x + s.mid() * length).mid() for x, s in zip(point, step, strict=True)]
             if not all(margin > 0 for margin in self.margins(*there)):
                 return there, None
             return there, self.guided(self.value.plain(*there), there, weight)[0]

@@ -62,6 +62,10 @@ def like_identity(function: Callable[[Ball], Ball], x: Ball) -> Ball:
 
 def bessel(function: Callable[[Ball, Ball], Ball], order: Ball, x: Ball) -> Ball:
     """I or K, which on a wide ball Arb encloses slowly and loosely."""
+    if (
+        order.rel_accuracy_bits() <= 32 and order.rad() > 2.0**-32
+    ):  # both are monotone in the order, from 0 on (DLMF 10.37)
+        return monotone(lambda end: bessel(function, end, x), order) if order > 0 and x > 0 else NAN
     if x.rel_accuracy_bits() > 32 or x.rad() < 2.0**-32 or not x.is_finite():
         return function(x, order)
     if function is arb.bessel_i and order.is_integer():  # monotone on each side of zero

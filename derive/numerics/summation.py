@@ -62,9 +62,11 @@ class Summed:
         """Up to this order, by rising indices. All are NaN where the total is infinite or cannot be found."""
         indices, key = _indices(self.size, order), tuple(t.mid() for t in theta)
         inside = finite(theta) and all(dot(row(), [ONE, *theta]) > 0 for row in self._margins)
+        if current_bits() > _MAX_BITS:
+            return dict.fromkeys(indices, NAN)
         if key != self._hopeless:
             self._hopeless, self.failure = None, ""
-        if inside and current_bits() <= _MAX_BITS and not self.failure:
+        if inside and not self.failure:
             try:
                 return _from_moments(indices, *self._moments(theta, order))
             except (Diverges, Unresolved) as error:  # more precision would only fail more slowly

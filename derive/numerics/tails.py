@@ -18,7 +18,7 @@ import sympy as sp
 from flint import arb, fmpq
 
 from derive.algebra.cumulants import Cumulant
-from derive.algebra.dag import holds, substitute
+from derive.algebra.dag import holds, parts, substitute
 from derive.algebra.field import Field
 from derive.certainty import Certainty
 from derive.numerics.asymptotics import BITS, Expansion, decided
@@ -105,10 +105,20 @@ class Ray:
         self.cell, self.course, self.terms = cell, course, terms
         self.summed = holds(Cumulant, *terms)
         self.reach = min(reach, _SUMMED_REACH) if self.summed else reach
-        self.places, self.log_volume, self.held = _curve(cell, course, sp.Integer(2) ** (self.reach // 5))
+        self.places, self.log_volume, self.held = _curve(cell, course, self._far())
         self._expansions: dict[int, Expansion] = {}
         self._stations: dict[tuple[float, int], Vector | None] = {}
         self._apart: Ray | None = None  # its terms are the parts of these that hold no sum, and then those that do
+
+    def _far(self) -> sp.Integer:
+        """Where an axis is held far out. Under a tower such as exp(exp(t)), only so far that it can be evaluated."""
+        heights: dict[sp.Basic, int] = {}
+        for part in parts(*self.terms) if FAR in self.course.depths else ():
+            heights[part] = max((heights.get(a, 0) for a in part.args), default=0) + isinstance(part, sp.exp)
+        far = 2 ** (self.reach // 5)
+        for _ in range(1, max(heights.values(), default=0)):
+            far = max(far.bit_length() // 2, 2)
+        return sp.Integer(far)
 
     def judging(self, *terms: sp.Expr) -> "Ray":
         """The same curve with other terms. The series of their common parts are shared."""

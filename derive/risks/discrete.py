@@ -47,7 +47,7 @@ def enumerate_atoms(geometry: Geometry, truth: Truth, least: float = LEAST) -> A
     ψ says how much probability is still missing. Until none is, the walk goes on through valleys and gaps.
     """
     observation = geometry.model.observation
-    if observation is None or not observation.integer or observation.carrier is None:
+    if observation is None or observation.integer != observation.x or observation.carrier is None:
         return None
     x, exponent = observation.x, inner(truth.theta, observation.statistic)
     supported = lambdify(x, [sp.Piecewise((1, sp.And(*observation.conditions)), (0, True))])

@@ -108,7 +108,7 @@ class Descriptions:
     def pieces(self) -> list[tuple[Piece, Surface, list[Surface], tuple]]:
         """For each piece: its surface, those of the components of a mixture, and its features."""
         found = []
-        for piece in self.rho.pieces:
+        for piece in self.rho.between_zeros:  # the length has a minimum on each side of a zero
             components = self.rho.components(piece)
             bumps = [self._surface(piece, component) for component in components] if len(components) > 1 else []
             features = tuple(f for component in components for f in find_features(component, piece.cell.axes))
