@@ -67,9 +67,10 @@ def crosses_once(prior: Weight, frame: Frame, sides: Sequence[sp.Expr]) -> Margi
         return None
     sign = region.sign(*frame.in_theta([field.expression(gap / field.whole(moving[0]))]))
     ends = {side: Ray(region.cells[0], Course((side,), (0,)), frame.coordinates.values).limit() for side in (-1, 1)}
-    if not sign or None in ends.values() or not field.sign(sp.LC(quadratic, u)):
+    known = {side: end for side, end in ends.items() if end is not None}
+    if not sign or len(known) < 2 or not field.sign(sp.LC(quadratic, u)):
         return None
-    values = {side: sp.LC(quadratic, u) if end.is_infinite else quadratic.subs(u, end) for side, end in ends.items()}
+    values = {side: sp.LC(quadratic, u) if end.is_infinite else quadratic.subs(u, end) for side, end in known.items()}
     return None if 0 in values.values() else tuple(side * sign * value for side, value in values.items())
 
 
