@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from derive.lazy import exports
 
 if TYPE_CHECKING:
-    from derive.algebra.symbols import N as N
     from derive.api.book import CodeBook as CodeBook
     from derive.api.book import smml as smml
     from derive.api.comparison import compare as compare
@@ -28,16 +27,17 @@ if TYPE_CHECKING:
     from derive.errors import InvalidInput as InvalidInput
     from derive.errors import NoClosedForm as NoClosedForm
     from derive.errors import PrecisionNotReached as PrecisionNotReached
-    from derive.priors import Prior as Prior
+    from derive.models.priors import Prior as Prior
+    from derive.symbolic.symbols import N as N
 
 _EXPORTS = {
-    "algebra.symbols": "N",
+    "symbolic.symbols": "N",
     "api.book": "CodeBook smml",
     "api.comparison": "compare",
     "api.estimator": "Estimator bias_corrected mdl mle projected_bayes",
     "api.family": "Family",
     "api.quantity": "UnbiasingEquation posterior_mean unbiasing_prior",
     "errors": "DeriveError DoesNotExist InvalidInput NoClosedForm PrecisionNotReached",
-    "priors": "Prior",
+    "models.priors": "Prior",
 }
 __all__, __getattr__, __dir__ = exports(__name__, _EXPORTS)

@@ -17,8 +17,8 @@ import sympy as sp
 
 import derive
 import families
-from derive.algebra.dag import symbols_in
 from derive.api.code import routines
+from derive.symbolic.shared_parts import symbols_in
 
 ESTIMATORS = {
     "mle": derive.mle,

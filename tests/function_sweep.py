@@ -14,14 +14,14 @@ import sympy as sp
 from code_sweep import missing, run
 
 from derive import InvalidInput, NoClosedForm
-from derive.algebra.dag import Differentiator
-from derive.algebra.symbols import zeta_derivative
-from derive.declaration.text import parse
-from derive.numerics.balls import accurate, finite, sharpen
-from derive.numerics.lambdify import ball, lambdify
-from derive.output.code import Routine, source
-from derive.output.guards import Formula
+from derive.codegen.guards import Formula
+from derive.codegen.source import Routine, source
+from derive.evaluation.balls import accurate, finite, sharpen
+from derive.evaluation.on_balls import ball, lambdify
 from derive.precision import working_bits
+from derive.symbolic.arguments import parse
+from derive.symbolic.shared_parts import Differentiator
+from derive.symbolic.symbols import zeta_derivative
 
 A, X, Y = sp.symbols("a x y", real=True)
 UNARY = """

@@ -5,14 +5,14 @@ import pytest
 import sympy as sp
 from flint import arb
 
-from derive.algebra.symbols import zeta_derivative
 from derive.certainty import Certainty
-from derive.declaration.region import Region
-from derive.declaration.text import parse, parse_list
-from derive.numerics.balls import from_mpf
-from derive.numerics.decomposition import decompose, zeros_of
-from derive.numerics.tails import Course, Growth, Ray, growth_at_stations
+from derive.evaluation.balls import from_mpf
+from derive.numerics.domains.decomposition import decompose, zeros_of
+from derive.numerics.domains.region import Region
+from derive.numerics.tails.rays import Course, Growth, Ray, growth_at_stations
 from derive.precision import working_bits
+from derive.symbolic.arguments import parse, parse_list
+from derive.symbolic.symbols import zeta_derivative
 
 x, a, b, c = sp.symbols("x a b c", real=True)
 SCOPE = {symbol.name: symbol for symbol in (x, a, b, c)}

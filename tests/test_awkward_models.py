@@ -108,7 +108,7 @@ def test_a_closed_form_that_fails_only_far_out_is_not_used(monkeypatch):
         t = exponent.coeff(measure.x)
         return (sp.exp(t) - 1) / t * (1 + abs(t + 100) - (t + 100))
 
-    monkeypatch.setattr("derive.models.partition._by_sympy", wrong_below_minus_100)
+    monkeypatch.setattr("derive.models.densities.log_partition._by_sympy", wrong_below_minus_100)
     assert Family(statistic="x", carrier=1, support="0 < x < 1").model.summed
 
 

@@ -12,9 +12,9 @@ import derive
 import families
 from derive import Family, InvalidInput, N
 from derive.api.derivation import Derivation
-from derive.api.summaries import GeometrySummary
-from derive.output.as_text import render
-from derive.output.document import Equations
+from derive.cli.summaries import GeometrySummary
+from derive.reports.as_text import render
+from derive.reports.document import Equations
 
 SIZE, DIGITS = 12, 40
 X = sp.Symbol("x", real=True)

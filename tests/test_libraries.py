@@ -11,11 +11,11 @@ from flint import ctx
 
 import families
 from derive import Family, bias_corrected, mle, projected_bayes
-from derive.algebra import patience
 from derive.batch.compiled import hull_corners
-from derive.batch.trials import Trials, agree, jittered
 from derive.errors import InvalidInput
+from derive.evaluation.stochastic_rounding import Trials, agree, jittered
 from derive.precision import working_bits
+from derive.symbolic import bounded_calls as patience
 
 EXPONENTIAL = Family("-log(-t)", "t")
 

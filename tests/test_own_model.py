@@ -177,7 +177,8 @@ def test_psi_from_statistic_and_carrier(statistic, carrier, support, psi, points
 
 def test_a_closed_form_that_assumes_a_sign_is_not_used(monkeypatch):
     monkeypatch.setattr(
-        "derive.models.partition._by_sympy", lambda _, __, e: (sp.exp(abs(e.coeff(_.x))) - 1) / abs(e.coeff(_.x))
+        "derive.models.densities.log_partition._by_sympy",
+        lambda _, __, e: (sp.exp(abs(e.coeff(_.x))) - 1) / abs(e.coeff(_.x)),
     )
     assert Family(statistic="x", carrier=1, support=UNIT).model.summed
 

@@ -8,7 +8,7 @@ import pytest
 import sympy as sp
 
 import derive
-from derive.declaration.text import parse
+from derive.symbolic.arguments import parse
 
 T = sp.Symbol("t", real=True)
 OPERATORS = {"+": (operator.add, 0), "-": (operator.sub, 0), "*": (operator.mul, 1), "/": (operator.truediv, 1)}

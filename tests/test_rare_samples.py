@@ -11,7 +11,7 @@ import families
 from derive import Family, bias_corrected, compare, mdl, mle, projected_bayes
 from derive.certainty import Certainty
 from derive.cli.main import main
-from derive.risks.truth import typical_truths
+from derive.laws.true_parameter import typical_truths
 
 INF = math.inf
 

@@ -7,8 +7,8 @@ import sympy as sp
 
 import families
 from derive import Family, InvalidInput, N, Prior, bias_corrected, mdl, mle, projected_bayes
-from derive.numerics.balls import to_mpf
-from derive.numerics.lambdify import ball, lambdify
+from derive.evaluation.balls import to_mpf
+from derive.evaluation.on_balls import ball, lambdify
 from derive.precision import working_bits
 
 R = sp.Rational
@@ -123,9 +123,9 @@ def test_a_structured_series_has_the_value_of_the_cancelled_one(build, quantity,
         series = method(3, coords) if quantity == "expansion" else method(coords, 3)
         return [float(v) for v in at_point([term for row in series.terms for term in row], series.symbols, point)]
 
-    monkeypatch.setattr("derive.formulas.series._READABLE", 10**6)
+    monkeypatch.setattr("derive.estimators.series._READABLE", 10**6)
     cancelled = [values(coords) for coords in (mixed, "eta")]
-    monkeypatch.setattr("derive.formulas.series._cancelled", lambda *_: [])
+    monkeypatch.setattr("derive.estimators.series._cancelled", lambda *_: [])
     assert [values(coords) for coords in (mixed, "eta")] == [pytest.approx(v, rel=1e-13, abs=1e-40) for v in cancelled]
 
 

@@ -10,7 +10,7 @@ import pytest
 import families
 from derive import CodeBook, DoesNotExist, InvalidInput, NoClosedForm, PrecisionNotReached, Prior, smml
 from derive.cli.main import main
-from derive.codebooks import budget, search
+from derive.coding.smml import budget, search
 from derive.verification import dowty
 from derive.verification.claims import check_all
 

@@ -8,14 +8,14 @@ from scipy import integrate, special, stats
 
 import families
 from derive import Prior, smml
-from derive.codebooks.budget import Budget
-from derive.codebooks.gaussian import Gaussian
-from derive.codebooks.panels import FINE
-from derive.codebooks.partition import Sites, half_spaces
-from derive.codebooks.problem import Problem
-from derive.codebooks.search import Search
-from derive.codebooks.slabs import Slabs
-from derive.priors import weigh
+from derive.coding.smml.budget import Budget
+from derive.coding.smml.cell_integrals import Slabs
+from derive.coding.smml.gaussian import Gaussian
+from derive.coding.smml.panels import FINE
+from derive.coding.smml.partition import Sites, half_spaces
+from derive.coding.smml.problem import Problem
+from derive.coding.smml.search import Search
+from derive.models.priors import weigh
 from derive.verification.dowty_plane import Tiling
 
 PLANE, FIGURE = families.normal_location(2), "exp(-(mean_1^2 + mean_2^2)/8)"

@@ -8,12 +8,12 @@ import pytest
 import sympy as sp
 
 import derive
-from derive.algebra.dag import Differentiator
-from derive.declaration.text import parse
-from derive.numerics.arrays import on_arrays
-from derive.numerics.failures import Unresolved
-from derive.numerics.lambdify import ball, lambdify
+from derive.evaluation.on_arrays import on_arrays
+from derive.evaluation.on_balls import ball, lambdify
+from derive.failures import Unresolved
 from derive.precision import working_bits
+from derive.symbolic.arguments import parse
+from derive.symbolic.shared_parts import Differentiator
 
 X = sp.Symbol("x", real=True)
 POINTS = [sp.Rational(k, 16) for k in (-117, -41, -23, -5, 3, 11, 27, 149)]

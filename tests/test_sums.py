@@ -6,12 +6,12 @@ import sympy as sp
 from digits import assert_digits
 
 from derive import Family, InvalidInput, PrecisionNotReached, mdl, mle
-from derive.algebra.symbols import real
 from derive.declaration.measures import name_cumulants
-from derive.declaration.text import parse
-from derive.numerics.balls import to_mpf
-from derive.numerics.lambdify import ball, lambdify
+from derive.evaluation.balls import to_mpf
+from derive.evaluation.on_balls import ball, lambdify
 from derive.precision import working_bits
+from derive.symbolic.arguments import parse
+from derive.symbolic.symbols import real
 
 A = real("a")
 exp = mp.exp

@@ -1,8 +1,9 @@
 import pytest
 
 from derive.cli.main import main
-from derive.formulas import moments, posterior
+from derive.expansions import moments
 from derive.geometry.frame import Frame
+from derive.inference import posterior_forms as posterior
 from derive.verification import takeuchi
 from derive.verification.claims import check_all
 

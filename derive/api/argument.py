@@ -6,21 +6,21 @@ from functools import cached_property
 
 import sympy as sp
 
-from derive.algebra.dag import tree_size
 from derive.api.estimator import Estimator
-from derive.api.steps import Equality, Step, vector
 from derive.declaration.model import Coordinates
-from derive.declaration.region import as_condition
 from derive.errors import DeriveError, DoesNotExist, NoClosedForm, PrecisionNotReached
-from derive.formulas.exact import estimating_equations
-from derive.formulas.series import Terms, expand
+from derive.estimators.assumptions import Assumption
+from derive.estimators.closed_form import estimating_equations
+from derive.estimators.rule import BiasCorrected, ProjectedBayes, ShortestDescription
+from derive.estimators.series import Terms, expand
 from derive.geometry.frame import Frame
-from derive.output.abbreviate import SHORT
-from derive.output.document import Marked, Sentence, Table
-from derive.output.notation import listed, own, say, worded
-from derive.priors import Weight
-from derive.rules import BiasCorrected, ProjectedBayes, ShortestDescription
-from derive.values.assumptions import Assumption
+from derive.models.priors import Weight
+from derive.numerics.domains.region import as_condition
+from derive.reports.abbreviate import SHORT
+from derive.reports.document import Marked, Sentence, Table
+from derive.reports.family_steps import Equality, Step, vector
+from derive.reports.notation import listed, own, say, worded
+from derive.symbolic.shared_parts import tree_size
 
 _PRIORS = {
     "jeffreys": r"Jeffreys', $\sqrt{\det g}$",

@@ -13,23 +13,23 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from derive.api.boundary import public
 from derive.api.family import Family
-from derive.api.files import read_path, write_whole
-from derive.codebooks import record as storage
-from derive.codebooks.arrays import Array
-from derive.codebooks.cells import Interval, Polytope, Run, cells_of, support_of
-from derive.codebooks.continuous import solve_continuous
-from derive.codebooks.counts import MAX_VALUES, solve_counts
-from derive.codebooks.law import Counts
-from derive.codebooks.problem import Problem
-from derive.declaration.text import parse_number, parse_numbers, whole_number
+from derive.api.public_calls import public
+from derive.coding.smml import record as storage
+from derive.coding.smml.arrays import Array
+from derive.coding.smml.cells import Interval, Polytope, Run, cells_of, support_of
+from derive.coding.smml.continuous import solve_continuous
+from derive.coding.smml.counts import MAX_VALUES, solve_counts
+from derive.coding.smml.problem import Problem
 from derive.errors import InvalidInput, suggestion
-from derive.output.book_table import book_document
-from derive.output.document import Displayed, Document
-from derive.output.report import Report
-from derive.priors import Weight, weigh
-from derive.values.digits import read_digits
+from derive.files import read_path, write_whole
+from derive.inference.digits import read_digits
+from derive.laws.laplace_inversion import Counts
+from derive.models.priors import Weight, weigh
+from derive.reports.book_table import book_document
+from derive.reports.document import Displayed, Document
+from derive.reports.report import Report
+from derive.symbolic.arguments import parse_number, parse_numbers, whole_number
 
 METHODS = ["auto", "newton", "fixed-point"]
 MAX_OBSERVATIONS, MAX_STARTS = 1_000_000, 10_000
@@ -200,7 +200,7 @@ class CodeBook(Displayed):
 
     def plot(self, axes: Any = None) -> Any:
         """Draw a book of one or two dimensions, and return the matplotlib Figure."""
-        from derive.output.book_plot import plot_book
+        from derive.reports.book_plot import plot_book
 
         if axes is not None and not hasattr(axes, "fill_between"):
             raise InvalidInput(f"axes must be matplotlib Axes, not {type(axes).__name__}; save the returned Figure")

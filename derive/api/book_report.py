@@ -3,16 +3,16 @@
 from dataclasses import replace
 from typing import Any
 
-from derive.algebra.symbols import real
 from derive.api.argument import prior_step
 from derive.api.derivation import flattened, notation_for, opening, subject
 from derive.api.family import Family
-from derive.codebooks.record import Record
-from derive.output.book_table import book_document
-from derive.output.document import Heading
-from derive.output.notation import Notation, say
-from derive.output.report import Report
-from derive.priors import Weight
+from derive.coding.smml.record import Record
+from derive.models.priors import Weight
+from derive.reports.book_table import book_document
+from derive.reports.document import Heading
+from derive.reports.notation import Notation, say
+from derive.reports.report import Report
+from derive.symbolic.symbols import real
 
 _LETTERS = "theta eta psi Theta g w xbar q r f"  # those that this report itself uses
 _DIGITS = 20  # more would not fit the page

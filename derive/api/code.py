@@ -7,22 +7,22 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from derive import limits
-from derive.algebra.cumulants import Cumulant
-from derive.algebra.dag import parts, substitute
-from derive.algebra.symbols import N
-from derive.api.boundary import public
 from derive.api.estimator import Estimator
-from derive.api.possible import Possible
+from derive.api.public_calls import public
 from derive.api.results import truncated
+from derive.codegen.guards import Formula
+from derive.codegen.membership import Possible
+from derive.codegen.source import Routine
 from derive.declaration.model import Coordinates
-from derive.declaration.region import as_inequality
-from derive.declaration.text import whole_number
 from derive.errors import DoesNotExist, InvalidInput, NoClosedForm, PrecisionNotReached
+from derive.estimators.rule import MaximumLikelihood, ProjectedBayes
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
-from derive.output.code import Routine
-from derive.output.guards import Formula
-from derive.rules import MaximumLikelihood, ProjectedBayes
+from derive.numerics.domains.region import as_inequality
+from derive.symbolic.arguments import whole_number
+from derive.symbolic.cumulant_function import Cumulant
+from derive.symbolic.shared_parts import parts, substitute
+from derive.symbolic.symbols import N
 
 
 @public

@@ -9,13 +9,13 @@ import mpmath
 from derive.api.comparison import Rows, read_cases
 from derive.api.estimator import Estimator
 from derive.certainty import Certainty
-from derive.output.document import Displayed, Document, Heading, Table, number
-from derive.output.risk_plot import with_error
-from derive.priors import Weight
-from derive.risks.coding import Redundancy
-from derive.risks.law import SIMULATION
-from derive.risks.setting import Setting
-from derive.risks.truth import Truth
+from derive.coding.lengths import Redundancy
+from derive.laws.true_parameter import Truth
+from derive.laws.weighted_means import SIMULATION
+from derive.models.priors import Weight
+from derive.reports.document import Displayed, Document, Heading, Table, number
+from derive.reports.risk_plot import with_error
+from derive.risk.experiment import Setting
 
 
 @dataclass(frozen=True)

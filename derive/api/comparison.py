@@ -9,19 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from derive import limits
-from derive.api.boundary import public
 from derive.api.estimator import Estimator
-from derive.api.files import read_path, replacing
+from derive.api.public_calls import public
 from derive.certainty import Certainty
-from derive.declaration.text import parse_numbers, whole_number
 from derive.errors import InvalidInput, require_numbers
-from derive.output.document import Displayed, Document, Heading, Paragraph, Table
-from derive.output.risk_plot import Point, draw, require_plotting, save, with_error
+from derive.files import read_path, replacing
+from derive.laws.true_parameter import Truth, read_truths
+from derive.laws.weighted_means import NOT_COMPUTED
 from derive.parallel import require_executor, spread
-from derive.risks.assessment import Assessment, Assessor
-from derive.risks.law import NOT_COMPUTED
-from derive.risks.setting import Setting
-from derive.risks.truth import Truth, read_truths
+from derive.reports.document import Displayed, Document, Heading, Paragraph, Table
+from derive.reports.risk_plot import Point, draw, require_plotting, save, with_error
+from derive.risk.assessment import Assessment, Assessor
+from derive.risk.experiment import Setting
+from derive.symbolic.arguments import parse_numbers, whole_number
 
 MAX_N, MAX_SAMPLES = 10**7, 10**7
 

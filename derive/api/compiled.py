@@ -8,10 +8,10 @@ import numpy as np
 
 from derive.batch.compiled import Batch
 from derive.certainty import Certainty
-from derive.declaration.given import as_doubles, as_given
 from derive.errors import InvalidInput, PrecisionNotReached
-from derive.numerics.arrays import Array
+from derive.evaluation.on_arrays import Array
 from derive.parallel import require_executor
+from derive.symbolic.array_arguments import as_doubles, as_given
 
 
 class Compiled:

@@ -6,21 +6,21 @@ from typing import Any
 import sympy as sp
 
 from derive import limits
-from derive.algebra.dag import holds
 from derive.api.argument import Argument
-from derive.api.boundary import public
 from derive.api.estimator import Estimator
 from derive.api.family import Family
-from derive.api.steps import Equality, Step, declaration, geometry_steps
+from derive.api.public_calls import public
 from derive.api.tables import Numbers, table_one, table_one_document
 from derive.declaration.model import Coordinates
-from derive.declaration.text import whole_number
 from derive.errors import InvalidInput
+from derive.estimators.rule import WithPrior
 from derive.geometry.geometry import COORDINATE_NAMES
-from derive.output.document import Document, Heading
-from derive.output.notation import LETTERS, Notation, say
-from derive.output.report import Report
-from derive.rules import WithPrior
+from derive.reports.document import Document, Heading
+from derive.reports.family_steps import Equality, Step, declaration, geometry_steps
+from derive.reports.notation import LETTERS, Notation, say
+from derive.reports.report import Report
+from derive.symbolic.arguments import whole_number
+from derive.symbolic.shared_parts import holds
 
 _SOURCE = (
     "Notation and citations follow J. Takeuchi, Characterization of the Bayes estimator and the MDL estimator for "

@@ -8,15 +8,15 @@ from typing import Any
 import mpmath
 import sympy as sp
 
-from derive.api.boundary import public
+from derive.api.public_calls import public
 from derive.certainty import Certainty
-from derive.data.frozen import freeze, scipy_arguments
 from derive.errors import DeriveError, DoesNotExist
-from derive.numerics.failures import Unresolved
-from derive.output.document import Displayed, Document, Paragraph, Table, number
-from derive.rules import BiasCorrected, Rule
-from derive.values.marks import outside_domain, reversed_directions
-from derive.values.solution import Solution
+from derive.estimators.rule import BiasCorrected, Rule
+from derive.estimators.warnings import outside_domain, reversed_directions
+from derive.failures import Unresolved
+from derive.inference.solution import Solution
+from derive.models.scipy_distribution import freeze, scipy_arguments
+from derive.reports.document import Displayed, Document, Paragraph, Table, number
 
 
 class Estimate(Displayed):

@@ -10,26 +10,33 @@ import mpmath
 import sympy as sp
 
 from derive import limits
-from derive.api.boundary import public
 from derive.api.estimate import Estimate
 from derive.api.family import Family, require_family
 from derive.api.posterior import Posterior
+from derive.api.public_calls import public
 from derive.api.results import Assumptions, Formula, Series
-from derive.declaration.region import as_condition
-from derive.declaration.text import entries_of, parse, whole_number
 from derive.errors import DeriveError, InvalidInput, require_numbers, suggestion
-from derive.formulas.exact import ClosedForm, estimating_equations
-from derive.formulas.series import expand
+from derive.estimators.assumptions import check_assumptions
+from derive.estimators.closed_form import ClosedForm, estimating_equations
+from derive.estimators.rule import (
+    BiasCorrected,
+    MaximumLikelihood,
+    ProjectedBayes,
+    Rule,
+    ShortestDescription,
+    WithPrior,
+)
+from derive.estimators.series import expand
+from derive.estimators.solver import METHODS, Solver
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import COORDINATE_NAMES
+from derive.inference.digits import read_digits
+from derive.inference.mixture import Mixture
+from derive.inference.sample import read_sample
+from derive.models.priors import Weight, weigh
+from derive.numerics.domains.region import as_condition
 from derive.parallel import require_executor
-from derive.priors import Weight, weigh
-from derive.rules import BiasCorrected, MaximumLikelihood, ProjectedBayes, Rule, ShortestDescription, WithPrior
-from derive.values.assumptions import check_assumptions
-from derive.values.digits import read_digits
-from derive.values.mixture import Mixture
-from derive.values.sample import read_sample
-from derive.values.solver import METHODS, Solver
+from derive.symbolic.arguments import entries_of, parse, whole_number
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -165,7 +172,7 @@ class Estimator:
     def code(self, language: str = "python", coords: Any = "standard", order: int | None = None) -> str:
         """Source in "python", "c", "r" or "julia": the exact formula, or failing that or for an `order` the series."""
         from derive.api.code import routines
-        from derive.output.code import source
+        from derive.codegen.source import source
 
         return source(routines(self, coords, order), language)
 
@@ -268,7 +275,7 @@ class Estimator:
     def two_part_length(self, n: Any, mean: Any, digits: int | None = None) -> TwoPartLength:
         """The length of Section V's two-part code for this estimate and prior, with its quantisation widths."""
         from derive.api.coding import TwoPartLength
-        from derive.risks.coding import quantisation_widths, two_part_lengths
+        from derive.coding.lengths import quantisation_widths, two_part_lengths
 
         prior, sample = self._prior("code for the parameter"), read_sample(self.family.means, n, mean)
         solution, offered = self.solver.solve(sample, read_digits(digits), "auto")

@@ -9,22 +9,22 @@ from typing import Any
 import sympy as sp
 
 from derive import limits
-from derive.algebra.dag import inner, parts, substitute
-from derive.algebra.long_sums import LongSums
-from derive.algebra.symbols import real
-from derive.api.boundary import public
+from derive.api.public_calls import public
 from derive.certainty import Certainty
 from derive.declaration import combine
 from derive.declaration.convexity import Curvature
 from derive.declaration.model import Model, declare, restrict, with_scipy
-from derive.declaration.region import as_condition
-from derive.declaration.text import parse, whole_number
 from derive.errors import InvalidInput
 from derive.geometry.geometry import Geometry
-from derive.geometry.means import Means
-from derive.output.document import Displayed, Document, Equations, Paragraph
-from derive.priors import weigh
-from derive.values.normaliser import prior_mass
+from derive.inference.prior_mass import prior_mass
+from derive.models.exponential import Means
+from derive.models.priors import weigh
+from derive.numerics.domains.region import as_condition
+from derive.reports.document import Displayed, Document, Equations, Paragraph
+from derive.symbolic.arguments import parse, whole_number
+from derive.symbolic.long_sums import LongSums
+from derive.symbolic.shared_parts import inner, parts, substitute
+from derive.symbolic.symbols import real
 
 
 class Family(Displayed):
@@ -55,7 +55,7 @@ class Family(Displayed):
         scipy: Any = None,
     ) -> None:
         if psi is None:
-            from derive.models.partition import derived_psi
+            from derive.models.densities.log_partition import derived_psi
 
             psi, theta, found = derived_psi(theta, constants, x, statistic, carrier, support)
             natural_domain = found if natural_domain is None else natural_domain
@@ -89,8 +89,8 @@ class Family(Displayed):
         >>> family.psi, family.standard
         (exp(theta), {'rate': exp(theta)})
         """
-        from derive.models.density import from_density
-        from derive.models.random_variable import from_random_variable
+        from derive.models.densities.from_density import from_density
+        from derive.models.densities.random_variable import from_random_variable
 
         given = {"pdf": pdf, "x": x, "parameters": parameters, "support": support}
         if isinstance(pdf, sp.Basic) and any(hasattr(part, "pspace") for part in parts(pdf)):
@@ -296,7 +296,7 @@ class Family(Displayed):
         return self._derived(combine.multiply(self.model, other.model))
 
     def document(self) -> Document:
-        from derive.api.steps import potential, standard
+        from derive.reports.family_steps import potential, standard
 
         rows = [(row.label, row.value) for row in [*potential(self.model), *standard(self.model)]]
         return [Paragraph(self.name), Equations(rows, condition=as_condition(self.model.domain.positive))]

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import mpmath
 import sympy as sp
 
-from derive.api.boundary import public
+from derive.api.public_calls import public
 from derive.certainty import Certainty
-from derive.declaration.text import parse, parse_numbers
-from derive.geometry.means import Means
-from derive.priors import Weight
-from derive.values.mixture import Mixture
-from derive.values.sample import Sample
+from derive.inference.mixture import Mixture
+from derive.inference.sample import Sample
+from derive.models.exponential import Means
+from derive.models.priors import Weight
+from derive.symbolic.arguments import parse, parse_numbers
 
 if TYPE_CHECKING:
     pass

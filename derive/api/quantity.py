@@ -7,16 +7,16 @@ from typing import Any
 import mpmath
 import sympy as sp
 
-from derive.api.boundary import public
 from derive.api.estimator import Estimator
 from derive.api.family import Family, require_family
+from derive.api.public_calls import public
 from derive.api.results import Series
-from derive.declaration.text import parse
 from derive.errors import InvalidInput, NoClosedForm
-from derive.formulas.unbiasing import Unbiasing
-from derive.output.document import Displayed, Document, Equations, Paragraph
-from derive.priors import Prior, weigh
-from derive.rules import PosteriorAverage
+from derive.estimators.rule import PosteriorAverage
+from derive.estimators.unbiasing_prior import Unbiasing
+from derive.models.priors import Prior, weigh
+from derive.reports.document import Displayed, Document, Equations, Paragraph
+from derive.symbolic.arguments import parse
 
 _TITLES = {"projected_bayes": "projected Bayes", "mdl": "MDL"}
 

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import sympy as sp
 
-from derive.algebra.long_sums import LongSums
-from derive.algebra.symbols import N
-from derive.api.boundary import public
+from derive.api.public_calls import public
 from derive.certainty import Certainty
 from derive.errors import InvalidInput
-from derive.output.document import Displayed, Document, Equations, Marked, Paragraph, Table
-from derive.values.assumptions import Assumption
+from derive.estimators.assumptions import Assumption
+from derive.reports.document import Displayed, Document, Equations, Marked, Paragraph, Table
+from derive.symbolic.long_sums import LongSums
+from derive.symbolic.symbols import N
 
 if TYPE_CHECKING:
     from derive.api.compiled import Compiled
     from derive.declaration.model import Coordinates
-    from derive.formulas.series import Terms
-    from derive.rules import Rule
+    from derive.estimators.rule import Rule
+    from derive.estimators.series import Terms
 
 
 def truncated(terms: Terms) -> tuple[sp.Expr, ...]:

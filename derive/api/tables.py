@@ -7,22 +7,22 @@ from typing import Any
 import mpmath
 import sympy as sp
 
-from derive.algebra.dag import substitute, tree_size
-from derive.algebra.symbols import N
 from derive.api.argument import Argument
-from derive.api.boundary import public
 from derive.api.estimate import Estimate
 from derive.api.estimator import mdl, mle, projected_bayes
 from derive.api.family import Family
+from derive.api.public_calls import public
 from derive.api.results import truncated
 from derive.errors import DoesNotExist, InvalidInput, PrecisionNotReached
-from derive.formulas.series import expand
+from derive.estimators.rule import MaximumLikelihood
+from derive.estimators.series import expand
 from derive.geometry.frame import Frame
-from derive.output.document import Document, Marked, Table, number
-from derive.output.notation import listed, own, say
+from derive.inference.sample import central_sample
 from derive.precision import bits_for, working_bits
-from derive.rules import MaximumLikelihood
-from derive.values.sample import central_sample
+from derive.reports.document import Document, Marked, Table, number
+from derive.reports.notation import listed, own, say
+from derive.symbolic.shared_parts import substitute, tree_size
+from derive.symbolic.symbols import N
 
 SIZES = (10, 100, 1000)
 _PRIORS = {"uniform-theta": r"d\theta", "jeffreys": r"\sqrt{\det g}\, d\theta", "uniform-eta": r"d\eta"}

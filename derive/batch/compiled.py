@@ -8,27 +8,27 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from derive.algebra.dag import substitute
-from derive.algebra.symbols import N
 from derive.batch.inverse import Inverse
 from derive.batch.plan import Plan, plan_estimator, plan_series
-from derive.batch.trials import SPREAD, Trials, agree, jittered, signs
 from derive.declaration.model import Coordinates
-from derive.declaration.text import parse_numbers
 from derive.errors import DeriveError, PrecisionNotReached, require_numbers
-from derive.geometry.means import Means
+from derive.estimators.assumptions import Assumption, check_assumptions
+from derive.estimators.bias_corrected import maximum_likelihood
+from derive.estimators.rule import Rule
+from derive.estimators.solver import Solver
+from derive.evaluation.balls import Vector, accurate, sharpen
+from derive.evaluation.on_arrays import Array
+from derive.evaluation.on_balls import ball, lambdify
+from derive.evaluation.stochastic_rounding import SPREAD, Trials, agree, jittered, signs
+from derive.failures import Unresolved
+from derive.inference.sample import read_sample
 from derive.limits import python_limits
-from derive.numerics.arrays import Array
-from derive.numerics.balls import Vector, accurate, sharpen
-from derive.numerics.failures import Unresolved
-from derive.numerics.lambdify import ball, lambdify
+from derive.models.exponential import Means
 from derive.parallel import spread
 from derive.precision import working_bits
-from derive.rules import Rule
-from derive.values.assumptions import Assumption, check_assumptions
-from derive.values.likelihood import maximum_likelihood
-from derive.values.sample import read_sample
-from derive.values.solver import Solver
+from derive.symbolic.arguments import parse_numbers
+from derive.symbolic.shared_parts import substitute
+from derive.symbolic.symbols import N
 
 DIGITS = 11
 _BLOCK = 8192  # rows at a time, so that the temporaries stay in the cache

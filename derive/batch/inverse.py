@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 import sympy as sp
 
-from derive.algebra.dag import symbols_in
-from derive.batch.newton import Minimiser
-from derive.geometry.means import Means
-from derive.numerics.arrays import Array, on_arrays
+from derive.evaluation.on_arrays import Array, on_arrays
+from derive.models.exponential import Means
 from derive.numerics.chart import chart_of
+from derive.numerics.optimize.on_arrays import Minimiser
+from derive.symbolic.shared_parts import symbols_in
 
 _TABLE = np.linspace(-14, 14, 1 << 14)
 _SCOUTS = 32  # one row in this many is solved first, to give its neighbours a start

@@ -6,23 +6,23 @@ from functools import cached_property
 
 import sympy as sp
 
-from derive.algebra.dag import substitute
-from derive.algebra.ratios import TooLarge
-from derive.algebra.symbols import N
 from derive.batch.inverse import Inverse
 from derive.batch.posteriors import PosteriorMeans, ShortestLengths
 from derive.declaration.model import Coordinates
 from derive.errors import DoesNotExist, NoClosedForm
-from derive.formulas.exact import ClosedForm
-from derive.formulas.posterior import Conjugacy, conjugacy
-from derive.formulas.series import expand
+from derive.estimators.closed_form import ClosedForm
+from derive.estimators.rule import BiasCorrected, ProjectedBayes, ShortestDescription
+from derive.estimators.series import expand
+from derive.estimators.solver import Solver
+from derive.evaluation.on_arrays import Array
+from derive.failures import Unresolved
 from derive.geometry.frame import Frame
-from derive.geometry.means import Means
-from derive.numerics.arrays import Array
-from derive.numerics.failures import Unresolved
-from derive.rules import BiasCorrected, ProjectedBayes, ShortestDescription
-from derive.values.posterior import Expectations
-from derive.values.solver import Solver
+from derive.inference.posterior_forms import Conjugacy, conjugacy
+from derive.inference.posterior_integrals import Expectations
+from derive.models.exponential import Means
+from derive.symbolic.rational_functions import TooLarge
+from derive.symbolic.shared_parts import substitute
+from derive.symbolic.symbols import N
 
 Values = Sequence[sp.Expr]
 

@@ -5,22 +5,22 @@ from itertools import product
 import numpy as np
 import sympy as sp
 
-from derive.algebra.dag import substitute
-from derive.algebra.symbols import N
-from derive.batch.grids import grid, unit_scales
-from derive.batch.newton import Minimiser
-from derive.batch.trials import SPREAD, Trials
-from derive.formulas.minimum import is_smooth
+from derive.estimators.mdl.search import Descriptions
+from derive.estimators.mdl.starts import steps_over
+from derive.estimators.mdl.uniqueness import is_smooth
+from derive.estimators.rule import ShortestDescription
+from derive.evaluation.on_arrays import Array, on_arrays
+from derive.evaluation.stochastic_rounding import SPREAD, Trials
+from derive.failures import Unresolved
 from derive.geometry.geometry import Geometry
-from derive.numerics.arrays import Array, on_arrays
+from derive.inference.posterior_integrals import Expectations
 from derive.numerics.cells import Cell
 from derive.numerics.chart import chart_of
-from derive.numerics.failures import Unresolved
-from derive.numerics.newton import jet_of
-from derive.rules import ShortestDescription
-from derive.values.description import Descriptions
-from derive.values.posterior import Expectations
-from derive.values.starts import steps_over
+from derive.numerics.integrate.grid import grid, unit_scales
+from derive.numerics.optimize.minimise import jet_of
+from derive.numerics.optimize.on_arrays import Minimiser
+from derive.symbolic.shared_parts import substitute
+from derive.symbolic.symbols import N
 
 _STEPS = {1: (0.25, 0.0625), 2: (0.3, 0.15, 0.075, 0.0375)}  # by the number of axes
 _NODES_AT_ONCE = 1 << 15

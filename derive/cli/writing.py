@@ -8,14 +8,14 @@ from derive.errors import DeriveError
 
 
 def rendered(document: Any, form: str) -> str:
-    from derive.output import as_latex, as_text
+    from derive.reports import as_latex, as_text
 
     return {"text": as_text.render, "latex": as_latex.render, "markdown": as_latex.render_markdown}[form](document)
 
 
 def json_number(value: Any, digits: int) -> float | str:
     """A string for an infinity, and for more digits or range than a double holds."""
-    from derive.output.document import number
+    from derive.reports.document import number
 
     text = number(value, digits)
     short = len(text.lstrip("-").partition("e")[0].replace(".", "").strip("0")) <= 15

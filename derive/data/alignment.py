@@ -8,7 +8,7 @@ import numpy as np
 from derive.data.cells import is_number
 from derive.data.delimited import HEAD, MORE_FIELDS, SPACES, Body
 from derive.data.header import Header
-from derive.numerics.arrays import Array
+from derive.evaluation.on_arrays import Array
 
 Faults = Iterator[tuple[int, str]]  # a row, and what is wrong with it
 

@@ -8,15 +8,15 @@ import sympy as sp
 from flint import arb
 from sympy.codegen.cfunctions import expm1, log1p
 
-from derive.algebra.dag import Differentiator, substitute, symbols_in
 from derive.data.columns import Records
 from derive.data.exact import Sums, axis_errors, read_at, require_supported
 from derive.data.support import Reading
-from derive.numerics.arrays import Array, on_arrays
-from derive.numerics.balls import to_rational
-from derive.numerics.failures import Unresolved
-from derive.numerics.lambdify import ball, lambdify
+from derive.evaluation.balls import to_rational
+from derive.evaluation.on_arrays import Array, on_arrays
+from derive.evaluation.on_balls import ball, lambdify
+from derive.failures import Unresolved
 from derive.precision import working_bits
+from derive.symbolic.shared_parts import Differentiator, substitute, symbols_in
 
 _UNIT = 2.0**-53
 _BLOCK = 1 << 15

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from derive.declaration.given import as_doubles, as_given
-from derive.declaration.text import parse_number
 from derive.errors import InvalidInput
-from derive.numerics.arrays import Array
+from derive.evaluation.on_arrays import Array
+from derive.symbolic.arguments import parse_number
+from derive.symbolic.array_arguments import as_doubles, as_given
 
 MISSING = ("", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NAN", "NULL", "null", "None", "<NA>", "NaT")
 _TRUTH = {"true": sp.S.One, "false": sp.S.Zero}

@@ -16,7 +16,7 @@ import pandas as pd
 
 from derive.data.columns import MISSING
 from derive.errors import InvalidInput
-from derive.numerics.arrays import Array
+from derive.evaluation.on_arrays import Array
 
 HEAD = 200  # records from which the layout is read
 SPACES = r"\s+"

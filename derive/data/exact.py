@@ -9,14 +9,14 @@ import numpy as np
 import sympy as sp
 from flint import arb, fmpq
 
-from derive.algebra.dag import symbols_in
 from derive.data.columns import Column, Records
 from derive.data.support import Reading
 from derive.errors import InvalidInput
-from derive.numerics.balls import ZERO, Ball, Vector, to_rational
-from derive.numerics.failures import Unresolved
-from derive.numerics.lambdify import Writer, ball, lambdify
+from derive.evaluation.balls import ZERO, Ball, Vector, to_rational
+from derive.evaluation.on_balls import Writer, ball, lambdify
+from derive.failures import Unresolved
 from derive.precision import working_bits
+from derive.symbolic.shared_parts import symbols_in
 
 _FEW = 6  # up to this many distinct terms a sum stays symbolic, so that a mean on the boundary is seen to be there
 

@@ -15,18 +15,18 @@ from derive.data.exact import Sums, Tally
 from derive.data.support import Reading
 from derive.declaration.model import Coordinates
 from derive.errors import DoesNotExist, PrecisionNotReached
+from derive.estimators.bias_corrected import Correction
+from derive.estimators.rule import Rule
+from derive.estimators.warnings import outside_domain
+from derive.evaluation.balls import NAN, ONE, ZERO, Ball, Vector, accurate, dot, finite, sharpen, solve, square, widen
+from derive.evaluation.on_balls import across_holes, ball, lambdify
 from derive.geometry.geometry import Geometry
-from derive.geometry.means import Means, Place
-from derive.models.normalisation import require_matching
-from derive.numerics.balls import NAN, ONE, ZERO, Ball, Vector, accurate, dot, finite, sharpen, solve, square, widen
-from derive.numerics.lambdify import across_holes, ball, lambdify
+from derive.inference.digits import certain_digits, error_digits
+from derive.inference.sample import Sample
+from derive.inference.solution import AtMean, Solution
+from derive.models.densities.normalisation import require_matching
+from derive.models.exponential import Means, Place
 from derive.precision import bits_for, working_bits
-from derive.rules import Rule
-from derive.values.digits import certain_digits, error_digits
-from derive.values.likelihood import Correction
-from derive.values.marks import outside_domain
-from derive.values.sample import Sample
-from derive.values.solution import AtMean, Solution
 
 EXACT_ROWS = 20_000  # up to here every observation is taken exactly
 _LEAST_DIGITS = 6  # double-precision sums that support fewer give way to exact ones

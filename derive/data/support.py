@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 import sympy as sp
 
-from derive.algebra.dag import substitute
 from derive.declaration.model import Model
 from derive.errors import InvalidInput, require_numbers, suggestion
-from derive.numerics.arrays import Array, on_arrays
-from derive.numerics.failures import Unresolved
+from derive.evaluation.on_arrays import Array, on_arrays
+from derive.failures import Unresolved
+from derive.symbolic.shared_parts import substitute
 
 UNITS = ["degrees", "radians", "percent", "parts"]
 ROUNDING = 0.015  # how far a row may miss an equation of the support, such as parts that sum to 1

@@ -16,7 +16,7 @@ from derive.data.delimited import HEAD, Body, Dialect, delimit
 from derive.data.header import Header
 from derive.data.totals import summary_rows
 from derive.errors import InvalidInput, suggestion
-from derive.numerics.arrays import Array
+from derive.evaluation.on_arrays import Array
 
 _GROUPED = {mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 _ROW_LABELS = ("", "rownames", "unnamed: 0")  # what R and pandas call the row numbers that they save

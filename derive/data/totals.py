@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from derive.data.cells import shape
-from derive.numerics.arrays import Array
+from derive.evaluation.on_arrays import Array
 
 _STATISTICS: dict[str, list[Callable[[Array], float]]] = {
     "total totals subtotal subtotals sum sums all overall combined summe gesamt insgesamt zwischensumme somme totale "

@@ -6,12 +6,12 @@ from itertools import groupby, pairwise
 
 import sympy as sp
 
-from derive.algebra.dag import holds, parts, substitute
-from derive.algebra.field import Field
-from derive.algebra.separation import Case, Entangled, Separated, View, separate
 from derive.errors import InvalidInput
 from derive.numerics.cells import Bounds
-from derive.numerics.runs import Run, runs
+from derive.numerics.sums.runs import Run, runs
+from derive.symbolic.field import Field
+from derive.symbolic.separation import Case, Entangled, Separated, View, separate
+from derive.symbolic.shared_parts import holds, parts, substitute
 
 _FEW_POINTS = 12  # on so few, unlike formulas may well agree
 

@@ -7,13 +7,13 @@ from typing import Any
 import sympy as sp
 
 from derive import limits
-from derive.algebra.dag import substitute
-from derive.algebra.field import Field
-from derive.algebra.symbols import real
 from derive.declaration.model import Coordinates, Model, read_coordinates
 from derive.declaration.observation import Observation, read_observation
-from derive.declaration.region import Region, margins_of
 from derive.errors import InvalidInput
+from derive.numerics.domains.region import Region, margins_of
+from derive.symbolic.field import Field
+from derive.symbolic.shared_parts import substitute
+from derive.symbolic.symbols import real
 
 
 def transform(model: Model, of: Any, x: Any, support: Any, standard: Any, name: str | None) -> Model:

@@ -6,18 +6,18 @@ from functools import cached_property
 import sympy as sp
 from flint import arb
 
-from derive.algebra.cumulants import Cumulant
-from derive.algebra.dag import Differentiator, holds, substitute
-from derive.algebra.field import Field
-from derive.algebra.matrices import eliminate
-from derive.algebra.ratios import TooLarge
-from derive.algebra.roots import Unsolved, roots
-from derive.declaration.region import SAMPLE_BITS, Region, trial_values
 from derive.errors import InvalidInput
-from derive.numerics.balls import Ball, Vector, ball_sign, dot, finite, pivots, scale_of, sharpen, solve, square
-from derive.numerics.lambdify import across_holes, ball
-from derive.numerics.summation import require_summable
+from derive.evaluation.balls import Ball, Vector, ball_sign, dot, finite, pivots, scale_of, sharpen, solve, square
+from derive.evaluation.on_balls import across_holes, ball
+from derive.numerics.domains.region import SAMPLE_BITS, Region, trial_values
+from derive.numerics.sums.summation import require_summable
 from derive.precision import working_bits
+from derive.symbolic.cumulant_function import Cumulant
+from derive.symbolic.field import Field
+from derive.symbolic.matrices import eliminate
+from derive.symbolic.rational_functions import TooLarge
+from derive.symbolic.roots import Unsolved, roots
+from derive.symbolic.shared_parts import Differentiator, holds, substitute
 
 CONVEX, NOT_REAL, NOT_CONVEX, FLAT, UNSURE = "convex", "not real", "not convex", "flat", "too near flat to tell"
 

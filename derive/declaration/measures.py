@@ -5,24 +5,24 @@ from dataclasses import replace
 
 import sympy as sp
 
-from derive.algebra.cumulants import Cumulant, Measure, Order
-from derive.algebra.dag import parts, substitute, symbols_in
-from derive.algebra.field import Field
-from derive.algebra.separation import Entangled, logarithm
-from derive.algebra.symbols import real
 from derive.declaration.cases import Cases
 from derive.declaration.observation import Observation
-from derive.declaration.region import margins_of, trial_values
 from derive.errors import InvalidInput, PrecisionNotReached
-from derive.numerics.balls import finite
-from derive.numerics.blocks import ray_to
+from derive.evaluation.balls import finite
+from derive.evaluation.on_balls import ball, lambdify
 from derive.numerics.cells import Bounds
-from derive.numerics.decomposition import decompose
-from derive.numerics.lambdify import ball, lambdify
-from derive.numerics.runs import field_on, gaps_of, smooth_parts
-from derive.numerics.tails import Ray
-from derive.numerics.transseries import Series, Undecided
+from derive.numerics.domains.decomposition import decompose
+from derive.numerics.domains.region import margins_of, trial_values
+from derive.numerics.sums.blocks import ray_to
+from derive.numerics.sums.runs import field_on, gaps_of, smooth_parts
+from derive.numerics.tails.rays import Ray
+from derive.numerics.tails.transseries import Series, Undecided
 from derive.precision import working_bits
+from derive.symbolic.cumulant_function import Cumulant, Measure, Order
+from derive.symbolic.field import Field
+from derive.symbolic.separation import Entangled, logarithm
+from derive.symbolic.shared_parts import parts, substitute, symbols_in
+from derive.symbolic.symbols import real
 
 
 def ends_of(observation: Observation, trial: dict[sp.Symbol, sp.Expr]) -> Bounds:

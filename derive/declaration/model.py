@@ -8,19 +8,19 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from derive import limits
-from derive.algebra.cumulants import Cumulant
-from derive.algebra.dag import parts, substitute, symbols_in
-from derive.algebra.symbols import real
 from derive.declaration.convexity import Curvature
 from derive.declaration.measures import name_cumulants, observation_of
-from derive.declaration.natural import natural_domain as infer_natural_domain
-from derive.declaration.natural import require_inside
+from derive.declaration.natural_domain import natural_domain as infer_natural_domain
+from derive.declaration.natural_domain import require_inside
 from derive.declaration.observation import Observation, read_observation
-from derive.declaration.parser import Scope
-from derive.declaration.region import Region, read_margins
-from derive.declaration.text import parse, parse_names, parse_number
 from derive.errors import InvalidInput
-from derive.numerics.balls import Vector
+from derive.evaluation.balls import Vector
+from derive.numerics.domains.region import Region, read_margins
+from derive.symbolic.arguments import parse, parse_names, parse_number
+from derive.symbolic.cumulant_function import Cumulant
+from derive.symbolic.parser import Scope
+from derive.symbolic.shared_parts import parts, substitute, symbols_in
+from derive.symbolic.symbols import real
 
 ScipyForm = tuple[str, tuple[tuple[str, sp.Basic], ...]]  # a name in scipy.stats, and its keywords in θ
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import sympy as sp
 
-from derive.algebra.dag import symbols_in
-from derive.algebra.symbols import real
-from derive.declaration.parser import Scope
-from derive.declaration.text import parse, parse_list, parse_names
 from derive.errors import InvalidInput
+from derive.symbolic.arguments import parse, parse_list, parse_names
+from derive.symbolic.parser import Scope
+from derive.symbolic.shared_parts import symbols_in
+from derive.symbolic.symbols import real
 
 _INTEGER, _ANGLE = sp.Symbol("integer"), sp.Symbol("angle")
 

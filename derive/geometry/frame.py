@@ -5,11 +5,11 @@ from functools import cached_property
 
 import sympy as sp
 
-from derive.algebra.dag import substitute
-from derive.algebra.field import Field
-from derive.algebra.matrices import Matrix, eliminate
-from derive.algebra.ratios import MAX_TERM_PAIRS, Ratio, TooLarge
 from derive.declaration.model import Coordinates, Model
+from derive.symbolic.field import Field
+from derive.symbolic.matrices import Matrix, eliminate
+from derive.symbolic.rational_functions import MAX_TERM_PAIRS, Ratio, TooLarge
+from derive.symbolic.shared_parts import substitute
 
 
 class Frame:

@@ -8,21 +8,21 @@ from typing import Any
 import sympy as sp
 from flint import arb_mat
 
-from derive.algebra.dag import Differentiator, inner, substitute, symbols_in
-from derive.algebra.field import Field
-from derive.algebra.matrices import eliminate, eliminate_structured
-from derive.algebra.ratios import Ratio, TooLarge
-from derive.algebra.symbols import real
-from derive.algebra.walls import must_be_positive
 from derive.declaration.model import Coordinates, Model, read_coordinates
-from derive.declaration.parser import quote
-from derive.declaration.region import SAMPLE_BITS, Region
 from derive.errors import InvalidInput, NoClosedForm, suggestion
+from derive.evaluation.balls import Ball, ball_sign, square
 from derive.geometry.frame import Frame, NativeFrame
 from derive.geometry.image import range_margins
 from derive.geometry.inverse import invert
-from derive.numerics.balls import Ball, ball_sign, square
+from derive.numerics.domains.region import SAMPLE_BITS, Region
 from derive.precision import working_bits
+from derive.symbolic.field import Field
+from derive.symbolic.matrices import eliminate, eliminate_structured
+from derive.symbolic.parser import quote
+from derive.symbolic.rational_functions import Ratio, TooLarge
+from derive.symbolic.shared_parts import Differentiator, inner, substitute, symbols_in
+from derive.symbolic.singularities import must_be_positive
+from derive.symbolic.symbols import real
 
 COORDINATE_NAMES = ["theta", "eta", "standard"]
 _LONG = 100  # monomials

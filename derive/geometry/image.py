@@ -5,13 +5,13 @@ from contextlib import suppress
 
 import sympy as sp
 
-from derive.algebra.dag import parts, substitute, symbols_in
-from derive.algebra.field import Field
-from derive.algebra.ratios import TooLarge
-from derive.algebra.roots import Unsolved, roots
-from derive.algebra.walls import kinks
 from derive.errors import NoClosedForm
 from derive.geometry.frame import Frame
+from derive.symbolic.field import Field
+from derive.symbolic.rational_functions import TooLarge
+from derive.symbolic.roots import Unsolved, roots
+from derive.symbolic.shared_parts import parts, substitute, symbols_in
+from derive.symbolic.singularities import kinks
 
 # For a value h of the function: what is positive within its range, and its argument.
 _RANGES: dict[type, Callable[[sp.Expr], tuple[list[sp.Expr], sp.Expr]]] = {

@@ -9,17 +9,17 @@ from itertools import combinations
 
 import sympy as sp
 
-from derive.algebra.dag import parts, substitute, symbols_in, tree_size
-from derive.algebra.field import Field
-from derive.algebra.matrices import solve_linear
-from derive.algebra.ratios import TooLarge, occurring
-from derive.algebra.roots import Unsolved, roots
-from derive.algebra.walls import has_branches
 from derive.declaration.model import Coordinates
-from derive.declaration.region import Region, trial_values
-from derive.numerics.balls import Vector
-from derive.numerics.lambdify import ball, lambdify
+from derive.evaluation.balls import Vector
+from derive.evaluation.on_balls import ball, lambdify
+from derive.numerics.domains.region import Region, trial_values
 from derive.precision import working_bits
+from derive.symbolic.field import Field
+from derive.symbolic.matrices import solve_linear
+from derive.symbolic.rational_functions import TooLarge, occurring
+from derive.symbolic.roots import Unsolved, roots
+from derive.symbolic.shared_parts import parts, substitute, symbols_in, tree_size
+from derive.symbolic.singularities import has_branches
 
 _BITS = 512
 _BUDGET = 60_000

@@ -1,1 +1,1 @@
-"""Ball arithmetic, quadrature and optimisation that know nothing of statistics."""
+"""Domains, tails, integrals, sums and optimisation that know nothing of statistics."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import sympy as sp
 from flint import arb
 
-from derive.numerics.balls import ONE, ZERO, Ball, Vector
+from derive.evaluation.balls import ONE, ZERO, Ball, Vector
+from derive.evaluation.on_balls import lambdify
 from derive.numerics.interval import Interval
-from derive.numerics.lambdify import lambdify
 
 Bounds = tuple[sp.Expr | None, sp.Expr | None]
 _NUDGE = 2.0**-80

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from derive.algebra.dag import substitute
 from derive.numerics.cells import Bounds
+from derive.symbolic.shared_parts import substitute
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from derive.numerics.balls import ONE, Ball
+from derive.evaluation.balls import ONE, Ball
 
 
 class Interval(NamedTuple):

@@ -11,10 +11,10 @@ from typing import Any
 import mpmath
 import sympy as sp
 
-from derive.algebra.symbols import N
 from derive.api.estimator import Estimator, bias_corrected, mdl, mle, projected_bayes
 from derive.api.family import Family
-from derive.priors import Prior
+from derive.models.priors import Prior
+from derive.symbolic.symbols import N
 from derive.verification.claims import Check, Evidence
 from derive.verification.measures import Case, agreement, rate, same
 

@@ -8,8 +8,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from derive.api.files import writable
 from derive.cli import options
+from derive.files import writable
 
 if TYPE_CHECKING:
     from derive import Family
@@ -36,7 +36,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def _truths(family: Family, given: list[str] | None) -> list[Any]:
     from derive.cli import reading
-    from derive.risks.truth import typical_truths
+    from derive.laws.true_parameter import typical_truths
 
     if given is None:
         return typical_truths(family.geometry)
@@ -55,7 +55,7 @@ def run(arguments: Namespace) -> options.Result:
     import derive
     from derive.api.comparison import Rows
     from derive.cli import reading, writing
-    from derive.output import risk_plot
+    from derive.reports import risk_plot
 
     if arguments.plot:
         risk_plot.require_plotting(arguments.plot)

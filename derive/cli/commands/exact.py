@@ -22,7 +22,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> options.Result:
     from derive.cli import reading, writing
-    from derive.output.document import Document, Heading, Paragraph, Table, number
+    from derive.reports.document import Document, Heading, Paragraph, Table, number
 
     estimators = reading.estimators(reading.family(arguments), arguments)
     outcomes: list[Any] = []

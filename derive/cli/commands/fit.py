@@ -14,7 +14,7 @@ from derive.errors import DoesNotExist, InvalidInput
 
 if TYPE_CHECKING:
     from derive import Family
-    from derive.api.fits import Fit
+    from derive.cli.fit_table import Fit
     from derive.data.delimited import Dialect
     from derive.data.fitting import Data
 
@@ -139,7 +139,7 @@ def _unit(data: Data) -> str | None:
 
 
 def _what_was_read(columns: list[str], group: _Group) -> str:
-    from derive.output.document import number
+    from derive.reports.document import number
 
     first, last = group.lines
     parts = [f"Read line {first}" if first == last else f"Read lines {first} to {last}"]
@@ -164,9 +164,9 @@ def _entry(fit: Fit, digits: int | None) -> dict[str, Any]:
 
 
 def run(arguments: Namespace) -> options.Result:
-    from derive.api.fits import fit_or_explain, fit_table
     from derive.cli import reading, writing
-    from derive.output.document import Document, Heading, Paragraph
+    from derive.cli.fit_table import fit_or_explain, fit_table
+    from derive.reports.document import Document, Heading, Paragraph
 
     _sort_positionals(arguments)
     family = reading.family(arguments)

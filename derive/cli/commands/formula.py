@@ -19,14 +19,14 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> options.Result:
-    from derive.api.summaries import FormulaSummary
     from derive.cli import reading, writing
+    from derive.cli.summaries import FormulaSummary
 
     estimators = reading.estimators(reading.family(arguments), arguments)
     coords = reading.coordinates(arguments.coords, "standard")
     if arguments.format in LANGUAGES:
         from derive.api.code import routines
-        from derive.output.code import source
+        from derive.codegen.source import source
 
         code = source([r for each in estimators for r in routines(each, coords, arguments.order)], arguments.format)
         return options.Result(lambda: code, lambda: {"language": arguments.format, "code": code})

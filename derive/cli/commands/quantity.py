@@ -26,7 +26,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> options.Result:
     import derive
     from derive.cli import reading, writing
-    from derive.output.document import Heading
+    from derive.reports.document import Heading
 
     family, of, order, bayes = reading.family(arguments), arguments.of, arguments.order, arguments.estimator != "mdl"
     problem, prior = (

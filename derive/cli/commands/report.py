@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from derive.api.files import writable, write_whole
 from derive.cli import options
+from derive.files import writable, write_whole
 
 EXAMPLE = "derive report gamma -o gamma.tex --symbols shape=alpha,rate=beta"
 
@@ -28,7 +28,7 @@ def add_style(parser: ArgumentParser) -> None:
 def read_style(path: Path, arguments: Namespace) -> dict[str, str] | None:
     """The choice of symbols. A file that cannot be written is refused before the work is done."""
     from derive.cli import reading
-    from derive.output.report import require_writable
+    from derive.reports.report import require_writable
 
     require_writable(path.name, arguments.fragment)
     writable(path)

@@ -16,8 +16,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> options.Result:
     import derive
-    from derive.api.summaries import AssumptionSummary, GeometrySummary
     from derive.cli import reading, writing
+    from derive.cli.summaries import AssumptionSummary, GeometrySummary
 
     family = reading.family(arguments)
     geometry = GeometrySummary(family, reading.coordinates(arguments.coords))

@@ -5,10 +5,10 @@ import warnings
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from derive.api.files import writable, write_whole
 from derive.cli import options
 from derive.cli.commands import report
 from derive.errors import InvalidInput
+from derive.files import writable, write_whole
 
 EXAMPLE = "derive smml binomial:100 --prior jeffreys"
 _PICTURES = ("png", "pdf", "svg")
@@ -34,8 +34,8 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> options.Result:
     import derive
     from derive.cli import reading, writing
-    from derive.codebooks.record import to_data
-    from derive.output import book_plot
+    from derive.coding.smml.record import to_data
+    from derive.reports import book_plot
 
     family, prior = reading.family(arguments), reading.prior(arguments)
     if prior is None:

@@ -1,0 +1,1 @@
+"""Code lengths and code books."""

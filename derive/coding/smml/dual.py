@@ -1,0 +1,109 @@
+"""ψ, its derivatives and the inverse μ⁻¹ of equation (6), for n observations and many points at once."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import sympy as sp
+from flint import arb
+
+from derive.coding.smml.arrays import Array, on_rows
+from derive.evaluation.on_balls import across_holes, lambdify
+from derive.models.exponential import Means
+from derive.precision import working_bits
+from derive.symbolic.shared_parts import symbols_in
+from derive.symbolic.singularities import factors, poles
+
+UNREACHABLE = "some values of the statistic are not the mean of any member that can be found, so equation (6) fails"
+_NEWTON_STEPS, _HALVINGS = 200, 60
+
+
+class Dual:
+    def __init__(self, means: Means, n: int) -> None:
+        self.means, self.n, self.size = means, n, means.geometry.size
+        geometry = means.geometry
+        self.flat = not symbols_in(*geometry.metric)
+        self._psi = on_rows(geometry.theta, [geometry.model.psi])
+        self._jet = on_rows(geometry.theta, [geometry.model.psi, *geometry.eta, *geometry.metric])
+        self._margins = on_rows(geometry.theta, geometry.model.natural.positive)
+
+        self._exact = across_holes(lambdify(geometry.theta, [geometry.model.psi, *geometry.eta, *geometry.metric]))
+        # A removable singularity, as in (exp(t) − 1)/t, cancels all the digits near it.
+        holes = factors(geometry.field, list(poles(geometry.model.psi)))
+        self._cancels, self._holes = bool(holes), on_rows(geometry.theta, holes)
+        # A tower such as exp(exp(t)) leaves the range of a float long before ψ itself does.
+        self._overflows = any(call.exp.has(sp.exp) for call in geometry.model.psi.atoms(sp.exp))
+
+    def exact_jet(self, theta: Array) -> Array:
+        """ψ, η and g of one observation, correctly rounded."""
+        with working_bits(320):
+            rows = [list(map(float, self._exact(*map(arb, row)))) for row in theta.tolist()]
+        return np.array(rows).reshape(len(theta), 1 + self.size + self.size**2)
+
+    def _values(self, theta: Array) -> Array:
+        values = self._jet(theta)
+        if self._cancels or self._overflows:
+            near_hole = (np.abs(self._holes(theta)) < 0.2).any(axis=1)
+            far_out = self._overflows & (values[:, 0] > 100)
+            rows = self.inside(theta) & (near_hole | far_out | ~np.isfinite(values).all(axis=1))
+            values[rows] = self.exact_jet(theta[rows])
+        return values
+
+    def psi(self, theta: Array) -> Array:
+        return self.n * (self._values if self._cancels or self._overflows else self._psi)(theta)[:, 0]
+
+    def jet(self, theta: Array) -> tuple[Array, Array, Array]:
+        """nψ, and the mean and the covariance Q of the sum."""
+        values, d = self.n * self._values(theta), self.size
+        return values[:, 0], values[:, 1 : 1 + d], values[:, 1 + d :].reshape(-1, d, d)
+
+    def inside(self, theta: Array) -> Array:
+        return np.asarray((self._margins(theta) > 0).all(axis=-1) & np.isfinite(theta).all(axis=-1))
+
+    @cached_property
+    def _inverse(self) -> Callable[[Array], Array] | None:
+        geometry = self.means.geometry
+        coordinates = geometry.eta_coordinates
+        if geometry.model.restricted:  # a formula found on Θ need not hold on the whole natural domain
+            geometry = type(geometry)(replace(geometry.model, domain=geometry.model.natural))
+        frame = geometry.find_frame(coordinates)
+        return (
+            None
+            if frame is None or any(t.has(sp.LambertW) for t in frame.theta)
+            else on_rows(frame.symbols, frame.theta)
+        )
+
+    @property
+    def explicit(self) -> bool:
+        return self._inverse is not None
+
+    def theta(self, totals: Array, start: Array | None = None) -> Array:
+        """The member whose mean of the sum is each row, or NaN where there is none."""
+        found = self._inverse(totals / self.n) if self._inverse else self._by_newton(totals, start)
+        found[~self.inside(found)] = np.nan
+        return found
+
+    def _by_newton(self, totals: Array, start: Array | None) -> Array:
+        theta = np.broadcast_to([float(t) for t in self.means.start] if start is None else start, totals.shape).copy()
+        found, rows = np.full(totals.shape, np.nan), np.flatnonzero(np.isfinite(totals).all(axis=1))
+        for _ in range(_NEWTON_STEPS):
+            psi, mean, covariance = self.jet(theta[rows])
+            usable = np.linalg.det(covariance) > 0
+            rows, psi, gap = rows[usable], psi[usable], (totals[rows] - mean)[usable]
+            if not len(rows):
+                break
+            step = np.linalg.solve(covariance[usable], gap[..., None])[..., 0]
+            decrement, share = (step * gap).sum(axis=1), np.ones(len(rows))
+            for _ in range(_HALVINGS):
+                trial = theta[rows] + share[:, None] * step
+                rise = self.psi(trial) - psi - share * (step * totals[rows]).sum(axis=1)
+                good = self.inside(trial) & ((rise < -0.1 * share * decrement) | (decrement < 1e-6))
+                if good.all():
+                    break
+                share[~good] /= 2
+            theta[rows] = trial
+            done = good & (decrement < 1e-16)
+            found[rows[done]] = trial[done]
+            rows = rows[good & ~done]
+        return found

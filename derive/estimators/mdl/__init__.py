@@ -1,0 +1,1 @@
+"""The MDL estimator of Section V."""

@@ -1,0 +1,307 @@
+"""The MDL estimate: the global minimum over Θ of the description length L_N of Section V."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import product
+from typing import NamedTuple
+
+import sympy as sp
+from flint import arb, arb_mat
+
+from derive import limits
+from derive.certainty import Certainty
+from derive.errors import DoesNotExist, PrecisionNotReached
+from derive.estimators.bias_corrected import maximum_likelihood
+from derive.estimators.mdl.starts import Point, near_features, scan_line, scan_space, steps_over
+from derive.estimators.projected_bayes import conjugate_update
+from derive.estimators.rule import ShortestDescription
+from derive.evaluation.balls import NAN, Ball, Vector, sharpen, square
+from derive.evaluation.on_balls import Bound, across_holes, ball, lambdify
+from derive.failures import Unresolved
+from derive.inference.existence import FarEnds, worst_failure
+from derive.inference.posterior_forms import conjugacy, log_likelihood
+from derive.inference.sample import Sample
+from derive.inference.solution import GivenTheta, Solution
+from derive.models.exponential import magnitude
+from derive.models.priors import Piece
+from derive.numerics.domains.features import find_features
+from derive.numerics.optimize.minimise import End, Landscape, jet_of, minimise
+from derive.numerics.optimize.newton import polish
+from derive.numerics.tails.rays import Growth
+from derive.precision import working_bits
+from derive.symbolic.shared_parts import substitute
+from derive.symbolic.symbols import N
+
+_RIDGE_VALUES = 1_500  # of the length, for one descent in search of a witness
+
+
+def no_minimum(how: str, certainty: Certainty = Certainty.CHECKED) -> DoesNotExist:
+    advice = "Restrict the domain, change the prior, use mdl(..., local=True), or use the expansion in 1/N."
+    return DoesNotExist(f"Assumption 4 fails: the description length {how}. {advice}", certainty)
+
+
+class Surface:
+    """The description length on a cell, or on one of its faces, where some axes are fixed at a bound."""
+
+    def __init__(
+        self, length: sp.Expr, axes: tuple, gaps: list[sp.Expr], theta: list[sp.Expr], parameters: tuple
+    ) -> None:
+        self.length, self.axes, self.gaps, self.theta, self.parameters = length, axes, gaps, theta, parameters
+        self.landscape = Landscape(axes, parameters, jet_of(length, axes), tuple(gaps))
+        self._held: dict[int, Landscape] = {}
+        self._faces: dict[int, Surface] = {}
+
+    def holding(self, level: int) -> Landscape:
+        """With one axis as a further parameter."""
+        if level not in self._held:
+            free = self.axes[:level] + self.axes[level + 1 :]
+            gaps = tuple(gap for gap in self.gaps if gap.has(*free))
+            self._held[level] = Landscape(free, (*self.parameters, self.axes[level]), jet_of(self.length, free), gaps)
+        return self._held[level]
+
+    def face(self, index: int) -> tuple["Surface", int]:
+        """The face on which one gap is zero, and the position of the axis that it fixes."""
+        gap = self.gaps[index]
+        position = max(k for k, axis in enumerate(self.axes) if gap.has(axis))
+        if index not in self._faces:
+            axis = self.axes[position]
+            fixed = {axis: sp.solve(gap, axis, simplify=False, check=False)[0]}
+            length, *theta = substitute([self.length, *self.theta], fixed)
+            gaps = [other for other in substitute(self.gaps, fixed) if other.free_symbols]
+            self._faces[index] = Surface(length, tuple(a for a in self.axes if a != axis), gaps, theta, self.parameters)
+        return self._faces[index], position
+
+
+@dataclass(frozen=True)
+class Candidate:
+    length: Ball
+    theta: Vector
+    refine: Callable[[int], Vector] | None  # None where the length only approaches this value
+    on_face: bool = False
+
+
+class Start(NamedTuple):
+    surface: Surface
+    point: Point
+    at_mle: bool  # in the piece that holds the MLE
+
+
+class Descriptions:
+    def __init__(self, rule: ShortestDescription) -> None:
+        self.rule, self.geometry, self.rho = rule, rule.geometry, rule.prior.over_jeffreys
+        self.ends = FarEnds(self.rho, (), of_integral=False)
+        self.linear = conjugacy(self.rho)
+        self.scale = magnitude(self.rho.given, self.rho.tilt)
+
+    def _surface(self, piece: Piece, given: sp.Expr) -> Surface:
+        length = -log_likelihood(self.geometry) - self.rho.logarithm(given)
+        if self.rho.power and self.geometry.native.too_large and self.geometry.size > limits.UNCANCELLED_MDL:
+            raise PrecisionNotReached(
+                f"det g does not cancel to a formula, and MDL then handles up to {limits.UNCANCELLED_MDL} parameters; "
+                "use the expansion in 1/N",
+                0,
+            )
+        return Surface(length, piece.cell.axes, piece.cell.gaps(), list(self.geometry.theta), (N, *self.geometry.mean))
+
+    @cached_property
+    def pieces(self) -> list[tuple[Piece, Surface, list[Surface], tuple]]:
+        """For each piece: its surface, those of the components of a mixture, and its features."""
+        found = []
+        for piece in self.rho.between_zeros:  # the length has a minimum on each side of a zero
+            components = self.rho.components(piece)
+            bumps = [self._surface(piece, component) for component in components] if len(components) > 1 else []
+            features = tuple(f for component in components for f in find_features(component, piece.cell.axes))
+            found.append((piece, self._surface(piece, piece.given), bumps, features))
+        return found
+
+    def solve(self, sample: Sample) -> Solution:
+        if self.linear and not self.linear.strength and not any(self.linear.offset):
+            return maximum_likelihood(sample)  # the remark after Lemma 1
+        if self.linear and (solution := conjugate_update(self.linear, sample)):
+            return solution
+        search = _Search(self, sample)
+        with working_bits(search.bits):
+            best = search.nearest() if self.rule.local else search.lowest()
+        assert best.refine is not None
+        return GivenTheta(sample, "newton", best.refine)
+
+
+class _Search:
+    def __init__(self, problem: Descriptions, sample: Sample) -> None:
+        self.problem, self.sample, self.geometry = problem, sample, problem.geometry
+        self.domain = self.geometry.model.domain
+        self.reach = sample.means.reach(max(sample.log_scale, problem.scale))
+        self.bits = self.reach + 64
+
+    def lowest(self) -> Candidate:
+        n, tails = self.sample.n, self.problem.ends.tails(self.sample.mean, self.reach, self.sample.located.theta)
+        worst, certainty = worst_failure(tails, n, "the description length is bounded below")
+        if worst:
+            when = worst.when(n) if self.sample.interior else f"at the boundary mean {self.sample}"
+            raise no_minimum(f"is unbounded below {when}, as {worst.ray.where}", certainty)
+        best = self.best([self.descend(surface, start) for surface, start, _ in self.starts(everywhere=True)])
+        if lower := [self.descend(surface, start) for surface, start in self.along_ridges(best)]:
+            best = self.best([best, *lower])
+        for tail in tails:
+            if tail.at(n).growth is Growth.LEVEL and -tail.ray.level(tail.weights(n)) < best.length:
+                raise no_minimum(f"has no minimum at N = {n}: it is lowest as {tail.ray.where}")
+        return best
+
+    def along_ridges(self, best: Candidate) -> Iterator[tuple[Surface, Point]]:
+        """Points that beat the best so far, with one axis far out and the others at their best for it.
+
+        The prior can outgrow the likelihood along a curved ridge, which no straight ray follows.
+        """
+        size = self.geometry.size
+        for piece, surface, _, _ in self.problem.pieces if size > 1 and self.problem.rho.given != 1 else []:
+            for level, side in product(range(size), (-1, 1)):
+                for distance in (6, 20, self.reach / 4):
+                    y = [side * distance if k == level else 0.1 for k in range(size)]
+                    point = [x.mid() for x in piece.cell.place(y)[0].values()]
+                    held, values = point.pop(level), self.sample.values
+                    try:
+                        _, point, length = minimise(
+                            surface.holding(level), (*values, held), point, 2 * self.reach, _RIDGE_VALUES
+                        )
+                    except Unresolved:
+                        break
+                    if length < best.length:
+                        yield surface, [*point[:level], held, *point[level:]]
+                        return
+
+    def nearest(self) -> Candidate:
+        """Descend from the MLE, and on through every wall of the prior's pieces behind which it is lower still."""
+        starts = self.starts(everywhere=False)
+        own = [start for start in starts if start.at_mle]
+        found = self.best_attained([self.descend(surface, point) for surface, point, _ in own or starts])
+        for _ in self.problem.pieces if found.on_face else ():
+            beside = [
+                (surface, piece.cell.beside(self.by_axis(found.theta))) for piece, surface, *_ in self.problem.pieces
+            ]
+            onwards = [self.descend(s, point) for s, point in beside if point and self.length_on(s)(point).is_finite()]
+            if not (lower := [candidate for candidate in onwards if candidate.length < found.length]):
+                break
+            if not (found := self.best_attained(lower)).on_face:
+                break
+        return found
+
+    def by_axis(self, theta: Vector) -> dict[sp.Symbol, Ball]:
+        return dict(zip(self.geometry.theta, theta, strict=True))
+
+    def best_attained(self, candidates: list[Candidate]) -> Candidate:
+        if (lowest := min(candidates, key=lambda candidate: candidate.length.mid())).refine is None:
+            raise DoesNotExist(
+                f"at N = {self.sample.n} the description length has no stationary point next to the MLE: "
+                f"from there it keeps falling, to {self.domain.describe(lowest.theta)}"
+            )
+        return self.best(candidates)
+
+    def best(self, candidates: list[Candidate]) -> Candidate:
+        lowest, *others = sorted(candidates, key=lambda candidate: candidate.length.mid())
+        slack = arb(-self.reach / 8).exp() * (1 + abs(lowest.length))
+        close = [lowest, *(other for other in others if not other.length > lowest.length + slack)]
+        attained = [candidate for candidate in close if candidate.refine]
+        if not attained:
+            where = self.domain.describe(lowest.theta)
+            raise no_minimum(
+                f"has no minimum at N = {self.sample.n}: it keeps falling towards the boundary, near {where}"
+            )
+        best = attained[0]
+        for other in attained[1:]:
+            if other.length.overlaps(best.length) and not all(map(arb.overlaps, other.theta, best.theta)):
+                places = " and at ".join(self.domain.describe(candidate.theta) for candidate in (best, other))
+                raise DoesNotExist(
+                    f"the MDL estimate is not unique: the description length is equally short at {places}"
+                )
+        return best
+
+    def starts(self, everywhere: bool) -> list[Start]:
+        """The MLE first. Every piece gets at least one start."""
+        theta = self.sample.located.theta if self.sample.interior else self.sample.means.start
+        errors = self.covariance(theta, self.geometry.theta)
+        # Slightly off the MLE, which symmetry can make a stationary point of the wrong kind.
+        mle = {
+            axis: (theta[k] + errors[k, k].sqrt() * (k + 1) * 2.0**-60).mid()
+            for k, axis in enumerate(self.geometry.theta)
+        }
+        found = []
+        for piece, surface, bumps, features in self.problem.pieces:
+            cell, centre = piece.cell, [mle[axis] for axis in piece.cell.axes]
+            length = self.length_on(surface)
+            inside = length(centre).is_finite()
+            points = [centre if inside else [x.mid() for x in cell.place([0.1] * len(centre))[0].values()]]
+            if everywhere:
+                covariance, count = self.covariance(theta, cell.axes), 20 if self.geometry.model.summed else 150
+                for bump in bumps:  # alone, each has wide flanks in the logarithm, however narrow it is
+                    beside = (
+                        scan_space(cell, self.length_on(bump), centre, covariance, count // 4) if centre[1:] else []
+                    )
+                    points += [self.rough_minimum(bump, point) for point in (points[0], *beside)]
+                points += near_features(cell, features, centre)
+                points += [
+                    [arb(position + width / 4) if axis == self.geometry.theta[k] else mle[axis] for axis in cell.axes]
+                    for k, position, width in self.problem.rho.bends
+                    if steps_over(width, abs(theta[k] - position) + errors[k, k].sqrt())
+                ]
+                if len(centre) == 1:
+                    points += scan_line(cell, length, centre[0], covariance[0, 0].sqrt().mid())
+                else:
+                    points += scan_space(cell, length, centre, covariance, count)
+            found += [Start(surface, point, inside) for point in points if length(point).is_finite()]
+        if not found:
+            raise Unresolved("the description length cannot be evaluated")
+        return sorted(found, key=lambda start: not start.at_mle)
+
+    def rough_minimum(self, surface: Surface, start: Point) -> Point:
+        return minimise(surface.landscape, self.sample.values, start, self.reach).point
+
+    def covariance(self, theta: Vector, axes: tuple) -> arb_mat:
+        order = [self.geometry.theta.index(axis) for axis in axes]
+        with working_bits(2 * self.bits):
+            metric = square(across_holes(lambdify(self.geometry.theta, list(self.geometry.metric)))(*theta))
+            return (
+                (arb_mat([[metric[i][j] for j in order] for i in order]) * ball(self.sample.n)).inv(nonstop=True).mid()
+            )
+
+    def length_on(self, surface: Surface) -> Callable[[Vector], Ball]:
+        function = surface.landscape.bind([surface.length], self.sample.values).filled
+        gaps = surface.landscape.bind(surface.gaps, self.sample.values).plain
+        return lambda point: function(*point)[0] if all(gap > 0 for gap in gaps(*point)) else NAN
+
+    def descend(self, surface: Surface, start: Point, on_face: bool = False) -> Candidate:
+        values, theta = self.sample.values, Bound(surface.theta, surface.axes).plain
+        point, end, length = start, End.MINIMUM, NAN
+        if surface.axes:
+            end, point, length = minimise(surface.landscape, values, start, self.reach)
+        if end is End.MINIMUM:
+
+            def locate(bits: int) -> Vector:
+                return polish(surface.landscape.stationarity(values), point, bits) if surface.axes else []
+
+            def refine(bits: int) -> Vector:
+                with working_bits(bits + 32):
+                    return theta(*locate(bits))
+
+            found = locate(self.bits)
+            with working_bits(2 * self.bits):
+                at = partial(surface.landscape.bind([surface.length], values).filled, *[x.mid() for x in found])
+                (length,) = sharpen(at, lambda got: got[0].rad() < (1 + abs(got[0].mid())) * arb(2) ** -self.bits)
+                if not length.is_finite():
+                    raise PrecisionNotReached("the description length cannot be evaluated at its minimum", 0)
+                return Candidate(
+                    length + arb(0, (1 + abs(length.mid())) * arb(2) ** (32 - self.bits)),
+                    theta(*found),
+                    refine,
+                    on_face,
+                )
+        gaps = surface.landscape.bind(surface.gaps, values).plain(*point)
+        if gaps and min(gap.mid() for gap in gaps) < arb(-self.reach / 8).exp():
+            face, fixed = surface.face(min(range(len(gaps)), key=lambda k: gaps[k].mid()))
+            rest = [*point[:fixed], *point[fixed + 1 :]]
+            if (
+                self.domain.side(Bound(face.theta, face.axes).plain(*rest)) > 0
+                and self.length_on(face)(rest).is_finite()
+            ):
+                return self.descend(face, rest, on_face=True)  # a corner of the prior, inside Θ
+        return Candidate(length, theta(*point), None)

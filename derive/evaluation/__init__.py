@@ -1,0 +1,1 @@
+"""Expressions as functions on balls and on arrays."""

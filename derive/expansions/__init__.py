@@ -1,0 +1,1 @@
+"""Moments and series in 1/N."""

@@ -1,1 +1,0 @@
-"""Estimators as expressions: series in 1/N and exact closed forms."""

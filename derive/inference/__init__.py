@@ -1,0 +1,1 @@
+"""Samples, posteriors and estimates as numbers, with the checks that they exist."""

@@ -1,0 +1,1 @@
+"""The law of the statistic summed over a sample: exact, or simulated."""

@@ -1,0 +1,1 @@
+"""Integrals: in closed form, on balls and on arrays."""

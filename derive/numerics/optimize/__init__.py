@@ -1,0 +1,1 @@
+"""Minima, roots and peaks."""

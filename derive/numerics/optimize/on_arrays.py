@@ -1,0 +1,93 @@
+"""Damped Newton minimisation of one function for many values of its parameters. Rows are the last axis."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import sympy as sp
+
+from derive.evaluation.on_arrays import Array, on_arrays
+from derive.evaluation.stochastic_rounding import SEEDS
+
+_MAX_STEPS = 150
+_LAST_STEP = 1e-6  # relative; the error after it is about its square
+
+
+def solve_definite(matrix: Array, right: Array) -> tuple[Array, Array]:
+    """Gaussian elimination with each pivot made positive, so that a step always descends; and whether all were."""
+    size, rows, right = len(right), [list(row) for row in matrix], right.copy()
+    definite = np.ones(right.shape[1:], bool)
+    for k in range(size):
+        definite &= rows[k][k] > 0
+        rows[k][k] = np.abs(rows[k][k])
+        for i in range(k + 1, size):
+            factor = rows[k][i] / rows[k][k]
+            rows[i][i:] = [rows[i][j] - factor * rows[k][j] for j in range(i, size)]
+            right[i] -= factor * right[k]
+    for k in reversed(range(size)):
+        for j in range(k + 1, size):
+            right[k] -= rows[k][j] * right[j]
+        right[k] /= rows[k][k]
+    return right, definite
+
+
+class Minimiser:
+    def __init__(
+        self,
+        axes: Sequence[sp.Symbol],
+        parameters: Sequence[sp.Symbol],
+        jet: Sequence[sp.Expr],
+        margins: Sequence[sp.Expr] = (),
+    ) -> None:
+        """`jet` is the value, the gradient and the Hessian in one flat sequence; `margins` must stay positive."""
+        self.size, variables = len(axes), (*axes, *parameters)
+        self.jet, self.margins = on_arrays(variables, jet), on_arrays(variables, margins)
+        self.gradients = [on_arrays(variables, jet[1 : 1 + self.size], seed) for seed in SEEDS[1:]]
+
+    def descend(self, start: Array, parameters: Array) -> tuple[Array, Array, Array]:
+        """The last points, their Hessians, and which of them are minima."""
+        size, count = start.shape
+        found, hessians, settled = start.copy(), np.full((size, size, count), np.nan), np.zeros(count, bool)
+        active, point, step, height = np.arange(count), start, np.zeros_like(start), np.full(count, np.inf)
+        for _ in range(_MAX_STEPS):
+            trial = self._inside(point, step, parameters)
+            jet = self.jet(*trial, *parameters)
+            gradient, hessian = jet[1 : 1 + size], jet[1 + size :].reshape(size, size, -1)
+            newton, definite = solve_definite(hessian, gradient)
+            decrement = (newton * gradient).sum(axis=0)
+            better = np.isfinite(decrement) & (jet[0] <= height + 1e-9 * (1 + np.abs(jet[0])))
+            point, step = np.where(better, trial, point), np.where(better, newton, step / 4)
+            height = np.where(better, jet[0], height)
+            small = (np.abs(newton) <= _LAST_STEP * np.abs(trial) + 1e-15 * np.abs(trial).max(axis=0) + 1e-17).all(0)
+            done = better & definite & small & (decrement < _LAST_STEP**2)
+            ended = done | ~np.isfinite(height) | (height < -1e40) | (point - step == point).all(axis=0)
+            if ended.any():
+                rows = active[ended]
+                found[:, rows] = (point - step * done)[:, ended]
+                hessians[..., rows], settled[rows] = hessian[..., ended], done[ended]
+                going = np.flatnonzero(~ended)
+                active, point, step, height = active[going], point[:, going], step[:, going], height[going]
+                parameters = parameters[:, going]
+                if not len(going):
+                    break
+        found[:, active] = point
+        return found, hessians, settled
+
+    def _inside(self, point: Array, step: Array, parameters: Array) -> Array:
+        """Shortens `step` in place until it stays in the domain, which costs less than to evaluate the function."""
+        trial = point - step
+        rows = np.flatnonzero((self.margins(*trial, *parameters) <= 0).any(axis=0))
+        for _ in range(64):
+            if not len(rows):
+                return trial
+            step[:, rows] /= 2
+            trial[:, rows] = point[:, rows] - step[:, rows]
+            rows = rows[(self.margins(*trial[:, rows], *parameters[:, rows]) <= 0).any(axis=0)]
+        trial[:, rows] = np.nan
+        return trial
+
+    def trials(self, start: Array, parameters: Array) -> Array:
+        """The minima, NaN where there is none. The later trials take one more step, from their own gradients."""
+        point, hessian, settled = self.descend(start, parameters[0])
+        point[:, ~settled] = np.nan
+        slopes = [gradient(*point, *given) for gradient, given in zip(self.gradients, parameters[1:], strict=True)]
+        return np.array([point, *(point - solve_definite(hessian, slope)[0] for slope in slopes)])

@@ -1,0 +1,1 @@
+"""Bias, mean squared error and KL risk at a true parameter."""

@@ -1,1 +1,0 @@
-"""Bias, mean squared error, KL risk and code lengths at a true parameter."""

@@ -1,1 +1,0 @@
-"""Estimators as numbers, right to a stated number of digits."""
