@@ -1,6 +1,6 @@
 """The special functions of each language's libraries: how to call one, for which arguments, and how far it errs.
 
-`python tests/function_sweep.py LANGUAGE` holds these rows to Arb's values.
+`python tests/codegen/function_sweep.py LANGUAGE` holds these rows to Arb's values.
 """
 
 from collections.abc import Callable, Sequence

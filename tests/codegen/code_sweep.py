@@ -1,4 +1,4 @@
-"""Generated code against the same formula in mpmath. `python tests/code_sweep.py LANGUAGE` sweeps the catalogue."""
+"""Generated code against the same formula in mpmath. `python code_sweep.py LANGUAGE` sweeps the catalogue."""
 
 import functools
 import itertools

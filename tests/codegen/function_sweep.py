@@ -1,6 +1,6 @@
 """Every function that a user may type, and its derivatives, as generated code against Arb's values.
 
-`python tests/function_sweep.py LANGUAGE [ROWS]` runs them all. The code computes f(x) − y for a y close to f(x),
+`python function_sweep.py LANGUAGE [ROWS]` runs them all. The code computes f(x) − y for a y close to f(x),
 which leaves eight digits only if the library is as accurate as derive takes it to be.
 """
 

@@ -6,7 +6,7 @@ import itertools
 import mpmath
 import pytest
 import sympy as sp
-from test_catalogue import REGISTRY
+from registry import REGISTRY
 
 import derive
 import families
