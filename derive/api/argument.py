@@ -11,10 +11,10 @@ from derive.declaration.model import Coordinates
 from derive.errors import DeriveError, DoesNotExist, NoClosedForm, PrecisionNotReached
 from derive.estimators.assumptions import Assumption
 from derive.estimators.closed_form import estimating_equations
-from derive.estimators.rule import BiasCorrected, ProjectedBayes, ShortestDescription
+from derive.estimators.rule import BiasCorrected, MinimumDescriptionLength, ProjectedBayes
 from derive.estimators.series import Terms, expand
 from derive.geometry.frame import Frame
-from derive.models.priors import Weight
+from derive.models.priors import PriorDensity
 from derive.numerics.domains.region import as_condition
 from derive.reports.abbreviate import SHORT
 from derive.reports.document import Marked, Sentence, Table
@@ -30,7 +30,7 @@ _PRIORS = {
 }
 
 
-def prior_step(prior: Weight, frame: Frame) -> Step:
+def prior_step(prior: PriorDensity, frame: Frame) -> Step:
     words = (
         f"The prior is {_PRIORS[prior.label]}. " if prior.label in _PRIORS else "The prior is chosen for the problem. "
     )
@@ -40,7 +40,7 @@ def prior_step(prior: Weight, frame: Frame) -> Step:
     )
 
 
-class Argument:
+class EstimatorSteps:
     def __init__(self, estimator: Estimator, target: Coordinates, frame: Frame, order: int) -> None:
         self.estimator, self.rule, self.geometry = estimator, estimator.rule, estimator.rule.geometry
         self.target, self.frame, self.order = target, frame, order
@@ -60,7 +60,7 @@ class Argument:
         rule = self.rule
         if isinstance(rule, ProjectedBayes):
             parts = self._bayes(rule)
-        elif isinstance(rule, ShortestDescription):
+        elif isinstance(rule, MinimumDescriptionLength):
             parts = self._description(rule)
         else:
             parts = self._correction(rule) if isinstance(rule, BiasCorrected) else self._likelihood()
@@ -120,7 +120,7 @@ class Argument:
             r"$\mathsf{u}$." + lemma
         )
 
-    def _description(self, rule: ShortestDescription) -> Iterator[Step | Sentence | Table]:
+    def _description(self, rule: MinimumDescriptionLength) -> Iterator[Step | Sentence | Table]:
         frame, rho = self.frame, rule.prior.over_jeffreys
         yield prior_step(rule.prior, frame)
         aim = "is the stationary point, next to the maximum-likelihood estimate, of" if rule.local else "minimises"

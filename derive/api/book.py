@@ -25,7 +25,7 @@ from derive.errors import InvalidInput, suggestion
 from derive.files import read_path, write_whole
 from derive.inference.digits import read_digits
 from derive.laws.laplace_inversion import Counts
-from derive.models.priors import Weight, weigh
+from derive.models.priors import PriorDensity, read_prior
 from derive.reports.book_table import book_document
 from derive.reports.document import Displayed, Document
 from derive.reports.report import Report
@@ -65,7 +65,7 @@ def smml(
     regions = None if regions is None else whole_number(regions, "regions", 1, MAX_VALUES)
     starts = None if starts is None else whole_number(starts, "starts", 1, MAX_STARTS)
     digits, tolerance = read_digits(digits), _read_tolerance(method, tolerance, regions, starts)
-    weight = weigh(family.geometry, prior)
+    weight = read_prior(family.geometry, prior)
     with np.errstate(all="ignore"):  # overflow far out in the tails is expected, and results are audited
         problem = Problem(weight, family.means, n)
         if not isinstance(problem.law, Counts):
@@ -118,7 +118,7 @@ class CodeBook(Displayed):
     `optimality` says what is known of other books, and `certainty` whether that and the numbers are proved.
     """
 
-    def __init__(self, record: storage.Record, origin: tuple[Family, Weight] | None = None) -> None:
+    def __init__(self, record: storage.Record, origin: tuple[Family, PriorDensity] | None = None) -> None:
         self.record, self._origin = record, origin
         for value in vars(record).values():
             if isinstance(value, np.ndarray):

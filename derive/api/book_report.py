@@ -7,7 +7,7 @@ from derive.api.argument import prior_step
 from derive.api.derivation import flattened, notation_for, opening, subject
 from derive.api.family import Family
 from derive.coding.smml.record import Record
-from derive.models.priors import Weight
+from derive.models.priors import PriorDensity
 from derive.reports.book_table import book_document
 from derive.reports.document import Heading
 from derive.reports.notation import Notation, say
@@ -18,7 +18,7 @@ _LETTERS = "theta eta psi Theta g w xbar q r f"  # those that this report itself
 _DIGITS = 20  # more would not fit the page
 
 
-def book_report(record: Record, origin: tuple[Family, Weight] | None, symbols: Any) -> Report:
+def book_report(record: Record, origin: tuple[Family, PriorDensity] | None, symbols: Any) -> Report:
     """A book read from a file has no `origin`, so its family and prior are only named."""
     items: list[Any] = [
         say(

@@ -10,8 +10,8 @@ from derive import limits
 from derive.api.estimator import Estimator
 from derive.api.public_calls import public
 from derive.api.results import truncated
-from derive.codegen.guards import Formula
-from derive.codegen.membership import Possible
+from derive.codegen.guards import GuardedFormula
+from derive.codegen.membership import Membership
 from derive.codegen.source import Routine
 from derive.declaration.model import Coordinates
 from derive.errors import DoesNotExist, InvalidInput, NoClosedForm, PrecisionNotReached
@@ -59,8 +59,8 @@ def routines(estimator: Estimator, coords: Any, order: int | None) -> list[Routi
 
 
 def _membership(geometry: Geometry, frame: Frame, values: Sequence[sp.Expr]) -> dict[sp.Expr, bool]:
-    """The margins of `Possible`, at these values of the frame's coordinates."""
-    margins = Possible(geometry, frame).margins()
+    """The margins of `Membership`, at these values of the frame's coordinates."""
+    margins = Membership(geometry, frame).margins()
     return dict(zip(substitute(margins, dict(zip(frame.symbols, values, strict=True))), margins.values(), strict=True))
 
 
@@ -94,7 +94,7 @@ def _routine(
         )
     if unknown := [node for node in nodes if isinstance(node, AppliedUndef | sp.Derivative)]:
         raise InvalidInput(f"{unknown[0]} is not specified, so there is no code for it")
-    possible = Possible(geometry, frame)
-    variances = list(map(possible.variance, target.values))
-    formula = Formula([*first, *frame.symbols], possible.margins(), margins, values, variances)
+    membership = Membership(geometry, frame)
+    variances = list(map(membership.variance, target.values))
+    formula = GuardedFormula([*first, *frame.symbols], membership.margins(), margins, values, variances)
     return Routine(name, notes, target.symbols, formula)

@@ -10,12 +10,12 @@ from derive.api.comparison import Rows, read_cases
 from derive.api.estimator import Estimator
 from derive.certainty import Certainty
 from derive.coding.lengths import Redundancy
-from derive.laws.true_parameter import Truth
+from derive.laws.true_parameter import TrueParameter
 from derive.laws.weighted_means import SIMULATION
-from derive.models.priors import Weight
+from derive.models.priors import PriorDensity
 from derive.reports.document import Displayed, Document, Heading, Table, number
 from derive.reports.risk_plot import with_error
-from derive.risk.experiment import Setting
+from derive.risk.experiment import Experiment
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Redundancies(Rows):
         for title in dict.fromkeys(row.estimator for row in self.rows):
             table = [
                 [
-                    str(Truth(row.truth, ())), str(row.n),
+                    str(TrueParameter(row.truth, ())), str(row.n),
                     *(with_error(value, error, row.method == SIMULATION) for value, error in row.numbers().values()),
                     with_error(row.limit, 0, False), row.method,
                 ]
@@ -56,16 +56,18 @@ class Redundancies(Rows):
         return document
 
 
-def redundancies(estimator: Estimator, weight: Weight, truth: Any, n: Any, samples: Any, seed: int) -> Redundancies:
+def redundancies(
+    estimator: Estimator, weight: PriorDensity, truth: Any, n: Any, samples: Any, seed: int
+) -> Redundancies:
     truths, sizes = read_cases(estimator, truth, n, samples, seed)
     means, rows = estimator.family.means, []
     redundancy = Redundancy(weight, means)
     for one in truths:
-        setting = Setting(means.geometry, one, seed)
+        experiment = Experiment(means.geometry, one, seed)
         for size in sizes:
-            value, error, method = redundancy.at(setting, size, samples)
+            value, error, method = redundancy.at(experiment, size, samples)
             excess = value - len(one.theta) / 2 * math.log(size / (2 * math.pi * math.e))
-            title, limit = f"mixture with prior {weight.label}", redundancy.limit(setting)
+            title, limit = f"mixture with prior {weight.label}", redundancy.limit(experiment)
             rows.append(MixtureRedundancy(title, one.given, size, value, excess, limit, error, method))
     return Redundancies(tuple(rows))
 

@@ -14,13 +14,13 @@ from derive.api.public_calls import public
 from derive.certainty import Certainty
 from derive.errors import InvalidInput, require_numbers
 from derive.files import read_path, replacing
-from derive.laws.true_parameter import Truth, read_truths
+from derive.laws.true_parameter import TrueParameter, read_truths
 from derive.laws.weighted_means import NOT_COMPUTED
 from derive.parallel import require_executor, spread
 from derive.reports.document import Displayed, Document, Heading, Paragraph, Table
 from derive.reports.risk_plot import Point, draw, require_plotting, save, with_error
 from derive.risk.assessment import Assessment, Assessor
-from derive.risk.experiment import Setting
+from derive.risk.experiment import Experiment
 from derive.symbolic.arguments import parse_numbers, whole_number
 
 MAX_N, MAX_SAMPLES = 10**7, 10**7
@@ -92,9 +92,9 @@ class Comparison(Rows):
     def document(self) -> Document:
         document: Document = []
         notes: dict[str, int] = {}
-        for truth, n in dict.fromkeys((str(Truth(row.truth, ())), row.n) for row in self.rows):
+        for truth, n in dict.fromkeys((str(TrueParameter(row.truth, ())), row.n) for row in self.rows):
             table = []
-            for row in (row for row in self.rows if (str(Truth(row.truth, ())), row.n) == (truth, n)):
+            for row in (row for row in self.rows if (str(TrueParameter(row.truth, ())), row.n) == (truth, n)):
                 marks = "".join(f" [{notes.setdefault(note, len(notes) + 1)}]" for note in row.notes)
                 numbers, method = row.numbers(), row.method
                 cells = [
@@ -111,7 +111,9 @@ class Comparison(Rows):
 
 
 @public
-def read_cases(estimator: Estimator, truth: Any, n: Any, samples: Any, seed: Any) -> tuple[list[Truth], list[int]]:
+def read_cases(
+    estimator: Estimator, truth: Any, n: Any, samples: Any, seed: Any
+) -> tuple[list[TrueParameter], list[int]]:
     require_numbers(estimator.rule.symbolic)
     sizes = [whole_number(int(size) if size.is_Integer else size, "n", 1, MAX_N) for size in parse_numbers(n, "n")]
     whole_number(2 if samples is None else samples, "samples", 2, MAX_SAMPLES)
@@ -123,17 +125,19 @@ def read_cases(estimator: Estimator, truth: Any, n: Any, samples: Any, seed: Any
 
 
 @public
-def _risks(titles: list[str], assessors: list[Assessor], seed: int, case: tuple[Truth, list[int]]) -> list[Risk]:
+def _risks(
+    titles: list[str], assessors: list[Assessor], seed: int, case: tuple[TrueParameter, list[int]]
+) -> list[Risk]:
     truth, sizes = case
-    setting = Setting(assessors[0].rule.geometry, truth, seed)
+    experiment = Experiment(assessors[0].rule.geometry, truth, seed)
     return [
-        _risk(title, truth, n, list(assessor.of.scope), assessor.assess(setting, n))
+        _risk(title, truth, n, list(assessor.of.scope), assessor.assess(experiment, n))
         for n in sizes
         for title, assessor in zip(titles, assessors, strict=True)
     ]
 
 
-def _risk(title: str, truth: Truth, n: int, names: list[str], found: Assessment) -> Risk:
+def _risk(title: str, truth: TrueParameter, n: int, names: list[str], found: Assessment) -> Risk:
     values, errors, _, computed, _ = zip(*found.numbers, strict=True)
     parts: list[Any] = []
     for column in (values, errors):

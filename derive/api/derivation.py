@@ -6,7 +6,7 @@ from typing import Any
 import sympy as sp
 
 from derive import limits
-from derive.api.argument import Argument
+from derive.api.argument import EstimatorSteps
 from derive.api.estimator import Estimator
 from derive.api.family import Family
 from derive.api.public_calls import public
@@ -82,7 +82,7 @@ class Derivation(Report):
             raise InvalidInput(f"{reused[0]} would mean two things in one derivation; give the coordinate another name")
         priors = [e.rule.prior for e in estimators if isinstance(e.rule, WithPrior)]
         notation = notation_for(family, [*target.symbols, *(c for prior in priors for c in prior.constants)], symbols)
-        arguments = [Argument(estimator, target, frame, order) for estimator in estimators]
+        arguments = [EstimatorSteps(estimator, target, frame, order) for estimator in estimators]
         numbers, table = Numbers(family, arguments, mean), table_one(family, frame)
 
         items = [

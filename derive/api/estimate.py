@@ -15,7 +15,7 @@ from derive.estimators.rule import BiasCorrected, Rule
 from derive.estimators.warnings import outside_domain, reversed_directions
 from derive.failures import Unresolved
 from derive.inference.solution import Solution
-from derive.models.scipy_distribution import freeze, scipy_arguments
+from derive.models.scipy_distribution import scipy_arguments, scipy_distribution
 from derive.reports.document import Displayed, Document, Paragraph, Table, number
 
 
@@ -118,7 +118,7 @@ class Estimate(Displayed):
         numbers = self._certified("scipy")
         if not all(map(mpmath.isfinite, numbers)):
             raise DoesNotExist("the estimate lies on the boundary, where a parameter of the distribution is infinite")
-        return freeze(self._model, numbers)
+        return scipy_distribution(self._model, numbers)
 
     def outcome(self, key: str) -> dict[str, mpmath.mpf] | DeriveError:
         """The values of "eta", "theta" or "standard" by name, or the reason why there are none."""

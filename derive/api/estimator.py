@@ -21,9 +21,9 @@ from derive.estimators.closed_form import ClosedForm, estimating_equations
 from derive.estimators.rule import (
     BiasCorrected,
     MaximumLikelihood,
+    MinimumDescriptionLength,
     ProjectedBayes,
     Rule,
-    ShortestDescription,
     WithPrior,
 )
 from derive.estimators.series import expand
@@ -33,7 +33,7 @@ from derive.geometry.geometry import COORDINATE_NAMES
 from derive.inference.digits import read_digits
 from derive.inference.mixture import Mixture
 from derive.inference.sample import read_sample
-from derive.models.priors import Weight, weigh
+from derive.models.priors import PriorDensity, read_prior
 from derive.numerics.domains.region import as_condition
 from derive.parallel import require_executor
 from derive.symbolic.arguments import entries_of, parse, whole_number
@@ -191,7 +191,7 @@ class Estimator:
     @public
     def equation(self, coords: Any = None) -> tuple[sp.Eq, ...]:
         """For MDL, the equations that the estimate solves, in its own values and the mean of the statistic."""
-        if not isinstance(self.rule, ShortestDescription):
+        if not isinstance(self.rule, MinimumDescriptionLength):
             raise InvalidInput("only the MDL estimator has an estimating equation")
         sides = self.family.present(estimating_equations(self.rule, self._frame(coords)))
         names = ["xbar"] if len(sides) == 1 else [f"xbar_{i + 1}" for i in range(len(sides))]
@@ -260,7 +260,7 @@ class Estimator:
         prior = self._prior("posterior")
         return Posterior(Mixture(prior, read_sample(self.family.means, n, mean), read_digits(digits)))
 
-    def _prior(self, purpose: str) -> Weight:
+    def _prior(self, purpose: str) -> PriorDensity:
         if not isinstance(self.rule, WithPrior):
             raise InvalidInput(f"the {self.rule.title} estimator has no prior, and so no {purpose}")
         require_numbers(self.rule.symbolic)
@@ -318,11 +318,11 @@ def mdl(family: Family, prior: Any = "uniform-eta", local: bool = False) -> Esti
     With `local`, the stationary point next to the MLE; under "uniform-eta" that is Firth's estimator.
     """
     geometry = require_family(family).geometry
-    return Estimator(family, ShortestDescription(geometry, weigh(geometry, prior), bool(local)))
+    return Estimator(family, MinimumDescriptionLength(geometry, read_prior(geometry, prior), bool(local)))
 
 
 @public
 def projected_bayes(family: Family, prior: Any = "jeffreys") -> Estimator:
     """The member closest to the Bayes mixture: its η is the posterior mean of η (Proposition 1)."""
     geometry = require_family(family).geometry
-    return Estimator(family, ProjectedBayes(geometry, weigh(geometry, prior)))
+    return Estimator(family, ProjectedBayes(geometry, read_prior(geometry, prior)))

@@ -12,13 +12,13 @@ from derive import limits
 from derive.api.public_calls import public
 from derive.certainty import Certainty
 from derive.declaration import combine
-from derive.declaration.convexity import Curvature
+from derive.declaration.convexity import Convexity
 from derive.declaration.model import Model, declare, restrict, with_scipy
 from derive.errors import InvalidInput
 from derive.geometry.geometry import Geometry
 from derive.inference.prior_mass import prior_mass
 from derive.models.exponential import Means
-from derive.models.priors import weigh
+from derive.models.priors import read_prior
 from derive.numerics.domains.region import as_condition
 from derive.reports.document import Displayed, Document, Equations, Paragraph
 from derive.symbolic.arguments import parse, whole_number
@@ -134,7 +134,7 @@ class Family(Displayed):
     def certainty(self) -> Certainty:
         """How it is known that ψ is strictly convex. If looking for a proof finds a witness against it, this raises."""
         natural = self.model.natural
-        proved = not self.model.unspecified and Curvature(self.model.psi, natural).prove_convex(natural)
+        proved = not self.model.unspecified and Convexity(self.model.psi, natural).prove_convex(natural)
         return Certainty.PROVED if proved else Certainty.CHECKED
 
     @property
@@ -203,7 +203,7 @@ class Family(Displayed):
     @public
     def jeffreys_normaliser(self, digits: int | None = None) -> Any:
         """∫ √det g dθ over Θ: an expression where there is a closed form and no digits are asked for, else a number."""
-        return self.present(prior_mass(weigh(self.geometry, "jeffreys"), self.means, digits))
+        return self.present(prior_mass(read_prior(self.geometry, "jeffreys"), self.means, digits))
 
     @property
     @public
@@ -242,7 +242,7 @@ class Family(Displayed):
         """A prior's density with respect to these coordinates, Jacobian included."""
         frame = self.geometry.frame(coords)
         volume = self.geometry.volume(frame)
-        return self.present(frame.field.expression(frame.lift(weigh(self.geometry, prior).density) * volume))
+        return self.present(frame.field.expression(frame.lift(read_prior(self.geometry, prior).density) * volume))
 
     @public
     def kl(self, coords: Any = "standard") -> sp.Expr:

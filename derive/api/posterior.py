@@ -13,7 +13,7 @@ from derive.certainty import Certainty
 from derive.inference.mixture import Mixture
 from derive.inference.sample import Sample
 from derive.models.exponential import Means
-from derive.models.priors import Weight
+from derive.models.priors import PriorDensity
 from derive.symbolic.arguments import parse, parse_numbers
 
 if TYPE_CHECKING:
@@ -49,5 +49,5 @@ class Posterior:
 
 
 @public
-def _posterior(weight: Weight, n: sp.Expr, mean: tuple[sp.Expr, ...], digits: int) -> Posterior:
+def _posterior(weight: PriorDensity, n: sp.Expr, mean: tuple[sp.Expr, ...], digits: int) -> Posterior:
     return Posterior(Mixture(weight, Sample(Means(weight.geometry), n, mean), digits))

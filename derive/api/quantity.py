@@ -14,7 +14,7 @@ from derive.api.results import Series
 from derive.errors import InvalidInput, NoClosedForm
 from derive.estimators.rule import PosteriorAverage
 from derive.estimators.unbiasing_prior import Unbiasing
-from derive.models.priors import Prior, weigh
+from derive.models.priors import Prior, read_prior
 from derive.reports.document import Displayed, Document, Equations, Paragraph
 from derive.symbolic.arguments import parse
 
@@ -48,7 +48,7 @@ class UnbiasingEquation(Displayed):
     @public
     def bias(self, prior: Any) -> sp.Expr:
         """The coefficient of 1/N in the bias under a candidate prior: zero if the candidate solves the equation."""
-        return self.family.present(self._problem.bias(weigh(self.family.geometry, prior)))
+        return self.family.present(self._problem.bias(read_prior(self.family.geometry, prior)))
 
     @public
     def prior(self) -> Prior:
@@ -94,7 +94,7 @@ class PosteriorMean:
     @public
     def __init__(self, family: Family, prior: Any, of: Any) -> None:
         geometry = require_family(family).geometry
-        self._average, self.of = Estimator(family, PosteriorAverage(geometry, weigh(geometry, prior))), of
+        self._average, self.of = Estimator(family, PosteriorAverage(geometry, read_prior(geometry, prior))), of
         parse(of, geometry.scope, "of")
 
     def __repr__(self) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import mpmath
 import sympy as sp
 
-from derive.api.argument import Argument
+from derive.api.argument import EstimatorSteps
 from derive.api.estimate import Estimate
 from derive.api.estimator import mdl, mle, projected_bayes
 from derive.api.family import Family
@@ -88,7 +88,7 @@ def _at(estimate: Estimate, functions: Sequence[sp.Expr]) -> tuple[mpmath.mpf, .
 
 
 class Numbers:
-    def __init__(self, family: Family, arguments: Sequence[Argument], mean: Any) -> None:
+    def __init__(self, family: Family, arguments: Sequence[EstimatorSteps], mean: Any) -> None:
         self.family = family
         self.arguments = [a for a in arguments if not isinstance(a.rule, MaximumLikelihood)]
         self.digits = 3 * arguments[0].order + 7  # three digits of the remainder at the largest N
@@ -125,7 +125,7 @@ class Numbers:
             raise PrecisionNotReached("no mean with few digits was found inside the domain")
         raise InvalidInput("the expansion needs a mean whose maximum-likelihood estimate lies inside the domain")
 
-    def _rows(self, argument: Argument, centre: Estimate) -> Iterator[Row]:
+    def _rows(self, argument: EstimatorSteps, centre: Estimate) -> Iterator[Row]:
         functions, source = argument.target.values[:_SHOWN], argument.frame.coordinates
         for n in SIZES:
             series = _at(centre, substitute(truncated(argument.terms)[:_SHOWN], {**source.meaning, N: sp.Integer(n)}))
@@ -133,7 +133,7 @@ class Numbers:
             for i, value in enumerate(series):
                 yield Row(argument.rule.kind, n, i, exact if isinstance(exact, str) else exact[i], value)
 
-    def _exact(self, argument: Argument, n: int, mean: Any, functions: Sequence[sp.Expr]) -> Any:
+    def _exact(self, argument: EstimatorSteps, n: int, mean: Any, functions: Sequence[sp.Expr]) -> Any:
         most = 1 if self.family.model.summed else 2  # beyond, quadrature would take minutes
         if argument.estimator.solver.integrates and self.family.dimension > most:
             return "dimension too high"

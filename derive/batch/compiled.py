@@ -19,7 +19,7 @@ from derive.estimators.solver import Solver
 from derive.evaluation.balls import Vector, accurate, sharpen
 from derive.evaluation.on_arrays import Array
 from derive.evaluation.on_balls import ball, lambdify
-from derive.evaluation.stochastic_rounding import SPREAD, Trials, agree, jittered, signs
+from derive.evaluation.stochastic_rounding import SPREAD, Perturbed, agree, jittered, signs
 from derive.failures import Unresolved
 from derive.inference.sample import read_sample
 from derive.limits import python_limits
@@ -70,7 +70,7 @@ class Batch:
         return Batch, (self.rule, self.target, self.series, self.tolerance)
 
     @cached_property
-    def program(self) -> tuple[Plan, list[Trials]] | None:
+    def program(self) -> tuple[Plan, list[Perturbed]] | None:
         """The plan, with what each step is given and then the results. None if only the engine will do."""
         try:
             if self.series is None:
@@ -79,9 +79,9 @@ class Batch:
                 plan = plan_series(self.means, self.series, self.target)
             known, stages = list(self.variables), []
             for step in plan.steps:
-                stages.append(Trials(known, step.given))
+                stages.append(Perturbed(known, step.given))
                 known += step.unknowns
-            return plan, [*stages, Trials(known, [*plan.values, *plan.conditions, *plan.guards])]
+            return plan, [*stages, Perturbed(known, [*plan.values, *plan.conditions, *plan.guards])]
         except Unresolved:
             return None
 

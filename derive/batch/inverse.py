@@ -19,9 +19,9 @@ _FAR = 1e140
 
 class Inverse:
     def __init__(self, means: Means) -> None:
-        self.geometry, landscape = means.geometry, means.landscape
+        self.geometry, objective = means.geometry, means.objective
         theta = self.geometry.theta
-        self.minimiser = Minimiser(theta, self.geometry.mean, landscape.jet, landscape.margins)
+        self.minimiser = Minimiser(theta, self.geometry.mean, objective.jet, objective.margins)
         self.centre = np.array([[float(x)] for x in means.start])
 
     def __call__(self, means: Array) -> Array:

@@ -11,14 +11,14 @@ from derive.batch.posteriors import PosteriorMeans, ShortestLengths
 from derive.declaration.model import Coordinates
 from derive.errors import DoesNotExist, NoClosedForm
 from derive.estimators.closed_form import ClosedForm
-from derive.estimators.rule import BiasCorrected, ProjectedBayes, ShortestDescription
+from derive.estimators.rule import BiasCorrected, MinimumDescriptionLength, ProjectedBayes
 from derive.estimators.series import expand
 from derive.estimators.solver import Solver
 from derive.evaluation.on_arrays import Array
 from derive.failures import Unresolved
 from derive.geometry.frame import Frame
 from derive.inference.posterior_forms import Conjugacy, conjugacy
-from derive.inference.posterior_integrals import Expectations
+from derive.inference.posterior_integrals import PosteriorIntegrals
 from derive.models.exponential import Means
 from derive.symbolic.rational_functions import TooLarge
 from derive.symbolic.shared_parts import substitute
@@ -28,7 +28,7 @@ Values = Sequence[sp.Expr]
 
 
 @dataclass(frozen=True)
-class Step:
+class NumericalStep:
     """`solve` takes the trials of `given` and returns those of the `unknowns`."""
 
     given: Values
@@ -50,7 +50,7 @@ class Plan:
     """`values` hold where all `guards` and `conditions` are positive. Where a condition is negative, there is none."""
 
     means: Means
-    steps: list[Step] = field(default_factory=list)
+    steps: list[NumericalStep] = field(default_factory=list)
     guards: list[sp.Expr] = field(default_factory=list)
     conditions: list[sp.Expr] = field(default_factory=list)
     values: Values = ()
@@ -64,7 +64,7 @@ class Plan:
         return substitute(functions, dict(zip(self.means.geometry.theta, member.theta, strict=True)))
 
     def unknowns(self, given: Values, solve: Callable[[Array], Array], count: int) -> tuple[sp.Symbol, ...]:
-        self.steps.append(Step(given, solve, tuple(sp.Dummy(real=True) for _ in range(count))))
+        self.steps.append(NumericalStep(given, solve, tuple(sp.Dummy(real=True) for _ in range(count))))
         return self.steps[-1].unknowns
 
     def require_in_range(self, frame: Frame, values: Values) -> None:
@@ -125,7 +125,7 @@ def plan_estimator(solver: Solver, target: Coordinates, spread: float) -> Plan:
     data = [N, *geometry.mean, *mle.theta]
     if isinstance(rule, BiasCorrected):
         member = _corrected(plan, rule, mle)
-    elif isinstance(rule, ShortestDescription):
+    elif isinstance(rule, MinimumDescriptionLength):
         if linear := conjugacy(rule.prior.over_jeffreys):
             member = _updated(plan, linear, mle)
         elif form := exact_form(solver, target, geometry.best_frame("standard")):
@@ -143,7 +143,7 @@ def plan_estimator(solver: Solver, target: Coordinates, spread: float) -> Plan:
             plan.conditions += [condition.margin for condition in integrated.conditions]
             member = plan.with_mean(integrated.means)
         else:
-            quadrature = PosteriorMeans(Expectations(rule.prior, geometry.eta, "eta"), spread)
+            quadrature = PosteriorMeans(PosteriorIntegrals(rule.prior, geometry.eta, "eta"), spread)
             member = plan.with_mean(plan.unknowns(data, quadrature, geometry.size + 1)[1:])
             plan.assumes_existence = True
     plan.guards += plan.at(member, geometry.model.restrictions)  # formulas were simplified with the signs of Θ

@@ -5,15 +5,15 @@ from itertools import product
 import numpy as np
 import sympy as sp
 
-from derive.estimators.mdl.search import Descriptions
+from derive.estimators.mdl.search import DescriptionLength
 from derive.estimators.mdl.starts import steps_over
 from derive.estimators.mdl.uniqueness import is_smooth
-from derive.estimators.rule import ShortestDescription
+from derive.estimators.rule import MinimumDescriptionLength
 from derive.evaluation.on_arrays import Array, on_arrays
-from derive.evaluation.stochastic_rounding import SPREAD, Trials
+from derive.evaluation.stochastic_rounding import SPREAD, Perturbed
 from derive.failures import Unresolved
 from derive.geometry.geometry import Geometry
-from derive.inference.posterior_integrals import Expectations
+from derive.inference.posterior_integrals import PosteriorIntegrals
 from derive.numerics.cells import Cell
 from derive.numerics.chart import chart_of
 from derive.numerics.integrate.grid import grid, unit_scales
@@ -27,7 +27,7 @@ _NODES_AT_ONCE = 1 << 15
 _RADII = np.sinh(np.linspace(0, 6, 49))[1:]  # in standard errors
 
 
-class _Peak:
+class _ManyModes:
     """The maximum of a function on a cell, in the cell's chart. The trials given are of (N, mean, MLE)."""
 
     def __init__(self, geometry: Geometry, cell: Cell, height: sp.Expr, with_volume: bool) -> None:
@@ -43,10 +43,10 @@ class _Peak:
         return given[:, :count], np.nan_to_num(self.locate(*given[0, count:]), nan=0.1, posinf=0.1, neginf=0.1)
 
 
-class PosteriorMeans(_Peak):
+class PosteriorMeans(_ManyModes):
     """The logarithm of the posterior's mass, then the means of the observables."""
 
-    def __init__(self, expectations: Expectations, spread: float = SPREAD) -> None:
+    def __init__(self, expectations: PosteriorIntegrals, spread: float = SPREAD) -> None:
         self.tolerance = spread / 200  # θ can be that much more sensitive than η
         integrand, *others = expectations.integrands
         if others or integrand.features or len(integrand.cell.axes) not in _STEPS:
@@ -95,18 +95,18 @@ def _moments(values: Array, weights: Array, rim: Array) -> tuple[Array, Array, A
     return means, sizes / totals[0], np.abs(terms[..., rim]).sum(axis=-1) / sizes
 
 
-class ShortestLengths(_Peak):
+class ShortestLengths(_ManyModes):
     """θ at the minimum reached from the MLE, provided that the length rises from it in every direction tried."""
 
-    def __init__(self, rule: ShortestDescription) -> None:
-        (piece, surface, bumps, features), *others = Descriptions(rule).pieces
+    def __init__(self, rule: MinimumDescriptionLength) -> None:
+        (piece, surface, bumps, features), *others = DescriptionLength(rule).pieces
         if others or bumps or features or not is_smooth(rule.prior) or (rule.geometry.size > 3 and not rule.local):
             raise Unresolved("only the full search handles this description length")
         super().__init__(rule.geometry, piece.cell, -surface.length, with_volume=False)
         self.local, self.length = rule.local, on_arrays(self.variables, [-self.height])
         self.bends = [] if rule.local else rule.prior.over_jeffreys.bends
         self.error = on_arrays(rule.geometry.theta, [rule.geometry.inverse_metric[k, k] for k, _, _ in self.bends])
-        self.theta = Trials(self.chart.y, [self.chart.axes[axis] for axis in rule.geometry.theta])
+        self.theta = Perturbed(self.chart.y, [self.chart.axes[axis] for axis in rule.geometry.theta])
 
     def __call__(self, given: Array) -> Array:
         parameters, start = self.split(given)

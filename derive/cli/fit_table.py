@@ -10,7 +10,7 @@ from derive.api.public_calls import public
 from derive.certainty import Certainty
 from derive.data.fitting import Data, Expanded
 from derive.errors import DeriveError, DoesNotExist, InvalidInput
-from derive.estimators.rule import MaximumLikelihood, Rule, ShortestDescription
+from derive.estimators.rule import MaximumLikelihood, MinimumDescriptionLength, Rule
 from derive.inference.sample import Sample
 from derive.inference.solution import AtMean, Solution
 from derive.reports.document import Document, Paragraph, Table, number
@@ -40,7 +40,7 @@ def fit_or_explain(estimator: Estimator, data: Data, digits: int | None) -> Fit:
         _require_mle_inside(data)
     except DeriveError:
         return Fit(estimator, None, failure)
-    if isinstance(rule, ShortestDescription) and not rule.local:
+    if isinstance(rule, MinimumDescriptionLength) and not rule.local:
         with suppress(DeriveError):
             if (local := Estimator(estimator.family, replace(rule, local=True)).fit_data(data, digits)).in_domain:
                 return Fit(estimator, local, failure, "local solution")

@@ -19,7 +19,7 @@ from derive.limits import python_limits
 COMMANDS = [module.name for module in iter_modules(commands.__path__)]
 
 
-class _Parser(argparse.ArgumentParser):
+class _CommandParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InvalidInput(f"{message}; see {self.prog} --help")
 
@@ -28,7 +28,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(
+    parser = _CommandParser(
         prog="derive",
         description="Formulas, exact values and LaTeX for the estimators of an exponential family.",
         epilog="example: derive formula normal",

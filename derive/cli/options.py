@@ -26,7 +26,7 @@ _COORDINATES = "theta, eta, standard, or 'name=expression, ...'"
 
 
 @dataclass(frozen=True)
-class Result:
+class Output:
     """Only the form that is asked for gets built."""
 
     text: Callable[[], str]

@@ -10,10 +10,10 @@ from derive.api.family import Family
 from derive.api.public_calls import public
 from derive.api.results import Formula
 from derive.errors import DoesNotExist, InvalidInput, NoClosedForm, PrecisionNotReached
-from derive.estimators.rule import MaximumLikelihood, ShortestDescription
+from derive.estimators.rule import MaximumLikelihood, MinimumDescriptionLength
 from derive.failures import Unresolved
 from derive.inference.prior_mass import PriorMass, exact_mass, prior_mass
-from derive.models.priors import weigh
+from derive.models.priors import read_prior
 from derive.numerics.domains.region import as_condition, as_inequality
 from derive.reports.abbreviate import abbreviate
 from derive.reports.document import Document, Equations, Heading, Label, Paragraph, Table
@@ -24,7 +24,7 @@ _QUICK_NODES = 2_000
 
 def _jeffreys_mass(family: Family) -> sp.Expr | None:
     """Exact, infinite, or to ten digits where that is quick; otherwise None."""
-    weight = weigh(family.geometry, "jeffreys")
+    weight = read_prior(family.geometry, "jeffreys")
     try:
         if (mass := exact_mass(weight)) is not None or weight.region.constants:
             return mass
@@ -141,7 +141,7 @@ class FormulaSummary:
     def _equation(self, estimator: Estimator, exact: Any) -> Sequence[sp.Eq]:
         return (
             estimator.equation()
-            if isinstance(estimator.rule, ShortestDescription) and not isinstance(exact, Formula)
+            if isinstance(estimator.rule, MinimumDescriptionLength) and not isinstance(exact, Formula)
             else ()
         )
 

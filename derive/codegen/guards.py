@@ -15,7 +15,7 @@ DIGITS = 8
 _NEAR_ZERO = sp.Float(1e-12)  # of its scale: the error allowed to a value that can be zero
 
 
-class Formula(NamedTuple):
+class GuardedFormula(NamedTuple):
     arguments: Sequence[sp.Symbol]
     possible: Mapping[sp.Expr, bool]  # each is positive for possible arguments, or where marked may be zero
     margins: Sequence[sp.Expr]  # the values exist where all are positive
@@ -30,7 +30,7 @@ class either(sp.Function):
 class Guarded:
     """A formula made ready for doubles. Its values stand if all tests hold: those `before` them, and those `after`."""
 
-    def __init__(self, formula: Formula, language: Language) -> None:
+    def __init__(self, formula: GuardedFormula, language: Language) -> None:
         constants = symbols_in(*formula.possible, *formula.margins, *formula.values) - {*formula.arguments}
         self.arguments = [*formula.arguments, *sorted((c for c in constants if not c.is_Dummy), key=str)]
         possible = {**formula.possible, **{symbol: False for symbol in self.arguments if symbol.is_positive}}

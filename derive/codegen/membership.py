@@ -11,7 +11,7 @@ from derive.symbolic.rational_functions import TooLarge
 from derive.symbolic.shared_parts import symbols_in, tree_size
 
 
-class Possible:
+class Membership:
     def __init__(self, geometry: Geometry, frame: Frame) -> None:
         self.geometry, self.frame, self.region = geometry, frame, frame.model.domain
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from derive.codegen.guards import DIGITS, Formula, Guarded
+from derive.codegen.guards import DIGITS, Guarded, GuardedFormula
 from derive.codegen.languages import LANGUAGES, Language
 from derive.codegen.rounding_errors import magnitude
 from derive.codegen.statements import Statements, identifier, in_ascii
@@ -22,7 +22,7 @@ class Routine:
     name: str
     notes: Sequence[str]
     labels: Sequence[sp.Symbol]
-    formula: Formula
+    formula: GuardedFormula
 
 
 def source(routines: Sequence[Routine], language: str) -> str:

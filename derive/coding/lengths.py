@@ -14,21 +14,21 @@ from derive.errors import DoesNotExist, InvalidInput
 from derive.evaluation.balls import ONE, Vector, from_mpf, square, to_mpf
 from derive.evaluation.on_arrays import Array
 from derive.evaluation.on_balls import across_holes, ball, lambdify
-from derive.evaluation.stochastic_rounding import Trials, jittered
+from derive.evaluation.stochastic_rounding import Perturbed, jittered
 from derive.failures import Unresolved
 from derive.inference.digits import certify
 from derive.inference.mixture import Mixture
 from derive.inference.posterior_forms import integrate_exactly
-from derive.inference.posterior_integrals import Expectations
+from derive.inference.posterior_integrals import PosteriorIntegrals
 from derive.inference.prior_mass import prior_mass
 from derive.inference.sample import read_sample
 from derive.inference.solution import Solution
 from derive.laws.true_parameter import BITS
 from derive.laws.weighted_means import QUADRATURE
 from derive.models.exponential import Means
-from derive.models.priors import Weight
+from derive.models.priors import PriorDensity
 from derive.precision import bits_for, working_bits
-from derive.risk.experiment import Setting
+from derive.risk.experiment import Experiment
 from derive.symbolic.shared_parts import inner
 from derive.symbolic.symbols import N
 
@@ -36,7 +36,7 @@ _SAMPLES = 400
 _NEGLIGIBLE = 1e-16
 
 
-def log_prior_mass(weight: Weight, means: Means, digits: int) -> arb:
+def log_prior_mass(weight: PriorDensity, means: Means, digits: int) -> arb:
     try:
         mass = prior_mass(weight, means, None)
     except DoesNotExist as error:
@@ -44,7 +44,7 @@ def log_prior_mass(weight: Weight, means: Means, digits: int) -> arb:
     if isinstance(mass, sp.Basic):
         with working_bits(bits_for(digits) + 64):
             return ball(mass).log()
-    if digits > Expectations(weight, (), "", likelihood=False).quick_digits:
+    if digits > PosteriorIntegrals(weight, (), "", likelihood=False).quick_digits:
         mass = prior_mass(weight, means, digits)
     with working_bits(bits_for(digits) + 64):
         return from_mpf(mass).log() + arb(0, arb(10) ** -digits)
@@ -53,7 +53,7 @@ def log_prior_mass(weight: Weight, means: Means, digits: int) -> arb:
 class Redundancy:
     """R_N(θ, f_w) = E ln(p(x^N | θ)/f_w(x^N)). The carrier cancels, which leaves a function of the mean."""
 
-    def __init__(self, weight: Weight, means: Means) -> None:
+    def __init__(self, weight: PriorDensity, means: Means) -> None:
         self.weight, self.means, self.geometry = weight, means, means.geometry
         self.log_mass = log_prior_mass(weight, means, 12 if self.geometry.size < 3 else 6)
 
@@ -62,19 +62,19 @@ class Redundancy:
         """ln ∫ exp(N (θ·x̄ − ψ)) w dθ, from the trials of N, the mean and a θ at which to start."""
         try:
             if integrated := integrate_exactly(self.weight, ()):
-                return Trials((N, *self.geometry.mean, *self.geometry.theta), [integrated.log_mass])
-            return PosteriorMeans(Expectations(self.weight, (), ""))
+                return Perturbed((N, *self.geometry.mean, *self.geometry.theta), [integrated.log_mass])
+            return PosteriorMeans(PosteriorIntegrals(self.weight, (), ""))
         except Unresolved:
             return None
 
-    def at(self, setting: Setting, n: int, samples: int | None) -> tuple[float, float, str]:
+    def at(self, experiment: Experiment, n: int, samples: int | None) -> tuple[float, float, str]:
         """The value, its error and the method."""
-        setting.require_spread(n)
-        law = setting.exact_law(n)
+        experiment.require_spread(n)
+        law = experiment.exact_law(n)
         if law is None or (law.method == QUADRATURE and self.geometry.size > 1):
-            law = setting.simulated_law(n, samples or _SAMPLES)
-        law, theta = law.above(_NEGLIGIBLE), np.array(setting.truth.theta, float)
-        (psi,), count = setting.truth.of(self.geometry, [self.geometry.model.psi]), len(law.weights)
+            law = experiment.simulated_law(n, samples or _SAMPLES)
+        law, theta = law.above(_NEGLIGIBLE), np.array(experiment.truth.theta, float)
+        (psi,), count = experiment.truth.of(self.geometry, [self.geometry.model.psi]), len(law.weights)
         given = np.vstack([np.full(count, float(n)), law.means, np.repeat(theta[:, None], count, axis=1)])
         with np.errstate(all="ignore"):
             logs = self._log_integral(jittered(given))[:, 0] if self._log_integral else np.full((2, count), np.nan)
@@ -86,23 +86,23 @@ class Redundancy:
         rounding = law.expect(np.abs(logs - logs[0]).max(axis=0) + 1e-12 * (np.abs(likelihood) + 1))[0]
         return value, error + rounding + float(self.log_mass.rad()), law.method
 
-    def limit(self, setting: Setting) -> float:
+    def limit(self, experiment: Experiment) -> float:
         """Of R_N − (d/2) ln(N/2πe): ln(√det g/w) (Clarke and Barron, 1990), which Jeffreys' prior makes constant."""
         with working_bits(128):
-            if self.geometry.model.domain.side([ball(x) for x in setting.truth.theta]) <= 0:
+            if self.geometry.model.domain.side([ball(x) for x in experiment.truth.theta]) <= 0:
                 return math.inf
         rho = self.weight.over_jeffreys
         with working_bits(BITS):
             function = across_holes(lambdify(self.geometry.theta, [rho.given, rho.logarithm(rho.given)]))
-            given, log_rho = function(*[ball(x).mid() for x in setting.truth.theta])
+            given, log_rho = function(*[ball(x).mid() for x in experiment.truth.theta])
         if given.contains(0):
             return math.inf
         if not log_rho.is_finite():
-            raise InvalidInput(f"the prior is not finite at {setting.truth}")
+            raise InvalidInput(f"the prior is not finite at {experiment.truth}")
         return float(self.log_mass) - float(log_rho)
 
 
-def two_part_lengths(solution: Solution, weight: Weight, digits: int) -> dict[str, mpmath.mpf]:
+def two_part_lengths(solution: Solution, weight: PriorDensity, digits: int) -> dict[str, mpmath.mpf]:
     """l* of Section V, the data's length given the estimate, and the d/2 that quantising adds on average."""
     geometry, sample = solution.geometry, solution.sample
     log_mass, half = log_prior_mass(weight, sample.means, digits + 5), sp.Rational(geometry.size, 2)

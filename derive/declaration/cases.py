@@ -8,9 +8,9 @@ import sympy as sp
 
 from derive.errors import InvalidInput
 from derive.numerics.cells import Bounds
-from derive.numerics.sums.runs import Run, runs
+from derive.numerics.sums.runs import SmoothRun, runs
 from derive.symbolic.field import Field
-from derive.symbolic.separation import Case, Entangled, Separated, View, separate
+from derive.symbolic.separation import DensityCase, Entangled, Separated, View, separate
 from derive.symbolic.shared_parts import holds, parts, substitute
 
 _FEW_POINTS = 12  # on so few, unlike formulas may well agree
@@ -39,7 +39,7 @@ class Cases:
         self._closing = {a.high for a, b in pairwise(every) if not discrete and self._closes(a, b)}
         self.narrowed = tuple(self._limits(self.ends, ends))
 
-    def _closes(self, below: Run, above: Run) -> bool:
+    def _closes(self, below: SmoothRun, above: SmoothRun) -> bool:
         there, after = below.at(below.high).formula(self.density), above.formula(self.density)
         return there == below.formula(self.density) or (after == 0 and there != 0)
 
@@ -50,12 +50,12 @@ class Cases:
         if high != known[1]:
             yield x <= high if self.discrete or high in self._closing else x < high
 
-    def _view(self, run: Run, function: sp.Expr) -> sp.Expr:
+    def _view(self, run: SmoothRun, function: sp.Expr) -> sp.Expr:
         """What a function of x is on the run."""
         formula = run.formula(function)
         return substitute([formula], {self.x: run.low})[0] if run.is_point else formula
 
-    def _split(self) -> Iterator[Run]:
+    def _split(self) -> Iterator[SmoothRun]:
         """The runs, with the short ones point by point."""
         for run in self.runs:
             low, high = run.low, run.high
@@ -69,23 +69,23 @@ class Cases:
             else:
                 yield run
 
-    def _by_formula(self) -> Iterator[Case]:
+    def _by_formula(self) -> Iterator[DensityCase]:
         for (formula, residue), group in groupby(self.runs, lambda run: (run.formula(self.density), run.residue)):
             first, *others = group
             low, high, period = first.low, [first, *others][-1].high, first.period
             if first.is_point and not others:
-                yield Case(sp.Eq(self.x, low), self._view(first, formula))
+                yield DensityCase(sp.Eq(self.x, low), self._view(first, formula))
             else:
                 wave = [sp.cos(2 * sp.pi * (self.x - residue) / period) > sp.cos(sp.pi / period)] if period > 1 else []
-                yield Case(sp.And(*self._limits((low, high), self.ends), *wave), formula)
+                yield DensityCase(sp.And(*self._limits((low, high), self.ends), *wave), formula)
 
     def separated(self, field: Field, parameters: Collection[sp.Symbol]) -> Separated:
         """As one formula if that serves, then by its cases, and on a small support by its points."""
         split, whole = list(self._split()), not (self.narrowed or holds(sp.Piecewise | sp.Heaviside, self.density))
-        attempts = [[Case(sp.true, self.density)]] * whole
-        attempts.append(list(self._by_formula()) if self.formulas[1:] else [Case(sp.true, self.formulas[0])])
+        attempts = [[DensityCase(sp.true, self.density)]] * whole
+        attempts.append(list(self._by_formula()) if self.formulas[1:] else [DensityCase(sp.true, self.formulas[0])])
         if all(run.is_point for run in split):
-            attempts.append([Case(sp.Eq(self.x, run.low), self._view(run, self.density)) for run in split])
+            attempts.append([DensityCase(sp.Eq(self.x, run.low), self._view(run, self.density)) for run in split])
         views: list[View] = [partial(self._view, run) for run in split]
         for cases in attempts[:-1]:
             try:

@@ -22,7 +22,7 @@ from derive.symbolic.shared_parts import Differentiator, holds, substitute
 CONVEX, NOT_REAL, NOT_CONVEX, FLAT, UNSURE = "convex", "not real", "not convex", "flat", "too near flat to tell"
 
 
-class Curvature:
+class Convexity:
     def __init__(self, psi: sp.Expr, space: Region) -> None:
         self.psi, self.space = psi, space
         # Such a function is strictly convex everywhere if it is anywhere.

@@ -16,7 +16,7 @@ from derive.numerics.domains.region import margins_of, trial_values
 from derive.numerics.sums.blocks import ray_to
 from derive.numerics.sums.runs import field_on, gaps_of, smooth_parts
 from derive.numerics.tails.rays import Ray
-from derive.numerics.tails.transseries import Series, Undecided
+from derive.numerics.tails.transseries import Transseries, Undecided
 from derive.precision import working_bits
 from derive.symbolic.cumulant_function import Cumulant, Measure, Order
 from derive.symbolic.field import Field
@@ -93,7 +93,7 @@ def _margin(ray: Ray, kind: str) -> tuple[sp.Expr, ...]:
     """At an open end, the fastest growing of the carrier and the statistics must pull the terms down."""
     axes = range(len(ray.terms))
 
-    def leading(combined: Callable[..., Series]) -> list[sp.Expr]:
+    def leading(combined: Callable[..., Transseries]) -> list[sp.Expr]:
         columns = [combined([sp.Integer(j == k) for j in axes], integral=not k) for k in axes]
         top = max(column.balls[0][0] for column in columns if column)
         leaders = [column if column and column.balls[0][0] is top else None for column in columns]

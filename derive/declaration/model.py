@@ -8,7 +8,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from derive import limits
-from derive.declaration.convexity import Curvature
+from derive.declaration.convexity import Convexity
 from derive.declaration.measures import name_cumulants, observation_of
 from derive.declaration.natural_domain import natural_domain as infer_natural_domain
 from derive.declaration.natural_domain import require_inside
@@ -217,7 +217,7 @@ def _regions(
         raise InvalidInput(f"the domain is empty: no point satisfies {declared}")
     if psi.has(AppliedUndef):  # nothing can be checked, and nothing is assumed
         return (space.narrowed(margins),) * 2
-    curvature = Curvature(psi, space)
+    curvature = Convexity(psi, space)
     if sources[1] is None:
         natural = infer_natural_domain(curvature, declared, seed)
     else:

@@ -3,7 +3,7 @@
 import sympy as sp
 from flint import arb
 
-from derive.declaration.convexity import CONVEX, NOT_REAL, Curvature
+from derive.declaration.convexity import CONVEX, NOT_REAL, Convexity
 from derive.errors import InvalidInput
 from derive.evaluation.balls import Ball, Vector, ball_sign, finite
 from derive.numerics.domains.decomposition import zeros_of
@@ -15,20 +15,20 @@ from derive.symbolic.shared_parts import symbols_in
 from derive.symbolic.singularities import factors, must_be_positive, singularities
 
 
-def natural_domain(curvature: Curvature, declared: Region | None, seed: Vector | None = None) -> Region:
+def natural_domain(curvature: Convexity, declared: Region | None, seed: Vector | None = None) -> Region:
     """`declared` is Θ, if the user gave one."""
     field = Field()
     walls = [w for w in factors(field, singularities(curvature.psi)) if symbols_in(w) & set(curvature.space.theta)]
     with working_bits(SAMPLE_BITS):
         seeds = [seed] if seed else _seeds(curvature, declared, field, walls)
-        found = {_Survey(curvature, field, point).region(walls) for point in seeds}
+        found = {_Boundary(curvature, field, point).region(walls) for point in seeds}
     if len(found) > 1:
         choices = "; or ".join(sorted(map(str, found)))
         raise InvalidInput(f"psi is finite and convex on separate regions ({choices}); choose one with domain=")
     return found.pop()
 
 
-def _seeds(curvature: Curvature, declared: Region | None, field: Field, walls: list[sp.Expr]) -> list[list[Ball]]:
+def _seeds(curvature: Convexity, declared: Region | None, field: Field, walls: list[sp.Expr]) -> list[list[Ball]]:
     """A point of convexity in each candidate region."""
     space = curvature.space
     near_origin = [[arb(side * (k + 3) * 2.0**-12) for k in range(len(space.theta))] for side in (1, -1)]
@@ -52,10 +52,10 @@ def _seeds(curvature: Curvature, declared: Region | None, field: Field, walls: l
     return [point for point, verdict in zip(points, verdicts, strict=True) if verdict == CONVEX]
 
 
-class _Survey:
+class _Boundary:
     """Finds which walls bound the region around one point."""
 
-    def __init__(self, curvature: Curvature, field: Field, seed: Vector) -> None:
+    def __init__(self, curvature: Convexity, field: Field, seed: Vector) -> None:
         self.curvature, self.field, self.seed, self.space = curvature, field, seed, curvature.space
         self.nearest: dict[tuple[sp.Symbol, int], tuple[Ball, sp.Expr]] = {}
         self.curved: dict[sp.Expr, None] = {}

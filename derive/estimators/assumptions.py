@@ -10,15 +10,15 @@ import sympy as sp
 
 from derive.certainty import Certainty, weakest
 from derive.errors import InvalidInput, PrecisionNotReached
-from derive.estimators.rule import ProjectedBayes, Rule, ShortestDescription
+from derive.estimators.rule import MinimumDescriptionLength, ProjectedBayes, Rule
 from derive.failures import Diverges, Unresolved
 from derive.geometry.geometry import Geometry
-from derive.inference.existence import FarEnds, Tail, brief, simple_number, with_corners
+from derive.inference.existence import PosteriorTails, Tail, brief, simple_number, with_corners
 from derive.inference.posterior_forms import Integrated, conjugacy, integrate_exactly, regularity
-from derive.inference.posterior_integrals import MAX_NESTED, Expectations
+from derive.inference.posterior_integrals import MAX_NESTED, PosteriorIntegrals
 from derive.inference.sample import Sample, central_sample
 from derive.models.exponential import Means, Place
-from derive.models.priors import Weight
+from derive.models.priors import PriorDensity
 from derive.numerics.domains.region import SAMPLE_BITS
 from derive.numerics.integrate.iterated import Job, Request
 from derive.numerics.tails.rays import Growth, log_size_of
@@ -68,7 +68,7 @@ def check_assumptions(rule: Rule, means: Means) -> tuple[Assumption, ...]:
     checks = [steepness(rule.geometry)]
     if isinstance(rule, ProjectedBayes):
         checks += [finite_crossings(), *integrability(rule.prior, means)]
-    elif isinstance(rule, ShortestDescription):
+    elif isinstance(rule, MinimumDescriptionLength):
         checks += [finite_crossings(), attained_minimum(rule.prior, means)]
     return tuple(checks)
 
@@ -122,11 +122,11 @@ def _from_conditions(name: str, statement: str, integrated: Integrated) -> Assum
 
 
 def _integrable(
-    name: str, statement: str, weight: Weight, observables: tuple[sp.Expr, ...], means: Means
+    name: str, statement: str, weight: PriorDensity, observables: tuple[sp.Expr, ...], means: Means
 ) -> Assumption:
     if (exact := integrate_exactly(weight, observables)) and (found := _from_conditions(name, statement, exact)):
         return found
-    expectations = Expectations(weight, observables, "", analytic=not symbols_in(weight.given))
+    expectations = PosteriorIntegrals(weight, observables, "", analytic=not symbols_in(weight.given))
     sample = central_sample(means)
     reach = expectations.reach(sample)
     along_rays = _from_tails(name, statement, expectations.ends.tails(sample.mean, reach))
@@ -140,7 +140,9 @@ def _integrable(
     return along_rays
 
 
-def _ridge_needs(expectations: Expectations, sample: Sample, n: sp.Integer, reach: int) -> list[tuple[float, str]]:
+def _ridge_needs(
+    expectations: PosteriorIntegrals, sample: Sample, n: sp.Integer, reach: int
+) -> list[tuple[float, str]]:
     """The marginal of the outer axis follows a funnel, which no straight ray does."""
     trends = []
     for integrand in expectations.integrands:
@@ -165,7 +167,7 @@ def _ridge_needs(expectations: Expectations, sample: Sample, n: sp.Integer, reac
 
 
 @lru_cache(maxsize=16)  # estimators that share a prior share its verdicts
-def integrability(weight: Weight, means: Means) -> list[Assumption]:
+def integrability(weight: PriorDensity, means: Means) -> list[Assumption]:
     geometry, differentiate = weight.geometry, Differentiator()
     name, statement, linear = "Assumption 2", "the posterior is proper and its mean of η is finite", conjugacy(weight)
     place = linear.place(geometry) if linear and regularity(geometry) else None
@@ -188,7 +190,7 @@ def integrability(weight: Weight, means: Means) -> list[Assumption]:
     return [second, _integrable("Assumption 3", statement, weight, score, means)]
 
 
-def _has_a_corner(weight: Weight) -> bool:
+def _has_a_corner(weight: PriorDensity) -> bool:
     """Whether the density or its gradient jumps across a wall between two pieces."""
     region, differentiate = weight.region, Differentiator()
     jet = region.function([weight.given, *(differentiate(weight.given, axis) for axis in region.theta)])
@@ -212,8 +214,8 @@ def _has_a_corner(weight: Weight) -> bool:
     return False
 
 
-def attained_minimum(weight: Weight, means: Means) -> Assumption:
-    ends, sample = FarEnds(weight.over_jeffreys, (), of_integral=False), central_sample(means)
+def attained_minimum(weight: PriorDensity, means: Means) -> Assumption:
+    ends, sample = PosteriorTails(weight.over_jeffreys, (), of_integral=False), central_sample(means)
     name, statement = "Assumption 4", "the description length has its minimum inside Θ"
     # A level tail is harmless here: for large N the likelihood lifts it above the minimum.
     found = _from_tails(name, statement, ends.tails(sample.mean, _REACH))

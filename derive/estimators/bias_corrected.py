@@ -15,7 +15,7 @@ from derive.failures import Unresolved
 from derive.inference.sample import Sample
 from derive.inference.solution import AtMean, GivenTheta, Solution, over_ball
 from derive.models.exponential import Place
-from derive.numerics.optimize.newton import System, polish, system_of
+from derive.numerics.optimize.newton import System, refine_root, system_of
 from derive.precision import working_bits
 from derive.symbolic.shared_parts import Differentiator
 from derive.symbolic.symbols import N
@@ -63,7 +63,7 @@ class Correction:
         start = self._first_solution(sample, target(2 * sample.means.reach(sample.log_scale)))
         if self.coordinates.values == self.geometry.theta:
             return GivenTheta(sample, "newton", target, mle)
-        return GivenTheta(sample, "newton", lambda bits: polish(self._system(target(bits)), start, bits))
+        return GivenTheta(sample, "newton", lambda bits: refine_root(self._system(target(bits)), start, bits))
 
     @cached_property
     def _equations(self) -> tuple[list[sp.Expr], list[sp.Symbol]]:

@@ -10,7 +10,7 @@ from derive.certainty import Certainty
 from derive.declaration.model import Coordinates
 from derive.errors import NoClosedForm
 from derive.estimators.mdl.uniqueness import continues_from_mle, convex_where, crosses_once, is_smooth
-from derive.estimators.rule import BiasCorrected, ProjectedBayes, Rule, ShortestDescription, WithPrior
+from derive.estimators.rule import BiasCorrected, MinimumDescriptionLength, ProjectedBayes, Rule, WithPrior
 from derive.estimators.series import expand
 from derive.evaluation.on_balls import ball
 from derive.geometry.frame import Frame
@@ -80,7 +80,7 @@ def _solve(rule: Rule, target: Coordinates, frame: Frame, bayes: BayesForms | No
         return ClosedForm(
             geometry.eta_coordinates, tuple(substitute(bayes.integrated.means, data)), tuple(margins), frame
         )
-    if isinstance(rule, ShortestDescription):
+    if isinstance(rule, MinimumDescriptionLength):
         if linear := conjugacy(rule.prior.over_jeffreys):
             return _linear(geometry, linear, mean, frame) or unchanged
         return _stationary(rule, mean, frame)
@@ -113,7 +113,7 @@ def _linear(geometry: Geometry, prior: Conjugacy, mean: tuple[sp.Expr, ...], fra
     return ClosedForm(geometry.eta_coordinates, values, margins, frame)
 
 
-def estimating_equations(rule: ShortestDescription, frame: Frame) -> tuple[sp.Expr, ...]:
+def estimating_equations(rule: MinimumDescriptionLength, frame: Frame) -> tuple[sp.Expr, ...]:
     """η − ∂ ln ρ/N, which equals the mean of the statistic at the estimate (proof of Lemma 1)."""
     write = frame.field.expression
     return tuple(
@@ -121,7 +121,7 @@ def estimating_equations(rule: ShortestDescription, frame: Frame) -> tuple[sp.Ex
     )
 
 
-def _stationary(rule: ShortestDescription, mean: tuple[sp.Expr, ...], frame: Frame) -> ClosedForm:
+def _stationary(rule: MinimumDescriptionLength, mean: tuple[sp.Expr, ...], frame: Frame) -> ClosedForm:
     geometry, region = rule.geometry, rule.prior.region
     if geometry.model.unspecified:
         raise NoClosedForm("the estimating equation cannot be solved for an unspecified psi; equation() shows it")
@@ -158,7 +158,7 @@ def _stationary(rule: ShortestDescription, mean: tuple[sp.Expr, ...], frame: Fra
     raise NoClosedForm("the MDL estimator's estimating equation has no closed-form solution; equation() shows it")
 
 
-def _solves(rule: ShortestDescription, equations: list[sp.Expr], frame: Frame, solution: list[sp.Expr]) -> bool:
+def _solves(rule: MinimumDescriptionLength, equations: list[sp.Expr], frame: Frame, solution: list[sp.Expr]) -> bool:
     """Whether it is a root for all data, and not only on the branch where it was chosen."""
     if len(equations) == 1 and not has_branches(*equations):  # no step of the solver could add a root
         return True
@@ -166,7 +166,9 @@ def _solves(rule: ShortestDescription, equations: list[sp.Expr], frame: Frame, s
     return not any(map(field, substitute(equations, dict(zip(frame.symbols, solution, strict=True)))))
 
 
-def _continued(rule: ShortestDescription, frame: Frame, solution: list[sp.Expr], form: ClosedForm) -> ClosedForm | None:
+def _continued(
+    rule: MinimumDescriptionLength, frame: Frame, solution: list[sp.Expr], form: ClosedForm
+) -> ClosedForm | None:
     """In one dimension, that is where a descent from the MLE ends. In more, a descent might pass it by."""
     geometry = rule.geometry
     values = substitute(solution, dict(zip(geometry.mean, map(frame.field.expression, frame.eta), strict=True)))

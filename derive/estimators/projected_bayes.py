@@ -11,7 +11,7 @@ from derive.evaluation.on_balls import ball, lambdify
 from derive.failures import Unresolved
 from derive.inference.digits import certain_digits, error_digits
 from derive.inference.posterior_forms import BayesForms, Conjugacy
-from derive.inference.posterior_integrals import MAX_NESTED, PATIENT_NODES, QUICK_NODES, Expectations, ratios
+from derive.inference.posterior_integrals import MAX_NESTED, PATIENT_NODES, QUICK_NODES, PosteriorIntegrals, ratios
 from derive.inference.sample import Sample
 from derive.inference.solution import AtMean, GivenEta, Solution
 from derive.precision import bits_for, working_bits
@@ -22,7 +22,7 @@ _LATTICE_DIGITS = 10  # up to here, double precision is worth a try before balls
 class Projection:
     def __init__(self, forms: BayesForms) -> None:
         self.forms, self.geometry = forms, forms.weight.geometry
-        self.expectations = Expectations(forms.weight, self.geometry.eta, "eta")
+        self.expectations = PosteriorIntegrals(forms.weight, self.geometry.eta, "eta")
 
     def solve(self, sample: Sample, digits: int | None, method: str) -> tuple[Solution, int]:
         """The solution and the digits to report."""

@@ -8,7 +8,7 @@ from sympy.core.function import AppliedUndef
 
 from derive.declaration.model import Coordinates
 from derive.geometry.geometry import Geometry
-from derive.models.priors import Weight
+from derive.models.priors import PriorDensity
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class BiasCorrected(Rule):
 
 @dataclass(frozen=True, eq=False)
 class WithPrior(Rule):
-    prior: Weight
+    prior: PriorDensity
 
     @property
     def detail(self) -> str:
@@ -73,7 +73,7 @@ class WithPrior(Rule):
 
 
 @dataclass(frozen=True, eq=False)
-class ShortestDescription(WithPrior):
+class MinimumDescriptionLength(WithPrior):
     """Section V."""
 
     local: bool = False

@@ -13,9 +13,16 @@ import sympy as sp
 
 from derive import limits
 from derive.errors import InvalidInput
-from derive.estimators.rule import BiasCorrected, PosteriorAverage, ProjectedBayes, Rule, ShortestDescription, WithPrior
+from derive.estimators.rule import (
+    BiasCorrected,
+    MinimumDescriptionLength,
+    PosteriorAverage,
+    ProjectedBayes,
+    Rule,
+    WithPrior,
+)
 from derive.expansions.calculus import Calculus, Cancelling, Element, Structured, Taylor
-from derive.expansions.moments import Posterior, Sampling, Shift
+from derive.expansions.moments import PosteriorMoments, SamplingMoments, Shift
 from derive.geometry.frame import Frame
 from derive.symbolic.matrices import eliminate
 from derive.symbolic.rational_functions import TooLarge
@@ -29,7 +36,7 @@ class Expander:
     """An estimator's series for any function of the parameters."""
 
     def __init__(self, rule: Rule, calculus: Calculus) -> None:
-        self.rule, self.calculus, self.sampling = rule, calculus, Sampling(calculus)
+        self.rule, self.calculus, self.sampling = rule, calculus, SamplingMoments(calculus)
         corrected = isinstance(rule, BiasCorrected)
         self.shift = Shift(calculus, self._correction if corrected else self._step_in_eta, in_eta=not corrected)
         self._taylors: dict[sp.Expr, Taylor] = {}
@@ -42,15 +49,15 @@ class Expander:
         return self._taylors[function]
 
     @cached_property
-    def posterior(self) -> Posterior:
+    def posterior(self) -> PosteriorMoments:
         assert isinstance(self.rule, WithPrior)
         prior = self.rule.prior
-        return Posterior(self.calculus, prior if isinstance(self.rule, ProjectedBayes) else prior.over_jeffreys)
+        return PosteriorMoments(self.calculus, prior if isinstance(self.rule, ProjectedBayes) else prior.over_jeffreys)
 
     def _step_in_eta(self, axis: int, order: int) -> Element:
         if isinstance(self.rule, ProjectedBayes):
             return self.posterior.along_eta((), axis, order)
-        if isinstance(self.rule, ShortestDescription):  # η̃ = x̄ + ∂ ln ρ(η̃)/N, from the proof of Lemma 1
+        if isinstance(self.rule, MinimumDescriptionLength):  # η̃ = x̄ + ∂ ln ρ(η̃)/N, from the proof of Lemma 1
             return self.shift.average(self.posterior.score[axis], order - 1)
         return self.calculus.zero
 

@@ -9,9 +9,9 @@ from derive.errors import PrecisionNotReached, require_numbers
 from derive.estimators.assumptions import attained_minimum
 from derive.estimators.bias_corrected import Correction, maximum_likelihood
 from derive.estimators.closed_form import ClosedForm, NotProvedMinimum, closed_form
-from derive.estimators.mdl.search import Descriptions, no_minimum
+from derive.estimators.mdl.search import DescriptionLength, no_minimum
 from derive.estimators.projected_bayes import Projection
-from derive.estimators.rule import BiasCorrected, ProjectedBayes, Rule, ShortestDescription
+from derive.estimators.rule import BiasCorrected, MinimumDescriptionLength, ProjectedBayes, Rule
 from derive.geometry.frame import Frame
 from derive.inference.posterior_forms import BayesForms
 from derive.inference.sample import Sample
@@ -27,11 +27,11 @@ class Solver:
         self.forms = BayesForms(rule.prior) if isinstance(rule, ProjectedBayes) else None
 
     @cached_property
-    def _engine(self) -> Projection | Descriptions | Correction | None:
+    def _engine(self) -> Projection | DescriptionLength | Correction | None:
         if self.forms:
             return Projection(self.forms)
-        if isinstance(self.rule, ShortestDescription):
-            return Descriptions(self.rule)
+        if isinstance(self.rule, MinimumDescriptionLength):
+            return DescriptionLength(self.rule)
         return Correction(self.rule, self.rule.unbiased_in) if isinstance(self.rule, BiasCorrected) else None
 
     @property
@@ -43,7 +43,7 @@ class Solver:
         try:
             return closed_form(self.rule, target, frame, self.forms)
         except NotProvedMinimum:
-            if isinstance(self.rule, ShortestDescription) and not self.rule.local and not self.rule.symbolic:
+            if isinstance(self.rule, MinimumDescriptionLength) and not self.rule.local and not self.rule.symbolic:
                 with suppress(PrecisionNotReached):
                     if not (attained := attained_minimum(self.rule.prior, self.means)).holds:
                         raise no_minimum(

@@ -10,11 +10,11 @@ import sympy as sp
 
 from derive.errors import InvalidInput
 from derive.expansions.calculus import Cancelling, Taylor
-from derive.expansions.moments import Sampling
+from derive.expansions.moments import SamplingMoments
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
-from derive.models.priors import Weight
-from derive.symbolic.bounded_calls import within_patience
+from derive.models.priors import PriorDensity
+from derive.symbolic.bounded_calls import bounded_call
 from derive.symbolic.rational_functions import Ratio, TooLarge
 from derive.symbolic.separation import basis
 from derive.symbolic.shared_parts import symbols_in
@@ -29,7 +29,7 @@ class Unbiasing:
         self.direction = [calculus.by_eta(self.quantity, i) for i in range(geometry.size)]
         if not any(self.direction):
             raise InvalidInput("the quantity does not depend on the parameters")
-        self.source = Sampling(calculus).average(Taylor(calculus, self.quantity), 1)
+        self.source = SamplingMoments(calculus).average(Taylor(calculus, self.quantity), 1)
         if for_mdl:
             self.source -= self.along(frame.jeffreys_score)
 
@@ -40,7 +40,7 @@ class Unbiasing:
         """V^i ∂_i of a value."""
         return self.along([self.frame.d(value, i) for i in range(self.geometry.size)])
 
-    def bias(self, prior: Weight) -> sp.Expr:
+    def bias(self, prior: PriorDensity) -> sp.Expr:
         return self.field.expression(self.along(prior.score(self.frame)) + self.source)
 
     @cached_property
@@ -90,7 +90,7 @@ class Unbiasing:
             if rate := self.rate(self.field(symbol)):
                 slope = self.field.expression(-self.source / rate)
                 if symbols_in(slope) & set(self.frame.symbols) <= {symbol}:
-                    found = within_patience(lambda slope=slope, symbol=symbol: sp.integrate(slope, symbol))  # type: ignore[misc]
+                    found = bounded_call(lambda slope=slope, symbol=symbol: sp.integrate(slope, symbol))  # type: ignore[misc]
                     if found is not None and not found.has(sp.Integral, sp.I, sp.Piecewise):
                         real = found.replace(sp.log, lambda inside: sp.log(sp.Abs(inside)))
                         if not self.rate(self.field(found)) + self.source:

@@ -15,8 +15,8 @@ from derive.errors import InvalidInput, require_numbers
 from derive.evaluation import ball_functions as special
 from derive.evaluation.balls import NAN, Ball, Vector, accurate, finite, scale_of, sharpen, to_mpf
 from derive.precision import current_bits, working_bits
-from derive.symbolic import large_constants as held
 from derive.symbolic.cumulant_function import Cumulant, Order
+from derive.symbolic.large_constants import large_power
 from derive.symbolic.shared_parts import Graph, parts, substitute
 from derive.symbolic.symbols import Computed, IsolatedRoot, zeta_derivative
 
@@ -118,7 +118,7 @@ class Writer:
             above = [factor for factor in node.args if not (factor.is_Pow and factor.exp == -1)]
             top = self.fold("{0} * {1}", above or [sp.S.One])
             return self.emit("{0} / {1}", top, self.fold("{0} * {1}", below)) if below else top
-        if node.is_Pow or isinstance(node, held.power):
+        if node.is_Pow or isinstance(node, large_power):
             return self.power(*node.args)
         if isinstance(node, sp.log) and node.args[0].is_Add and node.args[0].args[0] == 1:
             return self.call("log_sum", [self.name(node.args[0] - 1), self.name(node.args[0])])

@@ -41,7 +41,7 @@ def _within_range(values: Array, least: float) -> Array:
     return np.clip(values, -_DOUBLE.max, _DOUBLE.max) + least
 
 
-class Trials:
+class Perturbed:
     """Expressions as a function from the trials of their variables to their own."""
 
     def __init__(self, variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> None:

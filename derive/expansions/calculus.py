@@ -10,7 +10,7 @@ import sympy as sp
 from derive.evaluation.balls import square
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
-from derive.models.priors import Weight
+from derive.models.priors import PriorDensity
 from derive.symbolic.matrices import Matrix
 from derive.symbolic.rational_functions import Ratio, TooLarge
 from derive.symbolic.taylor import Index, TaylorArithmetic, products
@@ -73,7 +73,7 @@ class Calculus:
         """Each i for which ∂u_axis/∂η_i is not zero, with that rate and the series of η_i, if it bends."""
         raise NotImplementedError
 
-    def score(self, prior: Weight) -> list[Element]:
+    def score(self, prior: PriorDensity) -> list[Element]:
         """∂_i ln w."""
         return [self.adopt(slope) for slope in prior.score(self.frame)]
 
@@ -167,7 +167,7 @@ class Structured(Calculus):
             rates = [[rate.function for rate in row] for row in self.rates]
             return [[self.dot(zip(row, column, strict=True)) for column in inverse] for row in rates]
 
-    def score(self, prior: Weight) -> list[Element]:
+    def score(self, prior: PriorDensity) -> list[Element]:
         try:
             return super().score(prior)
         except TooLarge:

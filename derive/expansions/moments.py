@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from derive.expansions.calculus import Calculus, Cancelling, Element, Taylor
-from derive.models.priors import Weight
+from derive.models.priors import PriorDensity
 from derive.symbolic.taylor import Index, products
 
 
@@ -48,7 +48,7 @@ def _less(index: Index) -> Iterator[tuple[int, int, Index]]:
         yield axis, index.count(axis), index[:position] + index[position + 1 :]
 
 
-class Sampling(Moments):
+class SamplingMoments(Moments):
     """Of the MLE about the truth, from N·E[(x̄_i − η_i) f] = ∂_i E[f] − E[∂_i f]."""
 
     def along_eta(self, index: Index, axis: int, order: int) -> Element:
@@ -63,10 +63,10 @@ class Sampling(Moments):
         return self.calculus.total(self.calculus.by_theta(slope, axis) for (axis,), slope in function.terms(1, 1)) / 2
 
 
-class Posterior(Moments):
+class PosteriorMoments(Moments):
     """From N·E[(η_i − x̄_i) f] = E[∂_i f + f ∂_i ln w], which is equation (3) without its boundary term."""
 
-    def __init__(self, calculus: Calculus, prior: Weight) -> None:
+    def __init__(self, calculus: Calculus, prior: PriorDensity) -> None:
         super().__init__(calculus)
         self.score = [Taylor(calculus, slope) for slope in calculus.score(prior)]
 

@@ -16,11 +16,11 @@ from derive.certainty import Certainty, weakest
 from derive.errors import PrecisionNotReached
 from derive.evaluation.balls import Ball
 from derive.evaluation.on_balls import ball
-from derive.models.priors import Piece, Weight
+from derive.models.priors import Piece, PriorDensity
 from derive.numerics.cells import Cell
 from derive.numerics.domains.features import find_features
 from derive.numerics.tails.rays import NEAREST, Course, Growth, Ray, Verdict, everywhere, log_size_of
-from derive.numerics.tails.transseries import Series, Undecided
+from derive.numerics.tails.transseries import Transseries, Undecided
 from derive.precision import working_bits
 from derive.symbolic.shared_parts import symbols_in
 
@@ -65,7 +65,7 @@ class Tail:
     def exact_need(self) -> Need | None:
         return self.ray.exactly(self._exact_need)
 
-    def _exact_need(self, combined: Callable[..., Series]) -> Need:
+    def _exact_need(self, combined: Callable[..., Transseries]) -> Need:
         data = combined(self.weights(sp.S.One, 0))
         for above in (True, False):
             rest = combined(self.weights(sp.S.Zero), self.of_integral, above)
@@ -121,11 +121,11 @@ class Tail:
         return "for every N" if need.threshold is sp.oo else f"unless N > {brief(need.threshold)}"
 
 
-class FarEnds:
+class PosteriorTails:
     """The rays of every piece and component of a prior. They do not depend on the data, and are kept."""
 
     def __init__(
-        self, weight: Weight, observables: Sequence[sp.Expr], of_integral: bool, pieces: Sequence[Piece] = ()
+        self, weight: PriorDensity, observables: Sequence[sp.Expr], of_integral: bool, pieces: Sequence[Piece] = ()
     ) -> None:
         self.weight, self.observables, self.of_integral = weight, observables, of_integral
         self.pieces = pieces or weight.pieces

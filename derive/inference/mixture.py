@@ -9,18 +9,18 @@ from derive.errors import DoesNotExist, InvalidInput
 from derive.evaluation.balls import NAN, ONE, Ball, Vector
 from derive.evaluation.on_balls import ball
 from derive.inference.digits import certify
-from derive.inference.posterior_integrals import Expectations, ratios
+from derive.inference.posterior_integrals import PosteriorIntegrals, ratios
 from derive.inference.prior_mass import PriorMass, exact_mass
 from derive.inference.sample import Sample
-from derive.models.priors import Weight
+from derive.models.priors import PriorDensity
 from derive.precision import bits_for, working_bits
 from derive.symbolic.shared_parts import substitute
 
 
 class Mixture:
-    def __init__(self, weight: Weight, sample: Sample, digits: int | None) -> None:
+    def __init__(self, weight: PriorDensity, sample: Sample, digits: int | None) -> None:
         self.weight, self.sample = weight, sample
-        self.mass = Expectations(weight, (), "")
+        self.mass = PosteriorIntegrals(weight, (), "")
         self.mass.require_finite(sample)
         self.mass.require_reachable(digits or 1)
         self.digits = digits or self.mass.quick_digits
@@ -28,7 +28,7 @@ class Mixture:
     def expectation(self, function: sp.Expr, name: str) -> mpmath.mpf:
         if not function.free_symbols:
             return certify(lambda working: [_exact(function, working)], self.digits, lambda: [NAN], cheap=True)[0]
-        mean = Expectations(self.weight, [function], name)
+        mean = PosteriorIntegrals(self.weight, [function], name)
         mean.require_finite(self.sample)
 
         def compute(working: float) -> Vector:

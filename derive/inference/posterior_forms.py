@@ -10,7 +10,7 @@ from sympy.core.function import AppliedUndef
 from derive.certainty import Certainty
 from derive.geometry.geometry import Geometry, facts
 from derive.models.exponential import Means, Place, magnitude
-from derive.models.priors import Piece, Weight
+from derive.models.priors import Piece, PriorDensity
 from derive.numerics.integrate.closed_form import Condition, Marginal, integrate_all
 from derive.numerics.tails.rays import Growth
 from derive.symbolic.rational_functions import TooLarge
@@ -24,7 +24,7 @@ def log_likelihood(geometry: Geometry) -> sp.Expr:
 
 
 def marginals(
-    weight: Weight, observables: tuple[sp.Expr, ...], likelihood: bool = True, pieces: Sequence[Piece] = ()
+    weight: PriorDensity, observables: tuple[sp.Expr, ...], likelihood: bool = True, pieces: Sequence[Piece] = ()
 ) -> list[tuple[Marginal, sp.Expr]]:
     """One integrand for each component of each piece of the prior, with that component."""
     data = log_likelihood(weight.geometry) if likelihood else sp.S.Zero
@@ -53,13 +53,13 @@ class Conjugacy:
         return Means(geometry).locate(centre, magnitude(*centre)).place
 
 
-def conjugacy(weight: Weight) -> Conjugacy | None:
+def conjugacy(weight: PriorDensity) -> Conjugacy | None:
     """Only on the whole natural domain: a restriction leaves a boundary term in equation (3)."""
     geometry = weight.geometry
     if geometry.model.restricted or weight.given.has(AppliedUndef) or not weight.smooth:
         return None
     frame, field = geometry.easiest, geometry.easiest.field
-    smoothed = Weight(geometry, "", weight.pieces[0].given, weight.tilt, weight.power)
+    smoothed = PriorDensity(geometry, "", weight.pieces[0].given, weight.tilt, weight.power)
     try:
         score = smoothed.score(frame)
         strength = -frame.d(score[0], 0) / frame.metric[0][0]
@@ -102,7 +102,9 @@ def _polynomial_part(component: sp.Expr, marginal: Marginal) -> sp.Expr:
 
 
 @lru_cache(maxsize=16)  # the formula, the assumptions and the values all ask
-def integrate_exactly(weight: Weight, observables: tuple[sp.Expr, ...], likelihood: bool = True) -> Integrated | None:
+def integrate_exactly(
+    weight: PriorDensity, observables: tuple[sp.Expr, ...], likelihood: bool = True
+) -> Integrated | None:
     if weight.given.has(AppliedUndef) or weight.geometry.opaque:
         return None
     model, done = weight.geometry.model, []
@@ -137,7 +139,7 @@ def integrate_exactly(weight: Weight, observables: tuple[sp.Expr, ...], likeliho
 class BayesForms:
     """The two routes to an exact projected Bayes estimate, each worked out once."""
 
-    def __init__(self, weight: Weight) -> None:
+    def __init__(self, weight: PriorDensity) -> None:
         self.weight = weight
 
     @cached_property

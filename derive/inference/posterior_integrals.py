@@ -15,11 +15,11 @@ from derive.evaluation.balls import ZERO, Ball, Vector, ball_sign, sharpen
 from derive.evaluation.on_balls import ball, lambdify
 from derive.failures import Diverges
 from derive.geometry.geometry import facts
-from derive.inference.existence import FarEnds, worst_failure
+from derive.inference.existence import PosteriorTails, worst_failure
 from derive.inference.posterior_forms import marginals
 from derive.inference.sample import Sample
 from derive.models.exponential import magnitude
-from derive.models.priors import Weight
+from derive.models.priors import PriorDensity
 from derive.numerics.domains.features import find_features, is_log_concave
 from derive.numerics.domains.pieces import require_real
 from derive.numerics.integrate.closed_form import Condition, Marginal, integrate_innermost
@@ -34,12 +34,12 @@ QUICK_NODES, PATIENT_NODES = 10_000_000, 100_000_000
 MAX_NESTED = 3
 
 
-class Expectations:
+class PosteriorIntegrals:
     """The integrals of the posterior, alone and times each observable. Built once, and used for any data."""
 
     def __init__(
         self,
-        weight: Weight,
+        weight: PriorDensity,
         observables: Sequence[sp.Expr],
         name: str,
         likelihood: bool = True,
@@ -59,7 +59,7 @@ class Expectations:
         for piece in self.pieces:
             for observable in piece.observables:
                 require_real(weight.region, self.geometry.local_field, piece.cell, observable, name)
-        self.ends = FarEnds(weight, self.observables, of_integral=True, pieces=self.pieces)
+        self.ends = PosteriorTails(weight, self.observables, of_integral=True, pieces=self.pieces)
         self.scale = magnitude(weight.given, weight.tilt, *self.observables)
 
     @cached_property

@@ -13,17 +13,17 @@ from derive.evaluation.balls import NAN, ONE, Ball
 from derive.geometry.geometry import Geometry
 from derive.inference.digits import certify, read_digits
 from derive.inference.posterior_forms import integrate_exactly
-from derive.inference.posterior_integrals import Expectations
+from derive.inference.posterior_integrals import PosteriorIntegrals
 from derive.inference.sample import central_sample
 from derive.models.exponential import Means
-from derive.models.priors import Weight
+from derive.models.priors import PriorDensity
 from derive.numerics.domains.region import Region
 from derive.precision import bits_for, working_bits
 from derive.symbolic.rational_functions import TooLarge
 from derive.symbolic.shared_parts import holds, symbols_in
 
 
-def exact_mass(weight: Weight) -> sp.Expr | None:
+def exact_mass(weight: PriorDensity) -> sp.Expr | None:
     """None if there is no closed form."""
     integrated = integrate_exactly(weight, (), likelihood=False)
     if integrated is None or any(symbols_in(condition.margin) for condition in integrated.conditions):
@@ -36,11 +36,13 @@ def exact_mass(weight: Weight) -> sp.Expr | None:
 class PriorMass:
     """By quadrature. Raises `DoesNotExist` if the prior is improper."""
 
-    def __init__(self, weight: Weight, means: Means, most_nodes: float = math.inf) -> None:
+    def __init__(self, weight: PriorDensity, means: Means, most_nodes: float = math.inf) -> None:
         self.factors = []
         for factor in _independent_factors(weight) or [weight]:
             sample = central_sample(means if factor is weight else Means(factor.geometry))
-            (integral := Expectations(factor, (), "", likelihood=False, most_nodes=most_nodes)).require_finite(sample)
+            (integral := PosteriorIntegrals(factor, (), "", likelihood=False, most_nodes=most_nodes)).require_finite(
+                sample
+            )
             self.factors.append((integral, sample))
         self.quick_digits = min(integral.quick_digits for integral, _ in self.factors)
 
@@ -50,7 +52,7 @@ class PriorMass:
             return math.prod(masses, start=ONE)
 
 
-def _independent_factors(weight: Weight) -> list[Weight]:
+def _independent_factors(weight: PriorDensity) -> list[PriorDensity]:
     """One prior on a line for each standard parameter, if it makes them independent.
 
     In θ a heavy tail on one of them would change the scale of the others beyond what an inner rule can follow.
@@ -73,17 +75,17 @@ def _independent_factors(weight: Weight) -> list[Weight]:
     signed = [wall * geometry.model.domain.sign(*frame.in_theta([wall])) for wall in walls]
     if 0 in signed or any(len(symbols_in(each)) > 1 for each in (*parts, *signed)):
         return []
-    found: list[Weight] = []
+    found: list[PriorDensity] = []
     for u in frame.symbols:
         line = Region((u,), (), (u,))
         domain = line.narrowed([margin for margin in signed if margin.has(u)])
         own = [part for part in parts if part.has(u) or (not found and not symbols_in(part))]
         model = Model(u.name, u**2 / 2, line, domain, Coordinates((u,), (u,)), (), None)
-        found.append(Weight(Geometry(model), weight.label, sp.Mul(*own)))
+        found.append(PriorDensity(Geometry(model), weight.label, sp.Mul(*own)))
     return found
 
 
-def prior_mass(weight: Weight, means: Means, digits: int | None, most_nodes: float = math.inf) -> Any:
+def prior_mass(weight: PriorDensity, means: Means, digits: int | None, most_nodes: float = math.inf) -> Any:
     if read_digits(digits) is None and (mass := exact_mass(weight)) is not None:
         return mass
     integral = PriorMass(weight, means, most_nodes)

@@ -45,8 +45,8 @@ class Sample:
         )
         if not self.interior:
             return max(own, magnitude(*self.mean))
-        landscape, theta = self.means.landscape, self.located.theta
-        function = landscape.bind([*landscape.jet[1 + len(theta) :], *landscape.margins], self.mean).filled
+        objective, theta = self.means.objective, self.located.theta
+        function = objective.bind([*objective.jet[1 + len(theta) :], *objective.margins], self.mean).filled
 
         def scales() -> list[Any]:
             values = function(*theta)

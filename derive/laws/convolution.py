@@ -16,7 +16,7 @@ from derive.evaluation.balls import ONE
 from derive.evaluation.on_arrays import Array
 from derive.evaluation.on_balls import across_holes, ball, lambdify
 from derive.geometry.geometry import Geometry
-from derive.laws.true_parameter import Truth
+from derive.laws.true_parameter import TrueParameter
 from derive.laws.weighted_means import SUM, Law
 from derive.precision import bits_for, working_bits
 from derive.symbolic.shared_parts import inner
@@ -41,7 +41,7 @@ class Atoms:
     corners: list[tuple[int, ...]]  # each has a positive chance of being all N observations, however small
 
 
-def enumerate_atoms(geometry: Geometry, truth: Truth, least: float = LEAST) -> Atoms | None:
+def enumerate_atoms(geometry: Geometry, truth: TrueParameter, least: float = LEAST) -> Atoms | None:
     """A walk over the support, likeliest points first. None unless observations are whole numbers.
 
     ψ says how much probability is still missing. Until none is, the walk goes on through valleys and gaps.

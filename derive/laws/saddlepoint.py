@@ -12,7 +12,7 @@ import sympy as sp
 
 from derive.evaluation.on_arrays import Array, on_arrays
 from derive.geometry.geometry import Geometry
-from derive.laws.true_parameter import Truth
+from derive.laws.true_parameter import TrueParameter
 from derive.laws.weighted_means import QUADRATURE, Law
 from derive.numerics.chart import chart_of
 from derive.numerics.integrate.grid import grid
@@ -80,10 +80,10 @@ class Saddlepoint:
         law = Law(QUADRATURE, means, weights / total, rule.rim, 0.0, weights * rule.coarse, mles)
         return float(np.log(total * scales.prod()) + top), law
 
-    def _centre(self, truth: Truth) -> Array:
+    def _centre(self, truth: TrueParameter) -> Array:
         return self._functions[2](*map(float, truth.of(self.geometry, self.frame.coordinates.values)))
 
-    def is_exact(self, truth: Truth) -> bool:
+    def is_exact(self, truth: TrueParameter) -> bool:
         if self.geometry.size not in _STEPS:
             return False
         centre = self._centre(truth)
@@ -112,6 +112,6 @@ class Saddlepoint:
             term -= third[i, j, k] * third[a, b, c] * (g[i][j] * g[a][b] * 3 + g[i][a] * g[j][b] * 2) * g[k][c]
         return not frame.field.depends_on(term, frame.symbols)
 
-    def law(self, truth: Truth, n: int) -> Law | None:
+    def law(self, truth: TrueParameter, n: int) -> Law | None:
         law = self._around(self._centre(truth), n)[1]
         return law.above(_LEAST) if np.isfinite(law.weights).all() else None

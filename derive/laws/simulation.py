@@ -10,9 +10,9 @@ from derive.evaluation.on_arrays import Array, on_arrays
 from derive.evaluation.on_balls import ball
 from derive.geometry.geometry import Geometry
 from derive.laws.convolution import Atoms
-from derive.laws.true_parameter import Truth
+from derive.laws.true_parameter import TrueParameter
 from derive.laws.weighted_means import SIMULATION, Law
-from derive.models.scipy_distribution import freeze, scipy_arguments
+from derive.models.scipy_distribution import scipy_arguments, scipy_distribution
 from derive.numerics.cells import Cell
 from derive.numerics.chart import chart_of
 from derive.numerics.domains.decomposition import decompose
@@ -31,14 +31,14 @@ _LEVEL, _DEPTH = 2.0**-7, -36  # in nats: the change within a step, and the mass
 Sampler = Callable[[int, np.random.Generator], Array]  # observations as (components, count)
 
 
-def sampler_for(geometry: Geometry, truth: Truth, atoms: Atoms | None) -> Sampler:
+def sampler_for(geometry: Geometry, truth: TrueParameter, atoms: Atoms | None) -> Sampler:
     """Each draws from all but a share of the law that no simulation within the limit would notice."""
     model, observation = geometry.model, geometry.model.observation
     if atoms and atoms.probabilities.sum() > 1 - _UNNOTICED:
         return _from_atoms(atoms)
     scalar = observation and observation.carrier is not None and len(observation.x) == 1
     if observation and model.scipy and not (atoms and scalar and _passes_int64(geometry, truth)):
-        frozen = freeze(model, [float(value) for value in truth.of(geometry, scipy_arguments(model))])
+        frozen = scipy_distribution(model, [float(value) for value in truth.of(geometry, scipy_arguments(model))])
 
         def draw(count: int, generator: np.random.Generator) -> Array:
             values = np.asarray(frozen.rvs(size=count, random_state=generator), float)
@@ -63,7 +63,7 @@ def _from_atoms(atoms: Atoms) -> Sampler:
     return lambda count, generator: points[:, generator.choice(len(chances), count, p=chances)]
 
 
-def _passes_int64(geometry: Geometry, truth: Truth) -> bool:
+def _passes_int64(geometry: Geometry, truth: TrueParameter) -> bool:
     """NumPy draws again, or clips, where a count would overflow. The mass out there is about x times that of x."""
     observation = geometry.model.observation
     assert observation is not None
@@ -74,7 +74,7 @@ def _passes_int64(geometry: Geometry, truth: Truth) -> bool:
         return any(ball(log).exp() * 2**62 > _UNNOTICED for log in logs)
 
 
-def _by_inversion(geometry: Geometry, truth: Truth, atoms: Atoms | None) -> Sampler:
+def _by_inversion(geometry: Geometry, truth: TrueParameter, atoms: Atoms | None) -> Sampler:
     """A tabulated distribution function. Beyond the listed atoms, a count is a continuous draw, rounded."""
     observation = geometry.model.observation
     assert observation is not None
@@ -128,7 +128,7 @@ def _table(cell: Cell, log_density: sp.Expr) -> tuple[float, Sampler]:
     return total, lambda count, generator: function(np.interp(total * generator.random(count), cumulative, y))[1:]
 
 
-def simulated(geometry: Geometry, truth: Truth, sampler: Sampler, n: int, samples: int, seed: int) -> Law:
+def simulated(geometry: Geometry, truth: TrueParameter, sampler: Sampler, n: int, samples: int, seed: int) -> Law:
     observation = geometry.model.observation
     assert observation is not None
     if n * samples > MAX_DRAWS:

@@ -26,7 +26,7 @@ BITS = 320
 
 
 @dataclass(frozen=True)
-class Truth:
+class TrueParameter:
     given: dict[str, float]
     theta: tuple[sp.Expr, ...]
     exact: tuple[sp.Expr, ...] = ()  # θ unrounded, where it has a closed form: a truth may lie just on a threshold
@@ -78,7 +78,7 @@ def _require_few(count: int) -> None:
         raise InvalidInput(f"there are {count} truths, past the limit of {limits.CASES}")
 
 
-def read_truths(means: Means, source: Any) -> list[Truth]:
+def read_truths(means: Means, source: Any) -> list[TrueParameter]:
     """Standard parameters in order, or a mapping by name, whose values may be lists; or a list of either."""
     geometry = means.geometry
     if isinstance(source, Mapping):
@@ -98,24 +98,24 @@ def read_truths(means: Means, source: Any) -> list[Truth]:
     return [_truth(means, standard, values[k : k + geometry.size]) for k in range(0, len(values), geometry.size)]
 
 
-def _truth(means: Means, coordinates: Coordinates, values: Sequence[sp.Expr]) -> Truth:
+def _truth(means: Means, coordinates: Coordinates, values: Sequence[sp.Expr]) -> TrueParameter:
     geometry = means.geometry
     given = {name: float(parse_number(value, name)) for name, value in zip(coordinates.scope, values, strict=True)}
     for (name, rounded), value in zip(given.items(), values, strict=True):
         if value != 0 and not sys.float_info.min <= abs(rounded) < math.inf:
             raise InvalidInput(f"the true {name} is beyond the range of double precision")
-    outside = InvalidInput(f"the truth {Truth(given, ())} is not inside the family's natural domain")
+    outside = InvalidInput(f"the truth {TrueParameter(given, ())} is not inside the family's natural domain")
     with working_bits(BITS):
         if coordinates.values == geometry.eta:
             if (located := means.locate(values, magnitude(*values))).place.name != "INTERIOR":
                 raise outside
             solved = means.refine(values, located.theta, BITS)
-            return Truth(given, tuple(_fractions(solved)), _exact(geometry.find_frame(coordinates), values))
+            return TrueParameter(given, tuple(_fractions(solved)), _exact(geometry.find_frame(coordinates), values))
         frame = geometry.frame(coordinates)
         theta = lambdify(frame.symbols, frame.theta)(*map(ball, values))
         if not finite(theta) or geometry.model.natural.side(theta) <= 0:
             raise outside
-    truth = Truth(given, tuple(_fractions(theta)), _exact(frame, values))
+    truth = TrueParameter(given, tuple(_fractions(theta)), _exact(frame, values))
     with working_bits(BITS):  # as fractions, since sympy cannot tell how near a fraction is to π
         wanted = _fractions([ball(value) for value in values])
     returned = truth.of(geometry, coordinates.values)

@@ -13,8 +13,8 @@ from derive.evaluation.balls import ZERO, Ball, Vector, ball_sign, finite, sharp
 from derive.evaluation.on_balls import ball, lambdify
 from derive.failures import Unresolved
 from derive.geometry.geometry import Geometry
-from derive.numerics.optimize.minimise import End, Landscape, minimise
-from derive.numerics.optimize.newton import polish
+from derive.numerics.optimize.minimise import Objective, Status, minimise
+from derive.numerics.optimize.newton import refine_root
 from derive.numerics.sums.summation import require_summable
 from derive.numerics.tails.rays import Course, Ray
 from derive.precision import working_bits
@@ -34,8 +34,8 @@ class Place(Enum):
 
 
 _PLACES = {
-    End.MINIMUM: Place.INTERIOR, End.LEVELS: Place.ATOM, End.SINKS: Place.EDGE, End.WALL: Place.GAP,
-    End.PLUNGES: Place.OUTSIDE,
+    Status.MINIMUM: Place.INTERIOR, Status.LEVELS: Place.ATOM, Status.SINKS: Place.EDGE, Status.WALL: Place.GAP,
+    Status.PLUNGES: Place.OUTSIDE,
 }  # fmt: skip
 
 
@@ -64,7 +64,7 @@ class Means:
         x, theta = geometry.mean, geometry.theta
         value = geometry.model.psi - inner(theta, x)
         gradient = [eta - m for eta, m in zip(geometry.eta, x, strict=True)]
-        self.landscape = Landscape(theta, x, (value, *gradient, *geometry.metric), geometry.model.natural.positive)
+        self.objective = Objective(theta, x, (value, *gradient, *geometry.metric), geometry.model.natural.positive)
         self.scale = magnitude(geometry.model.psi, *geometry.model.domain.positive)
 
     @cached_property
@@ -83,15 +83,15 @@ class Means:
         """`log_scale` bounds how finely the mean is given, and so how close to the boundary it can lie."""
         reach = self.reach(log_scale + self.scale)
         try:
-            descent = minimise(self.landscape, mean, start or self.start, reach)
+            descent = minimise(self.objective, mean, start or self.start, reach)
         except Unresolved:
             require_summable(self.geometry.model.psi, "a point on the way to the estimate")
             raise
-        while descent.end is not End.MINIMUM and self._proved_interior(mean):
+        while descent.status is not Status.MINIMUM and self._proved_interior(mean):
             if (reach := 4 * reach) > _FARTHEST:
                 raise Unresolved("the member with this mean lies too far out to be found")
-            descent = minimise(self.landscape, mean, descent.point, reach)
-        place = _PLACES[descent.end]
+            descent = minimise(self.objective, mean, descent.point, reach)
+        place = _PLACES[descent.status]
         if place is Place.ATOM and self._at_finite_wall(descent.point, reach):
             place = Place.GAP
         return Located(place, descent.point)
@@ -129,14 +129,14 @@ class Means:
 
     def encloses(self, mean: Vector, theta: Vector) -> bool:
         """Whether the balls are proved to hold θ, by one step of the interval Newton method (Moore, 1966)."""
-        jet, middle = self.landscape.bind(self.landscape.jet[1:], mean).plain, [x.mid() for x in theta]
+        jet, middle = self.objective.bind(self.objective.jet[1:], mean).plain, [x.mid() for x in theta]
         step = solve(square(jet(*theta)[len(theta) :]), jet(*middle)[: len(theta)])
         return finite(step) and all(x.contains(m - s) for x, m, s in zip(theta, middle, step, strict=True))
 
     def _at_finite_wall(self, point: Vector, reach: int) -> bool:
         with working_bits(4 * reach):
-            margins = self.geometry.model.natural.function(self.landscape.margins)(*point)
+            margins = self.geometry.model.natural.function(self.objective.margins)(*point)
             return any(margin.log() < -reach / 8 for margin in margins) and all(abs(x) < reach / 8 for x in point)
 
     def refine(self, mean: Sequence[sp.Expr | Ball], start: Vector, bits: int) -> list[Ball]:
-        return polish(self.landscape.stationarity(mean), start, bits)
+        return refine_root(self.objective.stationarity(mean), start, bits)

@@ -74,7 +74,7 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Weight:
+class PriorDensity:
     """w(θ) = given · exp(tilt) · (det g)**power. Only `given` can have corners, zeros or bumps."""
 
     geometry: Geometry
@@ -91,7 +91,7 @@ class Weight:
         return self.geometry.local_field.tidy(self.given * derived) if derived != 1 else self.given
 
     @cached_property
-    def over_jeffreys(self) -> Weight:
+    def over_jeffreys(self) -> PriorDensity:
         """ρ = w/√det g of Section V."""
         return replace(self, power=self.power - sp.S.Half)
 
@@ -169,13 +169,13 @@ class Weight:
         return [sp.Mul(*chosen) for chosen in product(*choices)]
 
 
-def weigh(geometry: Geometry, prior: Any) -> Weight:
+def read_prior(geometry: Geometry, prior: Any) -> PriorDensity:
     """From whatever a user may pass as a prior."""
     if isinstance(prior, str) and prior.strip().lower() in NAMES:
         name = prior.strip().lower()
         if name == "jeffreys":
-            return Weight(geometry, name, power=sp.S.Half)
-        return replace(weigh(geometry, Prior(1, name.removeprefix("uniform-"))), label=name)
+            return PriorDensity(geometry, name, power=sp.S.Half)
+        return replace(read_prior(geometry, Prior(1, name.removeprefix("uniform-"))), label=name)
     try:
         weight = _read(geometry, prior if isinstance(prior, Prior) else Prior(prior))
     except InvalidInput as error:
@@ -187,11 +187,11 @@ def weigh(geometry: Geometry, prior: Any) -> Weight:
     return weight
 
 
-def _read(geometry: Geometry, prior: Prior) -> Weight:
+def _read(geometry: Geometry, prior: Prior) -> PriorDensity:
     if isinstance(prior.density, _Conjugate):
         return _conjugate(geometry, prior.density)
     if isinstance(prior.density, sp.FunctionClass):
-        return Weight(geometry, str(prior.density(*geometry.theta)), prior.density(*geometry.theta))
+        return PriorDensity(geometry, str(prior.density(*geometry.theta)), prior.density(*geometry.theta))
     coordinates, constants = geometry.coordinates(prior.coords), read_constants(prior.constants)
     meaning = geometry.scope | coordinates.scope
     if shared := constants.keys() & meaning.keys():
@@ -199,7 +199,7 @@ def _read(geometry: Geometry, prior: Prior) -> Weight:
     given = _complements_apart(geometry, parse(prior.density, meaning | constants, "the prior"))
     shown = prior.density if isinstance(prior.density, str) else str(prior.density)
     label = f"({' '.join(shown.split())}) {' '.join(f'd{symbol}' for symbol in coordinates.symbols)}"
-    weight = Weight(geometry, label, given, constants=tuple(v for v in constants.values() if v.is_Symbol))
+    weight = PriorDensity(geometry, label, given, constants=tuple(v for v in constants.values() if v.is_Symbol))
     if coordinates.values == geometry.eta:
         return replace(weight, power=sp.S.One)
     if coordinates.values == geometry.theta:
@@ -221,7 +221,7 @@ def _complements_apart(geometry: Geometry, given: sp.Expr) -> sp.Expr:
     return substitute([given], quotients)[0] if quotients else given
 
 
-def _conjugate(geometry: Geometry, prior: _Conjugate) -> Weight:
+def _conjugate(geometry: Geometry, prior: _Conjugate) -> PriorDensity:
     given = [prior.n0, *(prior.mean0 if isinstance(prior.mean0, list | tuple) else [prior.mean0])]
     free = sorted({s for value in given if isinstance(value, sp.Basic) for s in value.free_symbols}, key=str)
     own = {s.name: sp.Symbol(s.name, real=True, positive=s.is_positive) for s in free}
@@ -231,10 +231,10 @@ def _conjugate(geometry: Geometry, prior: _Conjugate) -> Weight:
         raise InvalidInput(f"mean0 has {len(mean0)} components, but the family has {geometry.size}")
     tilt = n0 * (inner(geometry.theta, mean0) - geometry.model.psi)
     constants = tuple(symbol for name, symbol in own.items() if scope[name] is symbol)
-    return Weight(geometry, f"conjugate(n0={n0}, mean0={mean0})", tilt=tilt, constants=constants)
+    return PriorDensity(geometry, f"conjugate(n0={n0}, mean0={mean0})", tilt=tilt, constants=constants)
 
 
-def _require_density(weight: Weight) -> None:
+def _require_density(weight: PriorDensity) -> None:
     if weight.given.has(AppliedUndef):
         return
     if not weight.pieces:

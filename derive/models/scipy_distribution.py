@@ -22,7 +22,7 @@ def scipy_arguments(model: Model) -> tuple[sp.Expr, ...]:
     return tuple(leaf for _, value in model.scipy[1] for leaf in entries(value))
 
 
-def freeze(model: Model, numbers: Sequence[mpmath.mpf]) -> Any:
+def scipy_distribution(model: Model, numbers: Sequence[mpmath.mpf]) -> Any:
     """`numbers` are the values of `scipy_arguments`."""
     import numpy as np
     import scipy.stats

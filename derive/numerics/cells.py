@@ -8,7 +8,7 @@ from flint import arb
 
 from derive.evaluation.balls import ONE, ZERO, Ball, Vector
 from derive.evaluation.on_balls import lambdify
-from derive.numerics.interval import Interval
+from derive.numerics.interval import AxisRange
 
 Bounds = tuple[sp.Expr | None, sp.Expr | None]
 _NUDGE = 2.0**-80
@@ -22,14 +22,14 @@ class Cell:
     assumed: tuple[sp.Expr, ...] = ()  # in the symbolic constants; it is a cell where all of these are positive
     proved: bool = True  # that no wall passes through it; otherwise a search for their zeros found none
 
-    def interval(self, outer: Vector) -> Interval:
+    def interval(self, outer: Vector) -> AxisRange:
         """The range of the next axis."""
         ends = self.bounds[len(outer)]
         if ends == (None, None):
-            return Interval(None, None)
+            return AxisRange(None, None)
         values = iter(lambdify(self.axes[: len(outer)], [end for end in ends if end is not None])(*outer))
         low, high = (None if end is None else next(values) for end in ends)
-        return Interval(low, high)
+        return AxisRange(low, high)
 
     def place(self, y: Sequence[float]) -> tuple[dict[sp.Symbol, Ball], Ball]:
         """A chart from the whole space, logarithmic far out on every axis: the point, and the Jacobian."""
@@ -37,7 +37,7 @@ class Cell:
         volume = ONE
         for coordinate in y:
             low, high, _ = self.interval(point)
-            value, slope = Interval(low, high, (ZERO, ONE)).place(arb(coordinate))
+            value, slope = AxisRange(low, high, (ZERO, ONE)).place(arb(coordinate))
             point.append(value)
             volume *= slope
         return dict(zip(self.axes, point, strict=True)), volume

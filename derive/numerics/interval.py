@@ -5,7 +5,7 @@ from typing import NamedTuple
 from derive.evaluation.balls import ONE, Ball
 
 
-class Interval(NamedTuple):
+class AxisRange(NamedTuple):
     """An end that is None is infinite. The whole line is mapped by sinh if `stretch` gives a centre and a scale."""
 
     low: Ball | None

@@ -10,7 +10,7 @@ import sympy as sp
 from derive.reports import tex
 from derive.reports.as_text import plain
 from derive.reports.document import Document, Equations, Heading, Label, Marked, Paragraph, Sentence, Table
-from derive.reports.layout import Line, lay_out
+from derive.reports.layout import EquationLine, lay_out
 from derive.symbolic.shared_parts import tree_size
 
 _PREAMBLE = r"""\documentclass[a4paper]{article}
@@ -174,7 +174,7 @@ def _equations(block: Equations, opening: str, closing: str) -> Iterator[str]:
         pairs = map(signed, value.as_ordered_terms())
         return [(f"{sign} {show(size)}", tree_size(size) + 1) for sign, size in pairs]
 
-    def pieces(entry: Line) -> list[tuple[str, int]]:
+    def pieces(entry: EquationLine) -> list[tuple[str, int]]:
         found = summands(entry.terms[0]) if entry.terms[0] != 0 or not entry.series else []
         for k, term in enumerate(entry.terms[1:], 1):
             power = n if k == 1 else f"{n}^{{{k}}}"
@@ -189,7 +189,7 @@ def _equations(block: Equations, opening: str, closing: str) -> Iterator[str]:
                 found.append((rf"{sign} \frac{{{show(top)}}}{{{below}\,{power}}}", tree_size(size) + 2))
         return found + [(rf"+ O\!\left({n}^{{-{len(entry.terms)}}}\right)", 4)] * entry.series
 
-    def line(entry: Line, label: Callable[[Any], str]) -> str:
+    def line(entry: EquationLine, label: Callable[[Any], str]) -> str:
         text, used = "", 0
         for piece, size in pieces(entry):
             if used and used + size > _LINE:
@@ -197,7 +197,7 @@ def _equations(block: Equations, opening: str, closing: str) -> Iterator[str]:
             text, used = f"{text} {piece}", used + size
         return f"{label(entry.label)} &={text.removeprefix(' +')}"
 
-    def display(entries: list[Line], label: Callable[[Any], str]) -> str:
+    def display(entries: list[EquationLine], label: Callable[[Any], str]) -> str:
         """Short equations stand side by side."""
         lines = [line(entry, label) for entry in entries]
         roomy = len(lines) < 2 or any(e.series or "\n" in text for e, text in zip(entries, lines, strict=True))

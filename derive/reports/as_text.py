@@ -6,7 +6,7 @@ from typing import Any
 import sympy as sp
 
 from derive.reports.document import Document, Equations, Heading, Marked, Paragraph, Sentence, Table
-from derive.reports.layout import Line, lay_out
+from derive.reports.layout import EquationLine, lay_out
 from derive.symbolic.symbols import N
 
 WIDTH = 100
@@ -46,7 +46,7 @@ def _equations(block: Equations) -> str:
     def show(expression: Any) -> str:
         return str(expression.xreplace({N: n}) if layout.clash else expression)
 
-    def line(entry: Line, indent: str) -> str:
+    def line(entry: EquationLine, indent: str) -> str:
         pieces = [show(entry.terms[0])] if entry.terms[0] != 0 or not entry.series else []
         for k, term in enumerate(entry.terms[1:], 1):
             if term != 0:

@@ -11,15 +11,15 @@ from derive.symbolic.shared_parts import symbols_in
 from derive.symbolic.symbols import N, SampleSize
 
 
-class Line(NamedTuple):
+class EquationLine(NamedTuple):
     label: Label
     terms: list[sp.Expr]  # the coefficients of a series, or the one value
     series: bool
 
 
 class Layout(NamedTuple):
-    lines: list[Line]
-    definitions: list[Line]
+    lines: list[EquationLine]
+    definitions: list[EquationLine]
     conditions: list[sp.Basic]
     clash: bool  # the user has a symbol N besides the sample size
 
@@ -30,11 +30,11 @@ def _flat(block: Equations) -> list[sp.Expr]:
     return [*map(sp.sympify, terms), *clauses]
 
 
-def _refilled(block: Equations, flat: list[sp.Expr]) -> tuple[list[Line], list[sp.Basic]]:
+def _refilled(block: Equations, flat: list[sp.Expr]) -> tuple[list[EquationLine], list[sp.Basic]]:
     terms, lines = iter(flat), []
     for label, value in block.rows:
         series = isinstance(value, list | tuple)
-        lines.append(Line(label, [next(terms) for _ in (value if series else [value])], series))
+        lines.append(EquationLine(label, [next(terms) for _ in (value if series else [value])], series))
     return lines, list(terms)
 
 
@@ -43,7 +43,7 @@ def lay_out(block: Equations) -> Layout:
     definitions, rewritten = abbreviate(flat) if block.where is None else (list(block.where), flat)
     lines, conditions = _refilled(block, rewritten)
     clash = block.n == N and any(s.name == "N" and not isinstance(s, SampleSize) for s in symbols_in(*flat))
-    return Layout(lines, [Line(name, [value], False) for name, value in definitions], conditions, clash)
+    return Layout(lines, [EquationLine(name, [value], False) for name, value in definitions], conditions, clash)
 
 
 def with_shared_names(document: Document) -> Document:

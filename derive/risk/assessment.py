@@ -15,19 +15,19 @@ from derive.batch.compiled import Batch
 from derive.certainty import Certainty, weakest
 from derive.declaration.model import Coordinates
 from derive.errors import DoesNotExist, PrecisionNotReached
-from derive.estimators.rule import Rule, ShortestDescription
+from derive.estimators.rule import MinimumDescriptionLength, Rule
 from derive.evaluation.on_arrays import Array
-from derive.evaluation.stochastic_rounding import Trials, jittered, signs
+from derive.evaluation.stochastic_rounding import Perturbed, jittered, signs
 from derive.failures import Unresolved
 from derive.inference.sample import Sample
 from derive.laws.angles import require_known_cuts
 from derive.laws.weighted_means import NOT_COMPUTED, QUADRATURE, SIMULATION, SUM, Law
 from derive.parallel import spread
 from derive.risk.by_quadrature import expectation
-from derive.risk.experiment import Setting
-from derive.risk.losses import Subject, exactly
-from derive.risk.rare_samples import Search
-from derive.risk.tail_moments import Finding
+from derive.risk.experiment import Experiment
+from derive.risk.losses import EstimatorLosses, exactly
+from derive.risk.rare_samples import RareSamples
+from derive.risk.tail_moments import InfiniteMoment
 from derive.symbolic.arguments import parse_numbers
 from derive.symbolic.shared_parts import substitute
 
@@ -79,7 +79,7 @@ class Assessor:
         self.rule, self.of, self.samples, self.conditional = rule, of, samples, conditional
         require_known_cuts(rule.geometry, of)
         self.batch = Batch(rule, rule.geometry.native.coordinates)
-        self.subject = Subject(self.batch, of, conditional)
+        self.estimator = EstimatorLosses(self.batch, of, conditional)
         count = len(of.values)
         self.wanted = [*((k, 1) for k in range(count)), *((k, 2) for k in range(count)), (count, 1)]  # loss and power
 
@@ -94,36 +94,38 @@ class Assessor:
     def _default_samples(self) -> int:
         if self._rough.program is None:
             return ENGINE_SAMPLES
-        return QUADRATURE_SAMPLES if self.subject.integration_axes else SAMPLES
+        return QUADRATURE_SAMPLES if self.estimator.integration_axes else SAMPLES
 
     def _batch_for(self, law: Law) -> Batch:
         return self._rough if law.method == SIMULATION else self.batch
 
-    def assess(self, setting: Setting, n: int) -> Assessment:
+    def assess(self, experiment: Experiment, n: int) -> Assessment:
         try:
             with np.errstate(all="ignore"):
-                return self._assess(setting, n)
+                return self._assess(experiment, n)
         except (PrecisionNotReached, Unresolved) as error:
             return Assessment([_unknown(str(error))] * len(self.wanted), NOT_COMPUTED)
 
-    def _assess(self, setting: Setting, n: int) -> Assessment:
-        setting.require_spread(n)
-        law = setting.exact_law(n)
-        trials = self._by_formula(setting, law, n) if law and law.method == QUADRATURE else None
+    def _assess(self, experiment: Experiment, n: int) -> Assessment:
+        experiment.require_spread(n)
+        law = experiment.exact_law(n)
+        trials = self._by_formula(experiment, law, n) if law and law.method == QUADRATURE else None
         if law is None or trials is None:
             if law is None or (law.method == QUADRATURE and len(law.means) > 1):
-                law = setting.simulated_law(n, self.samples or self._default_samples)
+                law = experiment.simulated_law(n, self.samples or self._default_samples)
             law = law.above(_NEGLIGIBLE)
-            trials = self._by_batch(setting, law, n)
+            trials = self._by_batch(experiment, law, n)
         absent = np.isnan(trials[0]).any(axis=0)
         found = Assessment([], law.method, len(absent) if law.method == SIMULATION else None)
         found.undefined = float(law.weights[absent].sum() / law.weights.sum())
-        failure = self._failure(setting, law, n, absent) if absent.any() else None
-        if failure and (not self.conditional or (absent.all() and (law.is_complete or self._never_exists(setting, n)))):
+        failure = self._failure(experiment, law, n, absent) if absent.any() else None
+        if failure and (
+            not self.conditional or (absent.all() and (law.is_complete or self._never_exists(experiment, n)))
+        ):
             return self._undefined(found, failure)
         if absent.all():
             raise PrecisionNotReached(f"no likely sample has an estimate: {failure}")
-        search = Search(self.subject, self._batch_for(law), setting, n, law, failure)
+        search = RareSamples(self.estimator, self._batch_for(law), experiment, n, law, failure)
         if search.found.failure and not self.conditional:
             return self._undefined(found, search.found.failure)
         if search.found.failure:
@@ -131,16 +133,16 @@ class Assessor:
         found.numbers = self._numbers(search, law, trials)
         return found
 
-    def _failure(self, setting: Setting, law: Law, n: int, absent: Array) -> DoesNotExist:
+    def _failure(self, experiment: Experiment, law: Law, n: int, absent: Array) -> DoesNotExist:
         """Why there is no estimate at the likeliest of these points."""
         mean = law.exact_mean(int(np.where(absent, law.weights, -1).argmax()), n)
-        reason = exactly(self.batch, n, mean, setting.truth.losses(self.rule.geometry, self.of), 3)
+        reason = exactly(self.batch, n, mean, experiment.truth.losses(self.rule.geometry, self.of), 3)
         if not isinstance(reason, DoesNotExist):
             raise PrecisionNotReached("double precision cannot tell at which means there is an estimate")
         return reason
 
-    def _never_exists(self, setting: Setting, n: int) -> bool:
-        formula = self.subject.formula(setting.atlas, setting.atlas.frame)
+    def _never_exists(self, experiment: Experiment, n: int) -> bool:
+        formula = self.estimator.formula(experiment.mle_range, experiment.mle_range.frame)
         return formula is not None and any(margin.is_number for margin in formula.conditions(self.of, n))
 
     def _undefined(self, found: Assessment, reason: DoesNotExist) -> Assessment:
@@ -148,31 +150,31 @@ class Assessor:
         certainty = reason.certainty if found.method == SUM else Certainty.CHECKED
         return replace(found, numbers=[Number(math.nan, math.nan, note, certainty=certainty)] * len(self.wanted))
 
-    def _by_formula(self, setting: Setting, law: Law, n: int) -> Array | None:
+    def _by_formula(self, experiment: Experiment, law: Law, n: int) -> Array | None:
         """The trials of the losses at each point, from the estimator's formula in the MLE. NaN where there is none."""
-        saddlepoint, geometry = setting.saddlepoint, setting.geometry
-        if law.mles is None or (formula := self.subject.formula(setting.atlas, saddlepoint.frame)) is None:
+        saddlepoint, geometry = experiment.saddlepoint, experiment.geometry
+        if law.mles is None or (formula := self.estimator.formula(experiment.mle_range, saddlepoint.frame)) is None:
             return None
-        symbols, true = formula.frame.symbols, setting.truth.of(geometry, formula.frame.coordinates.values)
+        symbols, true = formula.frame.symbols, experiment.truth.of(geometry, formula.frame.coordinates.values)
         pair = dict(zip([*symbols, *saddlepoint.second.values()], [*true, *symbols], strict=True))
         losses = [
-            *formula.written(setting.truth.errors(geometry, self.of)),
+            *formula.written(experiment.truth.errors(geometry, self.of)),
             *substitute([saddlepoint.divergence], pair),
         ]
         expressions = [*formula.at(losses, n), *formula.conditions(self.of, n)]
         if any(margin.is_number for margin in expressions[len(losses) :]):
             return np.full((1, len(losses), len(law.weights)), np.nan)
-        trials, margins = np.split(Trials(symbols, expressions)(jittered(law.mles)), [len(losses)], axis=1)
+        trials, margins = np.split(Perturbed(symbols, expressions)(jittered(law.mles)), [len(losses)], axis=1)
         absent = (signs(margins) < 0).any(axis=0)
-        if absent.any() and isinstance(self.rule, ShortestDescription):
+        if absent.any() and isinstance(self.rule, MinimumDescriptionLength):
             return None  # its conditions are only sufficient
         return np.where(absent, np.nan, np.where(np.isfinite(trials), trials, _TOO_LARGE))
 
-    def _by_batch(self, setting: Setting, law: Law, n: int) -> Array:
-        losses = setting.truth.losses(self.rule.geometry, self.of)
+    def _by_batch(self, experiment: Experiment, law: Law, n: int) -> Array:
+        losses = experiment.truth.losses(self.rule.geometry, self.of)
         data = np.vstack([np.full(len(law.weights), float(n)), law.means])
         theta, open_rows = self._batch_for(law).quickly(data)
-        trials = Trials(self.rule.geometry.theta, losses)(jittered(theta))
+        trials = Perturbed(self.rule.geometry.theta, losses)(jittered(theta))
         open_rows |= ~np.isnan(theta[0]) & ~np.isfinite(trials).all(axis=(0, 1))
         rows = np.flatnonzero(open_rows)
         _, first, which = np.unique(data[:, rows], axis=1, return_index=True, return_inverse=True)
@@ -192,35 +194,37 @@ class Assessor:
         trials[..., rows] = table[:, which.ravel()]
         return trials
 
-    def _numbers(self, search: Search, law: Law, trials: Array) -> list[Number]:
-        setting, n = search.setting, search.n
+    def _numbers(self, search: RareSamples, law: Law, trials: Array) -> list[Number]:
+        experiment, n = search.experiment, search.n
         for index, row in enumerate(trials[0]):
             for sign in np.unique(np.sign(row[np.isinf(row)])):
                 mean = law.exact_mean(int(np.where(row == sign * np.inf, law.weights, -1).argmax()), n)
-                where = f"the mean is {Sample(setting.means, sp.S.One, parse_numbers(mean, 'mean'))}"
-                search.found.findings.append(Finding(index, 1, int(sign), where, Certainty.CHECKED))
+                where = f"the mean is {Sample(experiment.means, sp.S.One, parse_numbers(mean, 'mean'))}"
+                search.found.findings.append(InfiniteMoment(index, 1, int(sign), where, Certainty.CHECKED))
         verdicts = [self._verdict(search.found.of(index, power), index, power) for index, power in self.wanted]
         finite = [pair for pair, verdict in zip(self.wanted, verdicts, strict=True) if verdict is None]
         averages = self._averages(search, law, trials, finite)
         rough = [pair for pair, (_, error, size) in averages.items() if not error <= _SHARP * size]
-        if rough and law.method == SUM and (deep := setting.exact_law(n, True)):
+        if rough and law.method == SUM and (deep := experiment.exact_law(n, True)):
             with suppress(PrecisionNotReached):
                 deep = deep.above(_DEEP)
-                averages |= self._averages(search, deep, self._by_batch(setting, deep, n), rough)
+                averages |= self._averages(search, deep, self._by_batch(experiment, deep, n), rough)
         if law.method == QUADRATURE and (formula := search.formula):
             losses = search.exact_losses(formula)
             for index, power in rough:
                 _, error, size = averages[index, power]
                 # In two dimensions it takes seconds. Across a pole, halving the step says little of the error.
-                worthwhile = len(law.means) == 1 or not error <= _SETTLED * size or self.subject.poles(setting.atlas)
-                if worthwhile and (better := expectation(setting, n, losses[index] ** power, search.margins)):
+                worthwhile = (
+                    len(law.means) == 1 or not error <= _SETTLED * size or self.estimator.poles(experiment.mle_range)
+                )
+                if worthwhile and (better := expectation(experiment, n, losses[index] ** power, search.margins)):
                     averages[index, power] = *better, max(abs(better[0]), size if error <= size else 0)
         return [
             verdict or self._shown(search, law.method, *pair, *averages[pair])
             for pair, verdict in zip(self.wanted, verdicts, strict=True)
         ]
 
-    def _verdict(self, findings: list[Finding], index: int, power: int) -> Number | None:
+    def _verdict(self, findings: list[InfiniteMoment], index: int, power: int) -> Number | None:
         """None if the risk is finite."""
         if not findings:
             return None
@@ -240,11 +244,11 @@ class Assessor:
         return Number(sign * math.inf, 0.0, f"infinite, from the samples where {finding.where}", True, certainty)
 
     def _averages(
-        self, search: Search, law: Law, trials: Array, wanted: list[tuple[int, int]]
+        self, search: RareSamples, law: Law, trials: Array, wanted: list[tuple[int, int]]
     ) -> dict[tuple[int, int], tuple[float, float, float]]:
         """For each loss and power: the mean, its error, and the mean of the absolute value."""
-        setting, exists = search.setting, ~np.isnan(trials[0]).any(axis=0)
-        scales = [abs(float(value)) for value in setting.truth.of(setting.geometry, self.of.values)] + [0.0]
+        experiment, exists = search.experiment, ~np.isnan(trials[0]).any(axis=0)
+        scales = [abs(float(value)) for value in experiment.truth.of(experiment.geometry, self.of.values)] + [0.0]
         left_out, found = cache(search.left_out), {}
         for index, power in wanted:
             values = trials[:, index] ** power
@@ -258,12 +262,14 @@ class Assessor:
             size = kept.expect(np.abs(values[0]))[0]
             error += kept.expect(np.abs(values - values[0]).max(axis=0))[0] / 8
             error += _ESTIMATE_ERROR * (size + power * scales[index] * size ** (1 - 1 / power))
-            remote = float(left_out(kept.least)[power - 1, index] / law.weights[exists].sum())
-            error = (max(error, remote) if remote <= size else math.inf) if law.method == SIMULATION else error + remote
+            omitted = float(left_out(kept.least)[power - 1, index] / law.weights[exists].sum())
+            error = (
+                (max(error, omitted) if omitted <= size else math.inf) if law.method == SIMULATION else error + omitted
+            )
             found[index, power] = value, error, size
         return found
 
-    def _shown(self, search: Search, method: str, index: int, power: int, *average: float) -> Number:
+    def _shown(self, search: RareSamples, method: str, index: int, power: int, *average: float) -> Number:
         value, error, size = average
         if not math.isfinite(value):
             return _unknown("a loss passes the range of a double, although its risk was not found to diverge")

@@ -10,23 +10,29 @@ from derive.numerics.domains.features import find_features
 from derive.numerics.domains.pieces import smooth_pieces
 from derive.numerics.integrate.iterated import Integrand, Request, integrate
 from derive.precision import working_bits
-from derive.risk.experiment import Setting
+from derive.risk.experiment import Experiment
 from derive.symbolic.field import Field
 
 _LIMITS = {1: (10, 20_000), 2: (6, 400)}  # by dimension: the digits, and the nodes on the outer axis
 
 
-def expectation(setting: Setting, n: int, loss: sp.Expr, margins: Sequence[sp.Expr]) -> tuple[float, float] | None:
+def expectation(
+    experiment: Experiment, n: int, loss: sp.Expr, margins: Sequence[sp.Expr]
+) -> tuple[float, float] | None:
     """Under an exact saddlepoint density, given that the margins are positive. None if it cannot be vouched for."""
-    atlas = setting.atlas
-    density = atlas.volume - n * atlas.divergence(setting.truth)
+    mle_range = experiment.mle_range
+    density = mle_range.volume - n * mle_range.divergence(experiment.truth)
     try:
         integrands = [
             Integrand(cell, (), density, (piece,), find_features(piece, cell.axes), uneven_observable=True)
-            for cell, (piece,) in smooth_pieces(atlas.region.narrowed(margins), Field(atlas.region.positive), [loss])
+            for cell, (piece,) in smooth_pieces(
+                mle_range.region.narrowed(margins), Field(mle_range.region.positive), [loss]
+            )
         ]
-        digits, nodes = _LIMITS[len(atlas.symbols)]
-        mass, total = integrate(integrands, Request((), digits, atlas.means.reach(setting.scale(n)), most_nodes=nodes))
+        digits, nodes = _LIMITS[len(mle_range.symbols)]
+        mass, total = integrate(
+            integrands, Request((), digits, mle_range.means.reach(experiment.scale(n)), most_nodes=nodes)
+        )
     except (Diverges, Unresolved, InvalidInput, PrecisionNotReached):
         return None
     with working_bits(128):

@@ -11,7 +11,7 @@ from derive.estimators.rule import MaximumLikelihood, WithPrior
 from derive.estimators.solver import Solver
 from derive.geometry.frame import Frame
 from derive.laws.angles import angles_in
-from derive.laws.true_parameter import Truth
+from derive.laws.true_parameter import TrueParameter
 from derive.models.exponential import Means
 from derive.symbolic.shared_parts import inner, substitute
 from derive.symbolic.singularities import must_be_positive
@@ -19,7 +19,7 @@ from derive.symbolic.symbols import N
 
 
 @dataclass(frozen=True)
-class Formula:
+class EstimatorFormula:
     """The estimate's `values` in the frame's coordinates, which hold where the `margins` are positive."""
 
     frame: Frame
@@ -45,7 +45,7 @@ class Formula:
         found = [*substitute(self.margins, {N: sp.Integer(n)}), *self.at(self.written(needs), n)]
         return [margin for margin in dict.fromkeys(found) if not (margin.is_number and margin.is_positive)]
 
-    def losses(self, errors: Sequence[sp.Expr], truth: Truth, means: Means, n: int) -> list[sp.Expr]:
+    def losses(self, errors: Sequence[sp.Expr], truth: TrueParameter, means: Means, n: int) -> list[sp.Expr]:
         """From functions of θ, followed by D(truth ‖ estimate)."""
         geometry = means.geometry
         dual, *eta = truth.of(geometry, [geometry.dual_potential, *geometry.eta])
@@ -53,11 +53,11 @@ class Formula:
         return self.at([*errors, psi - inner(self.frame.theta, eta) + dual], n)
 
 
-def formula_of(solver: Solver, means: Means, frame: Frame) -> Formula | None:
+def formula_of(solver: Solver, means: Means, frame: Frame) -> EstimatorFormula | None:
     """`means` and `frame` are of the whole natural domain."""
     rule = solver.rule
     if isinstance(rule, MaximumLikelihood):
-        return Formula(frame, frame.symbols)
+        return EstimatorFormula(frame, frame.symbols)
     if rule.geometry.model.restricted and isinstance(rule, WithPrior):
         return None  # a formula would say nothing of an MLE outside Θ
     if rule.geometry is not means.geometry and not isinstance(rule, WithPrior):
@@ -65,4 +65,4 @@ def formula_of(solver: Solver, means: Means, frame: Frame) -> Formula | None:
     elif rule.geometry is not means.geometry:
         frame = rule.geometry.frame(frame.coordinates)
     form = exact_form(solver, frame.coordinates, frame)
-    return None if form is None else Formula(frame, form.values, form.margins)
+    return None if form is None else EstimatorFormula(frame, form.values, form.margins)

@@ -13,26 +13,26 @@ from derive.failures import Unresolved
 from derive.geometry.geometry import Geometry
 from derive.laws.convolution import DEEPEST, Atoms, convolved, enumerate_atoms
 from derive.laws.simulation import Sampler, sampler_for, simulated
-from derive.laws.true_parameter import BITS, Truth
+from derive.laws.true_parameter import BITS, TrueParameter
 from derive.laws.weighted_means import Law
 from derive.numerics.domains.decomposition import decompose
 from derive.numerics.domains.region import margins_of
 from derive.numerics.tails.rays import Growth
 from derive.precision import working_bits
-from derive.risk.mle_range import atlas_of
-from derive.risk.omitted_samples import Remote
-from derive.risk.tail_moments import End, growth_of, is_bounded
+from derive.risk.mle_range import mle_range_of
+from derive.risk.omitted_samples import OmittedSamples
+from derive.risk.tail_moments import RangeEnd, growth_of, is_bounded
 from derive.symbolic.field import Field
 from derive.symbolic.rational_functions import TooLarge
 from derive.symbolic.singularities import factors, singularities
 
 
-class Setting:
-    def __init__(self, geometry: Geometry, truth: Truth, seed: int) -> None:
-        self.atlas, self.truth, self.seed = atlas_of(geometry), truth, seed
-        self.means, self.geometry = self.atlas.means, self.atlas.geometry
-        self.saddlepoint = self.atlas.saddlepoint
-        self.ends, self.remote = cache(self._ends), cache(self._remote)
+class Experiment:
+    def __init__(self, geometry: Geometry, truth: TrueParameter, seed: int) -> None:
+        self.mle_range, self.truth, self.seed = mle_range_of(geometry), truth, seed
+        self.means, self.geometry = self.mle_range.means, self.mle_range.geometry
+        self.saddlepoint = self.mle_range.saddlepoint
+        self.ends, self.omitted = cache(self._ends), cache(self._omitted)
         self.exact_law, self.simulated_law = cache(self._exact_law), cache(self._simulated_law)
 
     @cached_property
@@ -62,31 +62,31 @@ class Setting:
     def scale(self, n: int) -> float:
         """The logarithm of the most extreme scale."""
         with working_bits(BITS):
-            distances = [abs(float(y)) for y in self.atlas.centre(self.truth)[2] if y.is_finite()]
+            distances = [abs(float(y)) for y in self.mle_range.centre(self.truth)[2] if y.is_finite()]
         return max(self.means.scale, math.log(n), *distances)
 
-    def _ends(self, n: int) -> list[End]:
+    def _ends(self, n: int) -> list[RangeEnd]:
         if self.atoms and self.atoms.exhausted:
             return []
-        atlas, exact = self.atlas, self.has_exact_density
-        terms = atlas.volume, n * atlas.divergence(self.truth), sp.S.Zero if exact else atlas.skewness
+        mle_range, exact = self.mle_range, self.has_exact_density
+        terms = mle_range.volume, n * mle_range.divergence(self.truth), sp.S.Zero if exact else mle_range.skewness
         with working_bits(BITS):
-            cell, centre, _ = atlas.centre(self.truth)
+            cell, centre, _ = mle_range.centre(self.truth)
         landmark = dict(zip(cell.axes, centre, strict=True))
-        return [End(ray.judging(*terms), landmark, self.certainty, atlas.where) for ray in atlas.rays]
+        return [RangeEnd(ray.judging(*terms), landmark, self.certainty, mle_range.where) for ray in mle_range.rays]
 
-    def meets_wall(self, end: End) -> bool:
+    def meets_wall(self, end: RangeEnd) -> bool:
         """The family is not steep there, and the means beyond have no MLE."""
-        return end.stalls and is_bounded(end.ray, self.atlas.frame.theta)
+        return end.stalls and is_bounded(end.ray, self.mle_range.frame.theta)
 
-    def meets_atoms(self, end: End) -> bool:
+    def meets_atoms(self, end: RangeEnd) -> bool:
         """Some count nears the end of its range, closer than any mean that is not on it."""
         if not self.atoms or self.meets_wall(end):
             return False
-        variances = map(self.atlas.frame.rewrite, self.geometry.metric.diagonal())
+        variances = map(self.mle_range.frame.rewrite, self.geometry.metric.diagonal())
         return end.stalls or any(
             is_bounded(end.ray, [eta]) and growth_of(end.ray, sp.log(variance, evaluate=False)) is Growth.FALLS
-            for eta, variance in zip(self.atlas.eta, variances, strict=True)
+            for eta, variance in zip(self.mle_range.eta, variances, strict=True)
         )
 
     def corners(self, n: int) -> list[tuple[sp.Expr, ...]]:
@@ -96,7 +96,7 @@ class Setting:
         points = [dict(zip(observation.x, map(sp.Integer, point), strict=True)) for point in self.atoms.corners]
         found = [tuple(component.xreplace(point) for component in observation.statistic) for point in points]
         for end in filter(self.meets_atoms, self.ends(n)) if self.geometry.size == 1 else ():  # beyond the walk
-            found += [(limit,)] if (limit := end.ray.judging(*self.atlas.eta).limit()) is not None else []
+            found += [(limit,)] if (limit := end.ray.judging(*self.mle_range.eta).limit()) is not None else []
         return list(dict.fromkeys(found))
 
     @cached_property
@@ -121,7 +121,7 @@ class Setting:
         if not self.atoms and any(end.density in (Growth.LEVEL, Growth.RISES) for end in self.ends(n)):
             raise PrecisionNotReached(f"with N = {n} the mean lies on the boundary of its support, and has no density")
 
-    def _remote(self, n: int) -> Remote:
+    def _omitted(self, n: int) -> OmittedSamples:
         values = [np.unique(row) for row in self.atoms.statistics] if self.atoms else []
         voids = [(k, row[0], row[0] + (row[1] - row[0]) / n) for k, row in enumerate(values) if len(row) > 1]
         voids += [(k, row[-1] - (row[-1] - row[-2]) / n, row[-1]) for k, row in enumerate(values) if len(row) > 1]
@@ -129,7 +129,7 @@ class Setting:
         def attainable(eta: Vector) -> bool:
             return not any(low <= float(eta[k]) <= high for k, low, high in voids)
 
-        return Remote(self.atlas, self.truth, n, attainable)
+        return OmittedSamples(self.mle_range, self.truth, n, attainable)
 
     def _exact_law(self, n: int, deep: bool = False) -> Law | None:
         if atoms := self._deep_atoms if deep else self.atoms:

@@ -13,14 +13,14 @@ from derive.estimators.rule import ProjectedBayes, WithPrior
 from derive.evaluation.balls import to_mpf
 from derive.evaluation.on_balls import ball
 from derive.geometry.frame import Frame
-from derive.inference.posterior_integrals import Expectations
+from derive.inference.posterior_integrals import PosteriorIntegrals
 from derive.inference.sample import read_sample
 from derive.inference.solution import AtMean
 from derive.laws.true_parameter import BITS
 from derive.models.exponential import Place
 from derive.precision import working_bits
-from derive.risk.estimator_formula import Formula, formula_of
-from derive.risk.mle_range import Atlas
+from derive.risk.estimator_formula import EstimatorFormula, formula_of
+from derive.risk.mle_range import MleRange
 from derive.risk.poles import Pole, find_poles, may_blow_up
 from derive.risk.tail_moments import is_power_law
 
@@ -53,7 +53,7 @@ def exactly(
         raise PrecisionNotReached(f"double precision is too coarse for these data: {error}") from None
 
 
-class Subject:
+class EstimatorLosses:
     """An estimator and the coordinates of its errors."""
 
     def __init__(self, batch: Batch, of: Coordinates, conditional: bool) -> None:
@@ -64,24 +64,26 @@ class Subject:
     def integration_axes(self) -> int:
         if not isinstance(self.rule, ProjectedBayes) or not self.batch.solver.integrates:
             return 0
-        return Expectations(self.rule.prior, self.rule.geometry.eta, "eta").dimension
+        return PosteriorIntegrals(self.rule.prior, self.rule.geometry.eta, "eta").dimension
 
-    def _formula(self, atlas: Atlas, frame: Frame) -> Formula | None:
-        return formula_of(self.batch.solver, atlas.means, frame)
+    def _formula(self, mle_range: MleRange, frame: Frame) -> EstimatorFormula | None:
+        return formula_of(self.batch.solver, mle_range.means, frame)
 
-    def _poles(self, atlas: Atlas) -> list[Pole]:
+    def _poles(self, mle_range: MleRange) -> list[Pole]:
         """Of the coordinates themselves, in Θ or on its edge."""
-        values = dict(enumerate(atlas.written(self.of.values)))
+        values = dict(enumerate(mle_range.written(self.of.values)))
         values = {
-            k: u for k, u in values.items() if self.of.values[k] not in atlas.geometry.eta and may_blow_up(atlas, u)
+            k: u
+            for k, u in values.items()
+            if self.of.values[k] not in mle_range.geometry.eta and may_blow_up(mle_range, u)
         }
-        margins = atlas.written(self.rule.geometry.model.restrictions if isinstance(self.rule, WithPrior) else [])
-        return list(find_poles(atlas, values, list(values.values()), margins)) if values else []
+        margins = mle_range.written(self.rule.geometry.model.restrictions if isinstance(self.rule, WithPrior) else [])
+        return list(find_poles(mle_range, values, list(values.values()), margins)) if values else []
 
-    def _is_tame(self, atlas: Atlas) -> bool:
+    def _is_tame(self, mle_range: MleRange) -> bool:
         """Whether the prior is below a power law at every end, and so weighs no more than a few observations."""
         if not isinstance(self.rule, WithPrior):
             return False
         prior = self.rule.prior
-        logarithm = atlas.frame.rewrite(prior.tilt + sp.log(prior.given, evaluate=False))
-        return all(is_power_law(ray, logarithm) for ray in atlas.rays)
+        logarithm = mle_range.frame.rewrite(prior.tilt + sp.log(prior.given, evaluate=False))
+        return all(is_power_law(ray, logarithm) for ray in mle_range.rays)

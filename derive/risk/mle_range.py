@@ -19,7 +19,7 @@ from derive.evaluation.on_balls import across_holes, ball, lambdify
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
 from derive.laws.saddlepoint import Saddlepoint
-from derive.laws.true_parameter import Truth
+from derive.laws.true_parameter import TrueParameter
 from derive.models.exponential import Means
 from derive.numerics.cells import Cell
 from derive.numerics.domains.region import Region
@@ -61,7 +61,7 @@ def _suits_theta(geometry: Geometry) -> bool:
     return bool(observation and observation.integer and geometry.size > _EVERY_DIAGONAL)
 
 
-class Atlas:
+class MleRange:
     """Everything is written in the symbols of `frame`."""
 
     def __init__(self, geometry: Geometry) -> None:
@@ -123,7 +123,7 @@ class Atlas:
     def _dual(self) -> sp.Expr:
         return self.written([self.geometry.dual_potential])[0]
 
-    def divergence(self, truth: Truth) -> sp.Expr:
+    def divergence(self, truth: TrueParameter) -> sp.Expr:
         """D(θ̂‖θ)."""
         (psi,) = truth.of(self.geometry, [self.geometry.model.psi])
         return self._dual - inner(truth.exact or truth.theta, self.eta) + psi
@@ -135,7 +135,7 @@ class Atlas:
         place = ray.where if limit is None else f"{standard.symbols[0]} → {str(limit).replace('oo', '∞')}"
         return f"the MLE has {place}"
 
-    def centre(self, truth: Truth) -> tuple[Cell, Vector, Vector]:
+    def centre(self, truth: TrueParameter) -> tuple[Cell, Vector, Vector]:
         """The truth's cell, and its place on each axis: plainly, and in the cell's logarithmic chart."""
         true = dict(zip(self.symbols, map(ball, truth.of(self.geometry, self.frame.coordinates.values)), strict=True))
         cell = next((cell for cell in self.cells if cell.beside(true)), self.cells[0])
@@ -158,14 +158,14 @@ class Atlas:
 
 
 @lru_cache(maxsize=4)
-def atlas_of(geometry: Geometry) -> Atlas:
+def mle_range_of(geometry: Geometry) -> MleRange:
     """The MLE knows nothing of a restriction of Θ."""
     model = geometry.model
     if not model.restricted:
-        return Atlas(geometry)
+        return MleRange(geometry)
     whole = Geometry(replace(model, domain=model.natural))
     try:
         whole.orientation(model.standard)
     except InvalidInput:
         whole = Geometry(replace(whole.model, standard=Coordinates(model.theta, model.theta)))
-    return Atlas(whole)
+    return MleRange(whole)

@@ -14,25 +14,25 @@ from flint import arb
 from derive.evaluation.balls import ONE, ZERO, Ball, Vector, log_size
 from derive.evaluation.on_arrays import Array
 from derive.evaluation.on_balls import across_holes, lambdify
-from derive.laws.true_parameter import BITS, Truth
+from derive.laws.true_parameter import BITS, TrueParameter
 from derive.numerics.cells import Cell
 from derive.precision import working_bits
-from derive.risk.mle_range import Atlas
+from derive.risk.mle_range import MleRange
 
 _DEEPEST = 10_000  # N·D at the last point
 _MAX_STEPS = 2000
 
 
-class Remote:
+class OmittedSamples:
     """Points whose N·D, their `depths`, rise by at most a quarter from each to the next."""
 
-    def __init__(self, atlas: Atlas, truth: Truth, n: int, attainable: Callable[[Vector], bool]) -> None:
+    def __init__(self, mle_range: MleRange, truth: TrueParameter, n: int, attainable: Callable[[Vector], bool]) -> None:
         self.points: list[Vector] = []
         depths = []
         with working_bits(BITS):
-            cell, centre, y = atlas.centre(truth)
+            cell, centre, y = mle_range.centre(truth)
             self.axes = cell.axes
-            function = across_holes(lambdify(cell.axes, [n * atlas.divergence(truth), *atlas.eta]))
+            function = across_holes(lambdify(cell.axes, [n * mle_range.divergence(truth), *mle_range.eta]))
             for level, side in product(range(len(centre)), (-1, 1)):
                 for point, depth in _outwards(_line(cell, centre, y, level, side), function, attainable):
                     self.points.append(point)

@@ -12,7 +12,7 @@ import sympy as sp
 from derive.batch.compiled import Batch
 from derive.certainty import Certainty, weakest
 from derive.errors import DoesNotExist, InvalidInput, PrecisionNotReached
-from derive.estimators.rule import ProjectedBayes, ShortestDescription, WithPrior
+from derive.estimators.rule import MinimumDescriptionLength, ProjectedBayes, WithPrior
 from derive.evaluation.balls import ball_sign, from_mpf
 from derive.evaluation.on_arrays import Array
 from derive.evaluation.on_balls import lambdify
@@ -23,15 +23,15 @@ from derive.models.exponential import magnitude, reach_for
 from derive.numerics.cells import Cell
 from derive.numerics.tails.rays import NEAREST, Growth, Ray, Verdict, log_size_of
 from derive.precision import working_bits
-from derive.risk.estimator_formula import Formula
-from derive.risk.experiment import Setting
-from derive.risk.losses import Subject, exactly
+from derive.risk.estimator_formula import EstimatorFormula
+from derive.risk.experiment import Experiment
+from derive.risk.losses import EstimatorLosses, exactly
 from derive.risk.mle_range import ends_of
 from derive.risk.poles import Pole, by_volume, find_poles, means_around
 from derive.risk.tail_moments import (
-    End,
-    Extremes,
-    Finding,
+    InfiniteMoment,
+    RangeEnd,
+    RareEvents,
     far_sign,
     findings_of,
     is_bounded,
@@ -49,19 +49,25 @@ _NO_MLE = "the family is not steep, and a mean beyond those of its members has n
 Mean = Sequence[sp.Expr]
 
 
-class Search:
+class RareSamples:
     """At the corners of the support, along rays to the ends of the MLE's range, and at the poles of each loss."""
 
     def __init__(
-        self, subject: Subject, batch: Batch, setting: Setting, n: int, law: Law, failure: DoesNotExist | None
+        self,
+        estimator: EstimatorLosses,
+        batch: Batch,
+        experiment: Experiment,
+        n: int,
+        law: Law,
+        failure: DoesNotExist | None,
     ) -> None:
         """`failure` is one that the law's own points showed."""
-        self.subject, self.rule, self.batch = subject, subject.rule, batch
-        self.setting, self.atlas, self.n = setting, setting.atlas, n
-        self.losses, self.found = setting.truth.losses(self.rule.geometry, subject.of), Extremes(failure=failure)
-        self.mle = Formula(self.atlas.frame, self.atlas.symbols)
-        self.formula: Formula | None = None
-        self.ends = [] if law.is_complete else [end for end in setting.ends(n) if not setting.meets_atoms(end)]
+        self.estimator, self.rule, self.batch = estimator, estimator.rule, batch
+        self.experiment, self.mle_range, self.n = experiment, experiment.mle_range, n
+        self.losses, self.found = experiment.truth.losses(self.rule.geometry, estimator.of), RareEvents(failure=failure)
+        self.mle = EstimatorFormula(self.mle_range.frame, self.mle_range.symbols)
+        self.formula: EstimatorFormula | None = None
+        self.ends = [] if law.is_complete else [end for end in experiment.ends(n) if not experiment.meets_atoms(end)]
         steps = [self._at_corners, self._beyond_walls, self._choose_formula, self._along_rays, self._at_poles]
         for step in [] if law.is_complete else steps:
             if not self._is_over:
@@ -69,7 +75,7 @@ class Search:
 
     @property
     def _is_over(self) -> bool:
-        return self.found.failure is not None and not self.subject.conditional
+        return self.found.failure is not None and not self.estimator.conditional
 
     def _ask(self, mean: Mean, losses: Sequence[sp.Expr] = (), digits: int = _DIGITS) -> tuple[mpmath.mpf, ...] | None:
         outcome = exactly(self.batch, self.n, mean, losses or self.losses, digits)
@@ -79,20 +85,22 @@ class Search:
         return None
 
     def _doubt(self, where: str, indices: Iterable[int]) -> None:
-        self.found.findings += [Finding(index, 1, 0, where) for index in indices]
+        self.found.findings += [InfiniteMoment(index, 1, 0, where) for index in indices]
 
-    def sizes(self, formula: Formula) -> list[sp.Expr]:
+    def sizes(self, formula: EstimatorFormula) -> list[sp.Expr]:
         """They grow as the losses do, and the series of all but the last serve every truth."""
-        return formula.losses(self.subject.of.values, self.setting.truth, self.atlas.means, self.n)
+        return formula.losses(self.estimator.of.values, self.experiment.truth, self.mle_range.means, self.n)
 
-    def exact_losses(self, formula: Formula) -> list[sp.Expr]:
-        truth = self.setting.truth
-        return formula.losses(truth.errors(self.atlas.geometry, self.subject.of), truth, self.atlas.means, self.n)
+    def exact_losses(self, formula: EstimatorFormula) -> list[sp.Expr]:
+        truth = self.experiment.truth
+        return formula.losses(
+            truth.errors(self.mle_range.geometry, self.estimator.of), truth, self.mle_range.means, self.n
+        )
 
     @property
     def margins(self) -> list[sp.Expr]:
         """What is positive where the formula gives an estimate, if it does not give one everywhere."""
-        return self.formula.conditions(self.subject.of, self.n) if self.formula and self.found.failure else []
+        return self.formula.conditions(self.estimator.of, self.n) if self.formula and self.found.failure else []
 
     def left_out(self, least: float) -> Array:
         """For each power and loss, its weight among the means less likely than this.
@@ -102,37 +110,39 @@ class Search:
         if not least:
             return np.zeros((2, len(self.losses)))
         losses = self.exact_losses(self.formula or self.mle)
-        weights = self.setting.remote(self.n).left_out(losses, self.margins, -math.log(least))
+        weights = self.experiment.omitted(self.n).left_out(losses, self.margins, -math.log(least))
         for finding in () if self.formula else (f for end in self.ends for f in end.judge(self.sizes(self.mle))):
             weights[finding.power - 1 :, finding.loss] = 0
         return weights
 
     def _at_corners(self) -> None:
-        for mean in self.setting.corners(self.n):
-            where = f"the mean is {Sample(self.atlas.means, sp.S.One, mean)}"
+        for mean in self.experiment.corners(self.n):
+            where = f"the mean is {Sample(self.mle_range.means, sp.S.One, mean)}"
             for index, value in enumerate(self._ask(mean) or ()):
                 if mpmath.isinf(value):
-                    self.found.findings.append(Finding(index, 1, int(mpmath.sign(value)), where, Certainty.CHECKED))
+                    self.found.findings.append(
+                        InfiniteMoment(index, 1, int(mpmath.sign(value)), where, Certainty.CHECKED)
+                    )
 
     def _beyond_walls(self) -> None:
-        for end in filter(self.setting.meets_wall, self.ends):
+        for end in filter(self.experiment.meets_wall, self.ends):
             if not isinstance(self.rule, WithPrior):
                 self.found.failure = self.found.failure or DoesNotExist(_NO_MLE)
                 return
-            wall = self.atlas.mean_at(end.ray.cell.axes, list(stations(end.ray, end.ray.reach))[-1])
-            true = self.setting.truth.of(self.atlas.geometry, self.atlas.geometry.eta)
+            wall = self.mle_range.mean_at(end.ray.cell.axes, list(stations(end.ray, end.ray.reach))[-1])
+            true = self.experiment.truth.of(self.mle_range.geometry, self.mle_range.geometry.eta)
             exists = wall and self._ask([2 * a - b for a, b in zip(wall, true, strict=True)])
             if not (exists and self._is_like_mle):
                 self._doubt("the mean is beyond those of the family's members", range(len(self.losses)))
 
     def _choose_formula(self) -> None:
         """It serves if it holds wherever there is an estimate. Where a condition fails, the estimator is asked."""
-        if (formula := self.subject.formula(self.atlas, self.atlas.frame)) is None:
+        if (formula := self.estimator.formula(self.mle_range, self.mle_range.frame)) is None:
             return
-        for margin in formula.conditions(self.subject.of, self.n):
+        for margin in formula.conditions(self.estimator.of, self.n):
             if (witness := self._against(margin)) is None:
                 continue
-            if self._ask(witness) is not None or isinstance(self.rule, ShortestDescription):
+            if self._ask(witness) is not None or isinstance(self.rule, MinimumDescriptionLength):
                 return
             if self._is_over:
                 break
@@ -140,22 +150,22 @@ class Search:
 
     def _against(self, margin: sp.Expr) -> Mean | None:
         """A mean that can occur, at which the margin is negative."""
-        atlas = self.atlas
-        if Field(atlas.region.positive).sign(margin) > 0:
+        mle_range = self.mle_range
+        if Field(mle_range.region.positive).sign(margin) > 0:
             return None
         for ray in (end.ray for end in self.ends if far_sign(end.ray, margin) < 0):
             function = lambdify(ray.cell.axes, [margin])
             for point in (point for distance in (NEAREST, 64, 1024) for point in stations(ray, distance)):
                 with working_bits(4096):
-                    if function(*point)[0] < 0 and (mean := self._nearest(atlas.mean_at(ray.cell.axes, point))):
+                    if function(*point)[0] < 0 and (mean := self._nearest(mle_range.mean_at(ray.cell.axes, point))):
                         return mean
             raise PrecisionNotReached(f"the formula fails as {ray.where}, too far out to ask the estimator")
-        signs = {} if self.found.failure else atlas.region.signs(margin) or {}
-        return self._nearest(atlas.mean_at(atlas.symbols, witness)) if (witness := signs.get(-1)) else None
+        signs = {} if self.found.failure else mle_range.region.signs(margin) or {}
+        return self._nearest(mle_range.mean_at(mle_range.symbols, witness)) if (witness := signs.get(-1)) else None
 
     def _nearest(self, mean: Mean | None) -> Mean | None:
         """For whole-number statistics, the nearest mean of N of them."""
-        atoms = self.setting.atoms
+        atoms = self.experiment.atoms
         if mean is None or atoms is None or (atoms.statistics % 1).any():
             return mean
         return [sp.floor(x * self.n + sp.S.Half) / self.n for x in mean]
@@ -173,44 +183,44 @@ class Search:
         """A few observations move an estimate by bounded factors, which a power law does not feel."""
         size = log_size_of(self.sizes(self.mle))
         return (
-            self.subject.is_tame(self.atlas)
-            and not any(pole.on_edge for pole in self.subject.poles(self.atlas))
+            self.estimator.is_tame(self.mle_range)
+            and not any(pole.on_edge for pole in self.estimator.poles(self.mle_range))
             and all(is_power_law(end.ray, size) for end in self.ends)
         )
 
     def _measure_rays(self) -> None:
         """With several parameters there are many rays, so the MLE vouches for those where it can."""
-        sizes, vouches = self.sizes(self.mle), self.atlas.geometry.size > 1 and self._is_like_mle
+        sizes, vouches = self.sizes(self.mle), self.mle_range.geometry.size > 1 and self._is_like_mle
         if vouches:
             exists = self.batch.assumption
             vouches = exists.holds and not exists.depends_on_mean and bool(self.n > (exists.threshold or 0))
         for end in self.ends:
-            doubts = end.judge(sizes) if vouches else [Finding(k, 1, 0, end.where) for k in range(len(sizes))]
+            doubts = end.judge(sizes) if vouches else [InfiniteMoment(k, 1, 0, end.where) for k in range(len(sizes))]
             doubts = [doubt for doubt in doubts if not self._is_known(doubt)] if vouches else doubts
             # That a simulation has no variance is not worth a quadrature in several dimensions.
             matter = [doubt for doubt in doubts if doubt.power <= 2 - (doubt.loss == len(sizes) - 1)]
-            worthwhile = matter if self.subject.integration_axes > 1 else doubts
+            worthwhile = matter if self.estimator.integration_axes > 1 else doubts
             measured = self._measure(end, sizes) if worthwhile and not self._is_out_of_reach(end.ray) else None
             unsettled = [doubt._replace(sign=0, certainty=None) for doubt in doubts]
             self.found.findings += unsettled if measured is None else measured
             if self._is_over:
                 return
 
-    def _is_known(self, doubt: Finding) -> bool:
+    def _is_known(self, doubt: InfiniteMoment) -> bool:
         known = self.found.of(doubt.loss, doubt.power)
         return any(finding.certainty and (doubt.power > 1 or finding.sign == doubt.sign) for finding in known)
 
     def _is_out_of_reach(self, ray: Ray) -> bool:
         """Along an axis with no bound, a posterior in several dimensions narrows to a needle."""
         free = [side and bounds == (None, None) for side, bounds in zip(ray.course.sides, ray.cell.bounds, strict=True)]
-        return self.subject.integration_axes > 1 and any(free)
+        return self.estimator.integration_axes > 1 and any(free)
 
-    def _measure(self, end: End, sizes: list[sp.Expr]) -> list[Finding] | None:
+    def _measure(self, end: RangeEnd, sizes: list[sp.Expr]) -> list[InfiniteMoment] | None:
         """From the estimates at the stations, which stand beyond every scale of the problem. None if there are none."""
         prior = [self.rule.prior.given, self.rule.prior.tilt] if isinstance(self.rule, WithPrior) else []
-        scale = max(self.setting.scale(self.n), magnitude(*prior))
+        scale = max(self.experiment.scale(self.n), magnitude(*prior))
         distance = full = float(min(reach_for(scale, 64), end.ray.reach * 4))
-        digits = _DIGITS + (0 if self.subject.integration_axes else int(full / 2))  # θ may be that near a wall
+        digits = _DIGITS + (0 if self.estimator.integration_axes else int(full / 2))  # θ may be that near a wall
         while (rows := self._at_stations(end.ray, distance, digits)) is None:
             if (distance := distance / 2) < NEAREST:
                 return None
@@ -226,12 +236,12 @@ class Search:
 
             seen = findings_of(index, verdict, ball_sign(values[-1]), end.where)
             either = seen and seen[0].power == 1 and not keeps_sign(end.ray, sizes[index])
-            found += [*seen, Finding(index, 1, 0, end.where)] if either else seen
+            found += [*seen, InfiniteMoment(index, 1, 0, end.where)] if either else seen
         return found
 
     def _at_stations(self, ray: Ray, distance: float, digits: int) -> list[tuple[mpmath.mpf, ...]] | None:
         """The asinh of each loss. Empty if there is no estimate at one of them, and None if one is out of reach."""
-        means, rows = [self.atlas.mean_at(ray.cell.axes, point) for point in stations(ray, distance)], []
+        means, rows = [self.mle_range.mean_at(ray.cell.axes, point) for point in stations(ray, distance)], []
         logarithms = [sp.asinh(loss, evaluate=False) for loss in self.losses]
         try:
             for mean in reversed(means):
@@ -244,18 +254,18 @@ class Search:
             return None
         return rows[::-1]
 
-    def _towards_failure(self, end: End, sizes: list[sp.Expr]) -> list[Finding]:
+    def _towards_failure(self, end: RangeEnd, sizes: list[sp.Expr]) -> list[InfiniteMoment]:
         """Where the estimate ceases to exist it may run off to this end, unless an edge of Θ is in its way."""
-        edges = self.atlas.written(self.rule.geometry.model.restrictions)
-        if self.setting.atoms or any(far_sign(end.ray, edge) < 0 for edge in edges):
+        edges = self.mle_range.written(self.rule.geometry.model.restrictions)
+        if self.experiment.atoms or any(far_sign(end.ray, edge) < 0 for edge in edges):
             return []
-        return [Finding(k, 1, 0, _CEASING) for k, size in enumerate(sizes) if not is_bounded(end.ray, [size])]
+        return [InfiniteMoment(k, 1, 0, _CEASING) for k, size in enumerate(sizes) if not is_bounded(end.ray, [size])]
 
     def _at_poles(self) -> None:
-        setting, names = self.setting, list(self.subject.of.scope)
+        experiment, names = self.experiment, list(self.estimator.of.scope)
         try:
-            if setting.atoms:
-                for index in {pole.loss for pole in self.subject.poles(self.atlas)}:
+            if experiment.atoms:
+                for index in {pole.loss for pole in self.estimator.poles(self.mle_range)}:
                     self._doubt(f"the estimate may land on a pole of {names[index]}", [index])
                 return
             poles = self._poles_of(self.formula) if self.formula else list(self._poles_reached(names))
@@ -263,32 +273,32 @@ class Search:
             raise PrecisionNotReached(f"cannot find the poles of the losses: {error}") from None
         for pole in poles:
             for finding in pole.findings:
-                sure = finding.certainty if setting.has_full_support else None
-                self.found.findings.append(finding._replace(certainty=sure and weakest(sure, setting.certainty)))
-            if not setting.has_bounded_density(self.n):
+                sure = finding.certainty if experiment.has_full_support else None
+                self.found.findings.append(finding._replace(certainty=sure and weakest(sure, experiment.certainty)))
+            if not experiment.has_bounded_density(self.n):
                 sign = pole.findings[0].sign if pole.findings else 0
-                self.found.findings.append(Finding(pole.loss, 1, sign, "the loss has a pole"))
+                self.found.findings.append(InfiniteMoment(pole.loss, 1, sign, "the loss has a pole"))
 
-    def _poles_of(self, formula: Formula) -> list[Pole]:
+    def _poles_of(self, formula: EstimatorFormula) -> list[Pole]:
         """Those of the coordinates, and the edge of the region where there is an estimate."""
         sizes = dict(enumerate(self.sizes(formula)))
-        singular = [sizes[index] for index in {pole.loss for pole in self.subject.poles(self.atlas)}]
+        singular = [sizes[index] for index in {pole.loss for pole in self.estimator.poles(self.mle_range)}]
         try:
-            return list(find_poles(self.atlas, sizes, singular, self.margins)) if singular or self.margins else []
+            return list(find_poles(self.mle_range, sizes, singular, self.margins)) if singular or self.margins else []
         except InvalidInput:
             if singular:
                 raise
         # That edge has no closed form. The estimate leaves through a wall of the chart there, at a finite rate.
-        walls = [ray for ray in self.atlas.rays if None not in ends_of(ray.cell, ray.course)]
+        walls = [ray for ray in self.mle_range.rays if None not in ends_of(ray.cell, ray.course)]
         for ray, (index, size) in product(walls, enumerate(self.sizes(self.mle))):
-            found = by_volume(self.atlas, ray, index, size)
-            self.found.findings += [Finding(index, finding.power, 0, _CEASING) for finding in found]
+            found = by_volume(self.mle_range, ray, index, size)
+            self.found.findings += [InfiniteMoment(index, finding.power, 0, _CEASING) for finding in found]
         return []
 
     def _poles_reached(self, names: list[str]) -> Iterator[Pole]:
         """An estimate with no formula must be seen to cross a pole."""
         crosses = cache(self._crosses)
-        for pole in self.subject.poles(self.atlas):
+        for pole in self.estimator.poles(self.mle_range):
             if pole.on_edge and isinstance(self.rule, ProjectedBayes):
                 continue  # a posterior mean nears the edge only far out along a ray
             if pole.on_edge or pole.wall is None or not crosses(pole.wall, pole.cells):
@@ -300,13 +310,13 @@ class Search:
 
     def _crosses(self, wall: sp.Expr, cells: tuple[Cell, ...]) -> bool:
         """Whether the estimate passes through the wall as the mean moves along a segment."""
-        in_theta = [*self.atlas.frame.in_theta([wall]), sp.S.Zero]
+        in_theta = [*self.mle_range.frame.in_theta([wall]), sp.S.Zero]
 
         def height(mean: Mean) -> float:
             return float((self._ask(mean, in_theta) or [math.nan])[0])
 
         ends: dict[bool, tuple[Mean, float]] = {}
-        for mean in means_around(self.atlas, cells):
+        for mean in means_around(self.mle_range, cells):
             if math.isfinite(value := height(mean)) and value:
                 ends[value > 0] = mean, abs(value)
             if len(ends) == 2:

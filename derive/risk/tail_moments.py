@@ -13,7 +13,7 @@ from derive.errors import DoesNotExist
 from derive.evaluation.balls import Ball, Vector, ball_sign, to_rational
 from derive.numerics.domains.region import Region
 from derive.numerics.tails.rays import DISTANCE, SHARES, Growth, Ray, Verdict, growth_at_stations, log_size_of
-from derive.numerics.tails.transseries import Series
+from derive.numerics.tails.transseries import Transseries
 from derive.precision import working_bits
 from derive.symbolic.field import Field
 from derive.symbolic.shared_parts import symbols_in
@@ -24,7 +24,7 @@ _DIVERGES = (Growth.LEVEL, Growth.RISES)
 _ONE, _UNKNOWN = sp.S.One, Verdict(Growth.UNKNOWN, Certainty.CHECKED)
 
 
-class Finding(NamedTuple):
+class InfiniteMoment(NamedTuple):
     """From this power on, the moments of a loss are infinite; or may be, if there is no `certainty`."""
 
     loss: int  # its index
@@ -35,23 +35,23 @@ class Finding(NamedTuple):
 
 
 @dataclass
-class Extremes:
+class RareEvents:
     """What rare samples do to an estimator. A moment with no finding is finite."""
 
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[InfiniteMoment] = field(default_factory=list)
     failure: DoesNotExist | None = None
 
-    def of(self, index: int, power: int) -> list[Finding]:
+    def of(self, index: int, power: int) -> list[InfiniteMoment]:
         return [finding for finding in self.findings if finding.loss == index and finding.power <= power]
 
 
-def findings_of(index: int, verdict: Callable[[int], Verdict], sign: int, where: str) -> list[Finding]:
+def findings_of(index: int, verdict: Callable[[int], Verdict], sign: int, where: str) -> list[InfiniteMoment]:
     """From the verdict on each power's integral."""
     found = []
     for power in POWERS if verdict(POWERS[-1]).growth is not Growth.FALLS else ():
         growth, certainty = verdict(power)
         if growth is not Growth.FALLS:
-            found.append(Finding(index, power, sign, where, None if growth is Growth.UNKNOWN else certainty))
+            found.append(InfiniteMoment(index, power, sign, where, None if growth is Growth.UNKNOWN else certainty))
             if found[-1].certainty:
                 break
     return found
@@ -59,15 +59,15 @@ def findings_of(index: int, verdict: Callable[[int], Verdict], sign: int, where:
 
 def findings_along(
     ray: Ray, index: int, loss: sp.Expr, moment: Callable[[Ray, int], Verdict], where: str
-) -> list[Finding]:
+) -> list[InfiniteMoment]:
     """A loss that has no mean may run off the other way too, where the other axes are held elsewhere."""
     found = findings_of(index, partial(moment, ray), sign := far_sign(ray, loss), where)
     if not found or found[0].power > 1 or keeps_sign(ray, loss):
         return found
     other = (leading := _leading(ray, loss)) and _held_where(ray, leading, -sign)
     if other and far_sign(other, loss) == -sign and (verdict := moment(other, 1)).growth in _DIVERGES:
-        return [*found, Finding(index, 1, -sign, where, verdict.certainty)]
-    return [*found, Finding(index, 1, 0, where)]
+        return [*found, InfiniteMoment(index, 1, -sign, where, verdict.certainty)]
+    return [*found, InfiniteMoment(index, 1, 0, where)]
 
 
 def keeps_sign(ray: Ray, term: sp.Expr) -> bool:
@@ -76,7 +76,7 @@ def keeps_sign(ray: Ray, term: sp.Expr) -> bool:
 
 
 def _leading(ray: Ray, term: sp.Expr) -> sp.Expr | None:
-    def coefficient(combined: Callable[..., Series]) -> sp.Expr:
+    def coefficient(combined: Callable[..., Transseries]) -> sp.Expr:
         series = combined([_ONE])
         return series.scale.written(series.terms[0][1]) if series.terms else sp.Integer(series.sign)
 
@@ -127,7 +127,7 @@ def stations(ray: Ray, distance: float) -> Iterator[list[Ball]]:
 
 
 @dataclass(frozen=True)
-class End:
+class RangeEnd:
     """A ray whose terms are the log-volume, N·D, and how far the true log-density may be from their difference."""
 
     ray: Ray
@@ -149,7 +149,7 @@ class End:
         return growth_of(self.ray, self.ray.terms[1]) is Growth.LEVEL
 
     @cached_property
-    def _balanced(self) -> "End | None":
+    def _balanced(self) -> "RangeEnd | None":
         """Into the same corner, at the speeds that make N·D grow alike along each axis. None if this ray does."""
         cell, course, divergence = self.ray.cell, self.ray.course, self.ray.terms[1]
         moving = [level for level, side in enumerate(course.sides) if side]
@@ -183,7 +183,7 @@ class End:
     def _for_every_held_value(self, ray: Ray, weights: list[sp.Expr]) -> Verdict | None:
         """A loss as strong as the density may win only along a ridge, where their leading coefficient changes sign."""
 
-        def contested(combined: Callable[..., Series]) -> sp.Expr:
+        def contested(combined: Callable[..., Transseries]) -> sp.Expr:
             loss, whole = combined([0, 0, 0, _ONE], above=True), combined(weights, True, above=True)
             if not loss or not whole.terms or loss.balls[0][0] < whole.terms[0][0]:
                 return _ONE
@@ -196,7 +196,7 @@ class End:
         rises = ridge and ridge.exact_growth(weights, True) is Growth.RISES
         return Verdict(Growth.RISES, Certainty.CHECKED) if rises else _UNKNOWN
 
-    def judge(self, losses: Sequence[sp.Expr]) -> list[Finding]:
+    def judge(self, losses: Sequence[sp.Expr]) -> list[InfiniteMoment]:
         """Of losses that are expressions in the MLE."""
         if self.moment(losses, POWERS[-1]).growth is Growth.FALLS:
             return []

@@ -28,7 +28,7 @@ def _may_interrupt(frame: FrameType, outermost: FrameType) -> bool:
     return True
 
 
-def within_patience(job: Callable[[], Result]) -> Result | None:
+def bounded_call(job: Callable[[], Result]) -> Result | None:
     """None if the job takes too long, or fails."""
     left, previous, here = _CALLS, sys.gettrace(), sys._getframe()
 

@@ -12,7 +12,7 @@ from derive import limits
 _LARGEST = 1_000
 
 
-class _Held:
+class _Unevaluated:
     """A class of its own, since a call that is merely unevaluated is evaluated when it is copied or pickled."""
 
     @classmethod
@@ -21,19 +21,19 @@ class _Held:
 
 
 # fmt: off
-class beta(_Held, sp.beta): ...
-class binomial(_Held, sp.binomial): ...
-class factorial(_Held, sp.factorial): ...
-class gamma(_Held, sp.gamma): ...
-class loggamma(_Held, sp.loggamma): ...
-class polygamma(_Held, sp.polygamma): ...
+class beta(_Unevaluated, sp.beta): ...
+class binomial(_Unevaluated, sp.binomial): ...
+class factorial(_Unevaluated, sp.factorial): ...
+class gamma(_Unevaluated, sp.gamma): ...
+class loggamma(_Unevaluated, sp.loggamma): ...
+class polygamma(_Unevaluated, sp.polygamma): ...
 # fmt: on
 
 
-_HELD: dict[Callable[..., sp.Basic], type] = {kind.__bases__[1]: kind for kind in _Held.__subclasses__()}
+_UNEVALUATED: dict[Callable[..., sp.Basic], type] = {kind.__bases__[1]: kind for kind in _Unevaluated.__subclasses__()}
 
 
-class power(sp.Function):
+class large_power(sp.Function):
     """A positive constant to a large rational power."""
 
     nargs = 2
@@ -62,9 +62,9 @@ def applied(function: Callable[..., sp.Basic], *arguments: sp.Basic) -> sp.Basic
     if function is sp.Pow and is_large_power(*arguments):
         base, exponent = arguments
         factor = abs(base.as_coeff_Mul()[0])
-        return power(factor, exponent) * (base / factor) ** exponent
-    if function in _HELD:
+        return large_power(factor, exponent) * (base / factor) ** exponent
+    if function in _UNEVALUATED:
         sizes = arguments[1:] if function is sp.binomial else arguments
         if any(size.is_Rational and size > _LARGEST for size in sizes) and all(a.is_number for a in arguments):
-            return _HELD[function](*arguments)
+            return _UNEVALUATED[function](*arguments)
     return function(*arguments)

@@ -30,7 +30,7 @@ def roots(field: Field, expression: sp.Expr, unknown: sp.Symbol, turns: int | No
     """
     field.shortening = False
     try:
-        found = _Solver(field, unknown, turns).solve(expression, 0)
+        found = _RootFinder(field, unknown, turns).solve(expression, 0)
     except (TooLarge, ZeroDivisionError) as error:
         raise Unsolved from error
     finally:
@@ -47,7 +47,7 @@ def solvable(field: Field, expression: sp.Expr, unknowns: Iterable[sp.Symbol]) -
     return False
 
 
-class _Solver:
+class _RootFinder:
     def __init__(self, field: Field, unknown: sp.Symbol, turns: int | None) -> None:
         self.field, self.unknown, self.turns = field, unknown, turns
 

@@ -21,7 +21,7 @@ class Entangled(Exception):
         self.term = term
 
 
-class Case(NamedTuple):
+class DensityCase(NamedTuple):
     """The conditions of a density's cases exclude one another."""
 
     condition: sp.Basic
@@ -104,7 +104,7 @@ def logarithm(density: sp.Expr, x: sp.Symbol, parameters: Collection[sp.Symbol])
 
 
 def separate(
-    field: Field, cases: Sequence[Case], x: sp.Symbol, parameters: Collection[sp.Symbol], views: Sequence[View]
+    field: Field, cases: Sequence[DensityCase], x: sp.Symbol, parameters: Collection[sp.Symbol], views: Sequence[View]
 ) -> Separated:
     """Of the logarithm. Functions of x are compared through the views, since they need only agree on the support."""
     one, zero = field.number(1), field.number(0)
@@ -136,7 +136,7 @@ def _terms(
 
 
 def _cut_down(
-    field: Field, cases: Sequence[Case], x: sp.Symbol, parameters: Collection[sp.Symbol], views: Sequence[View]
+    field: Field, cases: Sequence[DensityCase], x: sp.Symbol, parameters: Collection[sp.Symbol], views: Sequence[View]
 ) -> tuple[list[Ratio], list[Ratio]]:
     """The terms of each case, as functions that are zero outside it. Earlier functions are preferred as statistics."""
     found = [(case, *term) for case in cases for term in _terms(field, case.density, x, parameters)]

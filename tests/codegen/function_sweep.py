@@ -14,7 +14,7 @@ import sympy as sp
 from code_sweep import missing, run
 
 from derive import InvalidInput, NoClosedForm
-from derive.codegen.guards import Formula
+from derive.codegen.guards import GuardedFormula
 from derive.codegen.source import Routine, source
 from derive.evaluation.balls import accurate, finite, sharpen
 from derive.evaluation.on_balls import ball, lambdify
@@ -50,7 +50,7 @@ def expressions(text, derivatives):
 
 
 def code(expression, language):
-    return source([Routine("f", [], [Y], Formula([A, X, Y], {}, [], [expression - Y], [None]))], language)
+    return source([Routine("f", [], [Y], GuardedFormula([A, X, Y], {}, [], [expression - Y], [None]))], language)
 
 
 def draw(generator, decades):

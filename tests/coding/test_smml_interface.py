@@ -75,13 +75,13 @@ def test_the_limit_on_work_ends_an_iteration(monkeypatch):
 
 
 def test_a_tail_too_heavy_to_finish_is_seen_early(monkeypatch):
-    monkeypatch.setattr(search, "_PATIENCE", 1)
+    monkeypatch.setattr(search, "_COSTLY", 1)
     with pytest.raises(InvalidInput, match="twice as many"):
         smml(LINE, "(1 + mean^2)^(-3)", starts=1)
 
 
 def test_a_costly_search_says_that_it_left_starts_out(monkeypatch):
-    monkeypatch.setattr(search, "_PATIENCE", 1)
+    monkeypatch.setattr(search, "_COSTLY", 1)
     assert "after 1 of its 12 starts" in str(smml(PLANE, FIGURE, regions=7))
     assert not smml(PLANE, FIGURE, regions=7, starts=2).notes
 

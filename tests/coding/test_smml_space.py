@@ -14,8 +14,8 @@ from derive.coding.smml.gaussian import Gaussian
 from derive.coding.smml.panels import FINE
 from derive.coding.smml.partition import Sites, half_spaces
 from derive.coding.smml.problem import Problem
-from derive.coding.smml.search import Search
-from derive.models.priors import weigh
+from derive.coding.smml.search import BookSearch
+from derive.models.priors import read_prior
 from derive.verification.dowty_plane import Tiling
 
 PLANE, FIGURE = families.normal_location(2), "exp(-(mean_1^2 + mean_2^2)/8)"
@@ -29,8 +29,8 @@ def quiet():
 
 
 def search(family, prior, n=1):
-    problem = Problem(weigh(family.geometry, prior), family.means, n)
-    return Search(problem, problem.law, 0)
+    problem = Problem(read_prior(family.geometry, prior), family.means, n)
+    return BookSearch(problem, problem.law, 0)
 
 
 @pytest.mark.parametrize(("regions", "length"), [(7, 4.7997735680672), (19, 4.7595543570991), (37, 4.7595343755101)])
@@ -101,7 +101,7 @@ def test_a_saddle_point_is_recognised_and_left():
     theta = np.array([[-3.0, 0], [0, 0], [3, 0]])
     state = found.fine.fixed_point(found.starts.sites(theta), 1e-8)[0]
     assert found.curvature(state).least < -0.01
-    assert found.polish(state).length < state.length - 0.1
+    assert found.converged(state).length < state.length - 0.1
 
 
 def test_a_box_prior_against_plain_quadrature():

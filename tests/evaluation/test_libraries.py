@@ -13,9 +13,9 @@ import families
 from derive import Family, bias_corrected, mle, projected_bayes
 from derive.batch.compiled import hull_corners
 from derive.errors import InvalidInput
-from derive.evaluation.stochastic_rounding import Trials, agree, jittered
+from derive.evaluation.stochastic_rounding import Perturbed, agree, jittered
 from derive.precision import working_bits
-from derive.symbolic import bounded_calls as patience
+from derive.symbolic import bounded_calls
 
 EXPONENTIAL = Family("-log(-t)", "t")
 
@@ -65,7 +65,7 @@ def test_an_overflow_does_not_drop_a_term_from_a_compiled_formula():
 @pytest.mark.parametrize(("text", "x", "sure"), [("exp(-x)*x^100", 800, False), ("1 + exp(-x)", 800, True)])
 def test_the_trials_show_an_underflow_only_where_it_matters(text, x, sure):
     symbol = sp.Symbol("x")
-    trials = Trials([symbol], [sp.sympify(text)])(jittered(np.array([[x, 2.0]])))
+    trials = Perturbed([symbol], [sp.sympify(text)])(jittered(np.array([[x, 2.0]])))
     assert agree(trials).tolist() == [[sure, True]]
 
 
@@ -126,12 +126,12 @@ def closing_a_generator():
 
 
 @pytest.mark.parametrize("step", [in_working_bits, in_mpmath, in_sympy, closing_a_generator])
-def test_patience_may_end_at_any_call(step, monkeypatch):
+def test_a_bounded_call_may_end_at_any_call(step, monkeypatch):
     before = ctx.prec, mpmath.mp.prec
     for calls in range(120):
-        monkeypatch.setattr(patience, "_CALLS", calls)
+        monkeypatch.setattr(bounded_calls, "_CALLS", calls)
         job, finished = endless(step)
-        patience.within_patience(job)
+        bounded_calls.bounded_call(job)
         assert not finished
         assert (ctx.prec, mpmath.mp.prec) == before
         assert sp.Add(1, 1) == 2

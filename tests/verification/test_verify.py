@@ -28,8 +28,8 @@ def statuses(source):
 
 
 def test_a_perturbed_series_fails_as_an_identity_and_as_a_rate(monkeypatch):
-    step = moments.Posterior.along_eta
-    monkeypatch.setattr(moments.Posterior, "along_eta", lambda *arguments: step(*arguments) * 101 / 100)
+    step = moments.PosteriorMoments.along_eta
+    monkeypatch.setattr(moments.PosteriorMoments, "along_eta", lambda *arguments: step(*arguments) * 101 / 100)
     assert statuses("Corollary 1") == ["FAILED", "FAILED"]
 
 

@@ -51,7 +51,7 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def run(arguments: Namespace) -> options.Result:
+def run(arguments: Namespace) -> options.Output:
     import derive
     from derive.api.comparison import Rows
     from derive.cli import reading, writing
@@ -73,7 +73,7 @@ def run(arguments: Namespace) -> options.Result:
         )
     if arguments.plot:
         table.plot(arguments.plot)
-    return options.Result(
+    return options.Output(
         lambda: writing.rendered(table.document(), arguments.format),
         lambda: [_plain(asdict(row)) for row in table],
         int(any(row.method == "not computed" for row in table)),

@@ -20,7 +20,7 @@ def configure(parser: ArgumentParser) -> None:
     options.add_format(parser)
 
 
-def run(arguments: Namespace) -> options.Result:
+def run(arguments: Namespace) -> options.Output:
     from derive.cli import reading, writing
     from derive.reports.document import Document, Heading, Paragraph, Table, number
 
@@ -56,7 +56,7 @@ def run(arguments: Namespace) -> options.Result:
         return writing.json_estimate(outcome)
 
     failed = any(isinstance(values, DeriveError) and not isinstance(values, DoesNotExist) for values in shown)
-    return options.Result(
+    return options.Output(
         text,
         lambda: [
             {"estimator": e.rule.kind, "title": e.title, **data(o)} for e, o in zip(estimators, outcomes, strict=True)

@@ -163,7 +163,7 @@ def _entry(fit: Fit, digits: int | None) -> dict[str, Any]:
     return entry | writing.json_error(fit.error) | {"instead": {"kind": fit.stand_in, **numbers} if numbers else None}
 
 
-def run(arguments: Namespace) -> options.Result:
+def run(arguments: Namespace) -> options.Output:
     from derive.cli import reading, writing
     from derive.cli.fit_table import fit_or_explain, fit_table
     from derive.reports.document import Document, Heading, Paragraph
@@ -207,4 +207,4 @@ def run(arguments: Namespace) -> options.Result:
         return found if arguments.by else found[0]
 
     errors = [fit.error for group in fits.values() for fit in group if fit.error]
-    return options.Result(text, plain, int(not all(isinstance(error, DoesNotExist) for error in errors)))
+    return options.Output(text, plain, int(not all(isinstance(error, DoesNotExist) for error in errors)))

@@ -18,7 +18,7 @@ def configure(parser: ArgumentParser) -> None:
     options.add_format(parser, *LANGUAGES)
 
 
-def run(arguments: Namespace) -> options.Result:
+def run(arguments: Namespace) -> options.Output:
     from derive.cli import reading, writing
     from derive.cli.summaries import FormulaSummary
 
@@ -29,6 +29,6 @@ def run(arguments: Namespace) -> options.Result:
         from derive.codegen.source import source
 
         code = source([r for each in estimators for r in routines(each, coords, arguments.order)], arguments.format)
-        return options.Result(lambda: code, lambda: {"language": arguments.format, "code": code})
+        return options.Output(lambda: code, lambda: {"language": arguments.format, "code": code})
     summary = FormulaSummary(estimators, coords, 1 if arguments.order is None else arguments.order)
-    return options.Result(lambda: writing.rendered(summary.document(), arguments.format), summary.data)
+    return options.Output(lambda: writing.rendered(summary.document(), arguments.format), summary.data)

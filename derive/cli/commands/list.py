@@ -12,7 +12,7 @@ def configure(parser: ArgumentParser) -> None:
     options.add_json(parser)
 
 
-def run(arguments: Namespace) -> options.Result:
+def run(arguments: Namespace) -> options.Output:
     from derive.cli.reading import catalogue
 
     entries = [
@@ -26,4 +26,4 @@ def run(arguments: Namespace) -> options.Result:
     usages = [f"{entry['name']}:{','.join(entry['arguments']).upper()}".rstrip(":") for entry in entries]
     width = max(map(len, usages), default=0)
     lines = [f"{usage:{width}}  {entry['summary']}" for usage, entry in zip(usages, entries, strict=True)]
-    return options.Result(lambda: "\n".join(lines), lambda: entries)
+    return options.Output(lambda: "\n".join(lines), lambda: entries)

@@ -23,7 +23,7 @@ def configure(parser: ArgumentParser) -> None:
     options.add_format(parser)
 
 
-def run(arguments: Namespace) -> options.Result:
+def run(arguments: Namespace) -> options.Output:
     import derive
     from derive.cli import reading, writing
     from derive.reports.document import Heading
@@ -66,4 +66,4 @@ def run(arguments: Namespace) -> options.Result:
         }
         return {"equation": f"{problem.equation.lhs} = {problem.equation.rhs}", "unbiasing_prior": density, **found}
 
-    return options.Result(text, data)
+    return options.Output(text, data)

@@ -35,7 +35,7 @@ def read_style(path: Path, arguments: Namespace) -> dict[str, str] | None:
     return None if arguments.symbols is None else reading.pairs(arguments.symbols, "--symbols")
 
 
-def run(arguments: Namespace) -> options.Result:
+def run(arguments: Namespace) -> options.Output:
     from derive.api.derivation import Derivation
     from derive.cli import reading
 
@@ -46,4 +46,4 @@ def run(arguments: Namespace) -> options.Result:
     coords = reading.coordinates(arguments.coords, "standard")
     derivation = Derivation(estimators, coords, arguments.order, symbols, arguments.mean)
     write_whole(path, derivation.content(path.name, arguments.fragment))
-    return options.Result(lambda: f"wrote {path}", lambda: {"output": str(path)})
+    return options.Output(lambda: f"wrote {path}", lambda: {"output": str(path)})

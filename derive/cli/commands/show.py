@@ -14,7 +14,7 @@ def configure(parser: ArgumentParser) -> None:
     options.add_format(parser)
 
 
-def run(arguments: Namespace) -> options.Result:
+def run(arguments: Namespace) -> options.Output:
     import derive
     from derive.cli import reading, writing
     from derive.cli.summaries import AssumptionSummary, GeometrySummary
@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> options.Result:
         derive.mdl(family, reading.prior(arguments, "uniform-eta")),
     )
     assumptions = AssumptionSummary([bayes, mdl])
-    return options.Result(
+    return options.Output(
         lambda: writing.rendered([*geometry.document(), *assumptions.document()], arguments.format),
         lambda: geometry.data() | {"assumptions": assumptions.data()},
     )

@@ -31,7 +31,7 @@ def configure(parser: ArgumentParser) -> None:
     options.add_format(parser)
 
 
-def run(arguments: Namespace) -> options.Result:
+def run(arguments: Namespace) -> options.Output:
     import derive
     from derive.cli import reading, writing
     from derive.coding.smml.record import to_data
@@ -64,4 +64,4 @@ def run(arguments: Namespace) -> options.Result:
         write_whole(arguments.plot, picture.getvalue())
     if arguments.save:
         book.save(arguments.save)
-    return options.Result(lambda: writing.rendered(book.document(), arguments.format), lambda: to_data(book.record))
+    return options.Output(lambda: writing.rendered(book.document(), arguments.format), lambda: to_data(book.record))

@@ -13,9 +13,9 @@ def configure(parser: ArgumentParser) -> None:
     options.add_json(parser)
 
 
-def run(arguments: Namespace) -> options.Result:
+def run(arguments: Namespace) -> options.Output:
     from derive.verification.claims import as_text, check_all
 
     findings = check_all(arguments.only)
     failed = any(finding.status == "FAILED" for finding in findings)
-    return options.Result(lambda: as_text(findings), lambda: [asdict(finding) for finding in findings], int(failed))
+    return options.Output(lambda: as_text(findings), lambda: [asdict(finding) for finding in findings], int(failed))

@@ -19,7 +19,7 @@ from derive.precision import bits_for, current_bits, working_bits
 DOUBLE_DIGITS = 15
 
 
-class Member(NamedTuple):
+class CellAssertion(NamedTuple):
     """A cell's assertion. `fit` is θ·centre − nψ; `scales` are the standard errors of θ, η and `standard`."""
 
     q: Ball
@@ -32,12 +32,12 @@ class Member(NamedTuple):
     proved: bool = True  # whether every radius is a bound, given those of q and the centre
 
 
-def member(problem: Problem, q: Ball, centre: Ball) -> Member:
+def member(problem: Problem, q: Ball, centre: Ball) -> CellAssertion:
     geometry, n = problem.geometry, problem.n
     (t,), (value,) = geometry.theta, geometry.model.standard.values
     start = problem.dual.theta(np.array([[float(centre)]]))[0, 0]
     if not (q > 0 and np.isfinite(start)):
-        return Member(q, centre, NAN, NAN, NAN, NAN, [NAN] * 3)
+        return CellAssertion(q, centre, NAN, NAN, NAN, NAN, [NAN] * 3)
     expressions = [geometry.model.psi, geometry.eta[0], value, geometry.metric[0, 0], sp.diff(value, t)]
     function = across_holes(lambdify((t,), expressions))
     theta = problem.means.refine([(centre / n).mid()], [arb(start)], current_bits() - 24)[0].mid()
@@ -49,12 +49,12 @@ def member(problem: Problem, q: Ball, centre: Ball) -> Member:
     proved = bool(2 * metrics > metric) and slopes.is_finite()
     standard += (slopes if proved else slope) * doubt
     scales = [error, metric * error, abs(slope) * error]
-    return Member(
+    return CellAssertion(
         q, centre, theta + doubt, standard, theta * centre - n * psi + doubt * gap, n * metric, scales, proved
     )
 
 
-def boundary_member(problem: Problem, q: Ball, total: int, log_carrier: Ball, side: int) -> Member:
+def boundary_member(problem: Problem, q: Ball, total: int, log_carrier: Ball, side: int) -> CellAssertion:
     """A cell that holds only the first or the last count asserts the limit in which that count is certain."""
     model = problem.geometry.model
     try:
@@ -62,14 +62,14 @@ def boundary_member(problem: Problem, q: Ball, total: int, log_carrier: Ball, si
     except (NotImplementedError, ValueError):
         limit = sp.nan
     standard = {sp.oo: arb.pos_inf(), -sp.oo: arb.neg_inf()}.get(limit, ball(limit) if limit.is_finite else NAN)
-    return Member(q, arb(total), arb.pos_inf() * side, standard, -log_carrier, ZERO, [ONE] * 3)
+    return CellAssertion(q, arb(total), arb.pos_inf() * side, standard, -log_carrier, ZERO, [ONE] * 3)
 
 
 @dataclass(frozen=True)
 class Enclosed:
     """`constant` is C and `entropy` I₀. `cuts` are totals."""
 
-    members: list[Member]
+    members: list[CellAssertion]
     constant: Ball
     entropy: Ball | None
     cuts: Vector = ()

@@ -6,7 +6,7 @@ import numpy as np
 
 from derive.coding.smml.arrays import Array, Columns
 from derive.coding.smml.marginal import MarginalDensity
-from derive.coding.smml.panels import Rule, extent, integrate_polytopes
+from derive.coding.smml.panels import PanelRule, extent, integrate_polytopes
 from derive.coding.smml.partition import Faces, Integrals, Sites, half_spaces
 
 _FACE_REACH = 40.0
@@ -45,7 +45,7 @@ class Slabs:
         self.bounded = any(axis.side for axis in marginal.law.axes)
         self.order, self.back = marginal.order, np.argsort(marginal.order)
 
-    def __call__(self, sites: Sites, rule: Rule, faces: bool = True) -> Integrals:
+    def __call__(self, sites: Sites, rule: PanelRule, faces: bool = True) -> Integrals:
         marginal, count = self.marginal, len(sites)
         marginal.budget.spend((3000 + 100 * count) * marginal.size**2)
         theta, centre = sites.theta[:, self.order], sites.centre[:, self.order]
@@ -102,7 +102,7 @@ class Slabs:
         touches = np.asarray((planes.pairs[None] == np.arange(count)[:, None, None]).any(axis=2)) & (ends[0] < ends[1])
         return clipped, np.where(touches[..., None], places, np.nan).reshape(count, -1)
 
-    def _faces(self, planes: _Planes, sites: Sites, rule: Rule) -> Faces:
+    def _faces(self, planes: _Planes, sites: Sites, rule: PanelRule) -> Faces:
         marginal, size, count = self.marginal, self.marginal.size, len(planes.pairs)
 
         def integrand(owner: Array, t: Columns, stretched: Columns) -> Array:

@@ -13,7 +13,7 @@ from derive.coding.smml.entropy import TOTALS, Constants, completed, constants_o
 from derive.coding.smml.partition import Sites
 from derive.coding.smml.problem import Problem
 from derive.coding.smml.record import Record, stored
-from derive.coding.smml.search import MAX_REGIONS, RESIDUAL, Search
+from derive.coding.smml.search import MAX_REGIONS, RESIDUAL, BookSearch
 from derive.coding.smml.second_order import FLAT
 from derive.errors import InvalidInput, PrecisionNotReached
 from derive.laws.laplace_inversion import Density
@@ -35,7 +35,7 @@ def solve_continuous(
         raise InvalidInput(f"regions has a limit of {MAX_REGIONS} for a continuous statistic")
     if digits and digits > DOUBLE_DIGITS and (problem.size > 1 or tolerance):
         raise PrecisionNotReached("beyond one dimension, and by the fixed-point method, books have double precision")
-    search, steps = Search(problem, law, seed), None
+    search, steps = BookSearch(problem, law, seed), None
     if not search.integrator.exact and (regions or 0) > (most := _MAX_NOT_GAUSSIAN[problem.size]):
         raise InvalidInput(
             f"regions has a limit of {most} in {problem.size} dimensions, unless the marginal is Gaussian"
@@ -72,7 +72,7 @@ def solve_continuous(
     return record
 
 
-def _audited(search: Search, sites: Sites, converged: bool) -> State:
+def _audited(search: BookSearch, sites: Sites, converged: bool) -> State:
     """The same book by a rule that shares no node with the first."""
     state = search.audit.state(sites[np.argsort(sites.theta[:, 0] if search.dual.size == 1 else -sites.log_q)])
     mass, shift, _ = state.integrals
@@ -123,7 +123,7 @@ def _support(law: Density, n: int) -> tuple[str, ...]:
     return tuple(str(sp.expand(margin.xreplace(means) / n)) for margin in margins)
 
 
-def _record(problem: Problem, search: Search, state: State, constants: Constants) -> Record:
+def _record(problem: Problem, search: BookSearch, state: State, constants: Constants) -> Record:
     (constant, entropy, error, _), cut_off = completed(constants, search.starts, state.sites)
     sites, n, marginal, geometry = state.sites, problem.n, search.marginal, problem.geometry
     curvature = search.curvature(state)

@@ -24,7 +24,7 @@ _GREGORY = [(1, 2), (-1, 12), (1, 24), (-19, 720), (3, 160), (-863, 60480), (275
 _MOST_DIGITS = 30
 
 
-class Tail:
+class CountTail:
     """`carrier` and `own` enclose Σ r ln h and Σ r ln r. No book gains more than `gain` by cutting the tail.
 
     Let θ* be a member whose mean is short of the tail, and L = Σ r (θ* s − nψ(θ*)). As f(s | θ*) ≤ 1, Σ r ln h ≤ −L.

@@ -9,10 +9,10 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
-from derive.coding.smml.assertions import Enclosed, Member, boundary_member, member, reported
-from derive.coding.smml.count_tail import Tail
+from derive.coding.smml.assertions import CellAssertion, Enclosed, boundary_member, member, reported
+from derive.coding.smml.count_tail import CountTail
 from derive.coding.smml.dual import UNREACHABLE
-from derive.coding.smml.farr import Atoms
+from derive.coding.smml.farr import PointMasses
 from derive.coding.smml.mixing_balls import SharedRule
 from derive.coding.smml.problem import Problem
 from derive.coding.smml.record import GAIN, Record, qualified
@@ -33,7 +33,7 @@ _TAIL_DIGITS, _CELL_DIGITS = 24, 20
 _ROUNDING = 1e-10  # nats: the most by which the programme may misjudge a partition
 
 
-class _Marginal:
+class _CountMarginal:
     """r at the first so many values, and what is left for the tail."""
 
     def __init__(self, problem: Problem, law: Counts, digits: int, goal: Ball) -> None:
@@ -111,29 +111,29 @@ class _Marginal:
         return len(self.r)
 
     @cached_property
-    def rest(self) -> Tail | None:
+    def rest(self) -> CountTail | None:
         """Once the values are all listed."""
         if self.law.last is not None:
             return None
         with working_bits(self.bits):
             start = self.law.first + len(self.r)
-            rest = Tail(self.problem, self.law, start, self.tail, self.tail_moment, self.log_mass)
+            rest = CountTail(self.problem, self.law, start, self.tail, self.tail_moment, self.log_mass)
             rest.sharpen(self.goal, self._mixtures_at)
         return rest
 
-    def atoms(self) -> Atoms:
+    def atoms(self) -> PointMasses:
         totals, mass = np.arange(len(self.r), dtype=float) + self.law.first, np.array(list(map(float, self.r)))
         alone = {k: -float(self.carriers[k].log()) for k in ([0] if self.law.last is None else [0, len(mass) - 1])}
         if self.rest and self.tail > self._least_cell:
             totals, mass = np.append(totals, float(self.tail_moment / self.tail)), np.append(mass, float(self.tail))
         elif self.rest and self.rest.gain > GAIN:
             raise PrecisionNotReached("the prior has a part that is too light to weigh, yet too far out to ignore", 0)
-        atoms = Atoms(self.problem.dual, totals, mass, alone)
+        atoms = PointMasses(self.problem.dual, totals, mass, alone)
         if atoms.unreachable:
             raise PrecisionNotReached(UNREACHABLE, 0)
         return atoms
 
-    def members(self, firsts: list[int]) -> list[Member]:
+    def members(self, firsts: list[int]) -> list[CellAssertion]:
         found, law, count = [], self.law, len(self.r)
         for low, high in pairwise([*firsts, count + (law.last is None)]):
             q = sum(self.r[low:high], self.tail if high > count else ZERO)
@@ -150,7 +150,7 @@ class _Marginal:
         constant = -sum((r * h.log() for r, h in zip(self.r, self.carriers, strict=True)), tails[0])
         return Enclosed(self.members(firsts), constant, -sum((r * r.log() for r in self.r), tails[1]))
 
-    def require_sound(self, atoms: Atoms, members: list[Member]) -> None:
+    def require_sound(self, atoms: PointMasses, members: list[CellAssertion]) -> None:
         """The programme compares partitions in double precision, where ψ as written may cancel."""
         q, centre, fit = np.array([(m.q, m.centre, m.fit) for m in members], float).T
         error = atoms.rounding + q @ np.abs(atoms.fit(centre) - fit)
@@ -171,7 +171,7 @@ def solve_counts(problem: Problem, law: Counts, regions: int | None, digits: int
     wanted = _TAIL_DIGITS + (digits or 0)
     depth = 0 if law.last is not None else wanted + min(6 * (regions or 0), 200)
     goal = arb(10) ** -((digits or 16) + 4)
-    marginal = _Marginal(problem, law, (digits or 16) + 12 + depth, goal)
+    marginal = _CountMarginal(problem, law, (digits or 16) + 12 + depth, goal)
     if law.last is None and marginal.mean - law.first > _MAX_HEAD:
         raise InvalidInput(f"the sum has a mean of {float(marginal.mean):.6g}, past its limit of {_MAX_HEAD} values")
     marginal.extend(count)
@@ -208,7 +208,7 @@ def solve_counts(problem: Problem, law: Counts, regions: int | None, digits: int
     def compute(working: float) -> Enclosed:
         source = marginal
         if working + depth > marginal.digits:
-            source = _Marginal(problem, law, math.ceil(working) + depth, goal)
+            source = _CountMarginal(problem, law, math.ceil(working) + depth, goal)
             source.extend(count)
         with working_bits(source.bits):
             found = source.enclosed(firsts)

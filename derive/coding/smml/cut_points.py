@@ -11,7 +11,7 @@ import numpy as np
 import sympy as sp
 from flint import arb, arb_mat
 
-from derive.coding.smml.assertions import Enclosed, Member, member
+from derive.coding.smml.assertions import CellAssertion, Enclosed, member
 from derive.coding.smml.marginal import MarginalDensity
 from derive.errors import PrecisionNotReached
 from derive.evaluation.balls import ONE, ZERO, Ball, Vector, log_size, to_rational, widen
@@ -99,7 +99,7 @@ class Cuts:
             sums.append([sum(column, ZERO) * (end - start) / 2 for column in zip(*rows, strict=True)])
         return [widen(fine, fine - coarse) for coarse, fine in zip(*sums, strict=True)]
 
-    def _correction(self, members: list[Member], densities: Vector) -> list[Ball]:
+    def _correction(self, members: list[CellAssertion], densities: Vector) -> list[Ball]:
         count = len(self.cuts)
         jacobian, residual = arb_mat(count, count), arb_mat(count, 1)
         for k, cut in enumerate(self.cuts):

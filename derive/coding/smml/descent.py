@@ -15,7 +15,7 @@ from scipy.sparse.linalg import splu
 
 from derive.coding.smml.arrays import Array
 from derive.coding.smml.dual import Dual
-from derive.coding.smml.panels import Rule
+from derive.coding.smml.panels import PanelRule
 from derive.coding.smml.partition import Integrals, Integrator, Sites
 from derive.errors import PrecisionNotReached
 from derive.progress import progress
@@ -117,7 +117,7 @@ class State:
 
 
 class Descent:
-    def __init__(self, dual: Dual, integrator: Integrator, rule: Rule) -> None:
+    def __init__(self, dual: Dual, integrator: Integrator, rule: PanelRule) -> None:
         self.dual, self.integrator, self.rule = dual, integrator, rule
         self.noise = 4e-16 if integrator.exact else rule.tolerance / 10
 

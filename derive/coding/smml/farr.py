@@ -8,7 +8,7 @@ from derive.errors import PrecisionNotReached
 from derive.progress import progress
 
 
-class Atoms:
+class PointMasses:
     """Masses at rising values of the sum. `alone` gives θ·s − nψ for an atom on the boundary, by its index."""
 
     def __init__(self, dual: Dual, totals: Array, mass: Array, alone: dict[int, float] | None = None) -> None:

@@ -12,7 +12,7 @@ from scipy.special import erf, erfc
 
 from derive.coding.smml.arrays import Array
 from derive.coding.smml.budget import Budget
-from derive.coding.smml.panels import AUDIT, Rule, extent, gauss
+from derive.coding.smml.panels import AUDIT, PanelRule, extent, gauss
 from derive.coding.smml.partition import Faces, Integrals, Sites, half_spaces, lower_hull
 
 _RADIUS = 40.0  # the density underflows beyond it
@@ -129,7 +129,7 @@ class Gaussian:
         corners = np.linalg.svd(np.eye(self.size + 1) - 1 / (self.size + 1))[0][:, : self.size]
         self.ghosts = _unit(corners @ np.linalg.qr(np.cos(np.arange(self.size**2) ** 2).reshape(self.size, -1))[0])[0]
 
-    def __call__(self, sites: Sites, rule: Rule, faces: bool = True) -> Integrals:
+    def __call__(self, sites: Sites, rule: PanelRule, faces: bool = True) -> Integrals:
         count, size = len(sites), self.size
         self.budget.spend(1500 + count * (100 if size == 2 else 3000))
         theta, offset = sites.theta @ self.root, sites.offset + sites.theta @ self.mean

@@ -16,7 +16,7 @@ from derive.coding.smml.budget import Budget
 from derive.coding.smml.marginal_peaks import landmarks
 from derive.coding.smml.mixing import Mixing
 from derive.coding.smml.problem import Problem
-from derive.coding.smml.table import Table
+from derive.coding.smml.table import ChebyshevTiles
 from derive.errors import InvalidInput, PrecisionNotReached
 from derive.evaluation.balls import to_rational
 from derive.laws.laplace_inversion import Density
@@ -52,7 +52,7 @@ class MarginalDensity:
         log_mass, mean = problem.prior_moments(16)
         self.log_prior_mass, self.mean = float(log_mass), np.array([float(component) for component in mean])
         self.lightest = float(np.exp(self.depth + 32))  # a cell with less mass would feel the cut at that depth
-        self._table = Table(self._on_chart, self._rounding, self._window, self.depth) if costly else None
+        self._table = ChebyshevTiles(self._on_chart, self._rounding, self._window, self.depth) if costly else None
 
     @cached_property
     def _mixing(self) -> Mixing:

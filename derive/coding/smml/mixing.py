@@ -47,7 +47,7 @@ class Mixing:
                 for part, term in zip(parts, problem.prior_parts, strict=True)
                 for cell in (between_peaks(term, problem.reach) if part.cell.axes else [part.cell])
             ]
-        self.parts = [_Part(problem, law, part, budget) for part in parts]
+        self.parts = [_MixturePart(problem, law, part, budget) for part in parts]
         self.axes = max(len(part.cell.axes) for part in parts)  # left to quadrature
 
     def exactly(self, gaps: Columns) -> Array:
@@ -59,7 +59,7 @@ class Mixing:
         return reduce(np.logaddexp, (part(gaps, floor) for part in self.parts))
 
 
-class _Part:
+class _MixturePart:
     """One smooth piece of the prior."""
 
     def __init__(self, problem: Problem, law: Density, part: Reduced, budget: Budget) -> None:

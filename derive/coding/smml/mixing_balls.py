@@ -30,7 +30,7 @@ class SharedRule:
     def __init__(self, problem: Problem, log_mass: Ball, digits: int) -> None:
         self.n = problem.n
         self.pieces = [
-            _Piece(cell, part.log_density, problem.geometry.model.psi, digits)
+            _PriorPiece(cell, part.log_density, problem.geometry.model.psi, digits)
             for part in problem.prior_parts
             for cell in between_peaks(part, problem.reach)
         ]
@@ -52,7 +52,7 @@ class _Node(NamedTuple):
     psi: Ball
 
 
-class _Piece:
+class _PriorPiece:
     def __init__(self, cell: Cell, log_density: sp.Expr, psi: sp.Expr, digits: int) -> None:
         self.cell, self.function, self.digits = cell, lambdify(cell.axes, [log_density, psi]), digits
         self.nodes: dict[float, _Node] = {}

@@ -17,14 +17,14 @@ _MARKS = (-3.0, 0.0, 3.0)
 _STEEP, _GRADES = 0.03, np.array([-500, -60, -8, 0, 8, 60, 500])
 
 
-class Rule(NamedTuple):
+class PanelRule(NamedTuple):
     nodes: int
     tolerance: float
 
 
 # AUDIT shares no node with FINE, so that their agreement is evidence.
-ROUGH, FINE, AUDIT = Rule(10, 1e-6), Rule(16, 1e-12), Rule(23, 1e-13)
-FINER, FINER_AUDIT = Rule(20, 1e-16), Rule(27, 1e-16)  # for where those two disagree
+ROUGH, FINE, AUDIT = PanelRule(10, 1e-6), PanelRule(16, 1e-12), PanelRule(23, 1e-13)
+FINER, FINER_AUDIT = PanelRule(20, 1e-16), PanelRule(27, 1e-16)  # for where those two disagree
 
 
 @lru_cache
@@ -42,7 +42,7 @@ def integrate_ranges(
     low: Array,
     high: Array,
     floor: Array,
-    rule: Rule,
+    rule: PanelRule,
     rooted: bool = False,
 ) -> Array:
     """For each owner, the sum of the integrals over its ranges.
@@ -82,7 +82,7 @@ def integrate_ranges(
     return np.sum(totals, axis=0, dtype=float)
 
 
-class Coordinates(Protocol):
+class AxisMaps(Protocol):
     """How the axes of some polytopes are mapped to the variables of integration."""
 
     def window(self, level: int) -> tuple[float, float]: ...
@@ -132,9 +132,9 @@ def integrate_polytopes(
     integrand: Callable[[Array, Columns, Columns], Array],
     normals: Array,
     offsets: Array,
-    coordinates: Coordinates,
+    coordinates: AxisMaps,
     floor: Array,
-    rule: Rule,
+    rule: PanelRule,
     breaks: Array | None = None,
     bulk: tuple[Array, Array] | None = None,
 ) -> Array:

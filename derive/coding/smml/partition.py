@@ -8,7 +8,7 @@ from scipy.spatial import ConvexHull, QhullError
 
 from derive.coding.smml.arrays import Array
 from derive.coding.smml.dual import Dual
-from derive.coding.smml.panels import Rule
+from derive.coding.smml.panels import PanelRule
 from derive.errors import PrecisionNotReached
 
 _FLAT = 1e-12  # the relative width below which assertions count as lying in a line or a plane
@@ -68,7 +68,7 @@ class Integrator(Protocol):
     bounded: bool  # whether the support has a boundary, onto which a cell can collapse
     exact: bool  # whether the rule makes no difference
 
-    def __call__(self, sites: Sites, rule: Rule, faces: bool = True) -> Integrals: ...
+    def __call__(self, sites: Sites, rule: PanelRule, faces: bool = True) -> Integrals: ...
 
 
 def lower_hull(theta: Array, offset: Array) -> tuple[Array, Array, Array]:

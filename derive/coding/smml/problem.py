@@ -18,11 +18,11 @@ from derive.evaluation.balls import ZERO, Ball, to_rational
 from derive.evaluation.on_balls import ball
 from derive.failures import Diverges
 from derive.inference.posterior_forms import integrate_exactly, marginals
-from derive.inference.posterior_integrals import Expectations
+from derive.inference.posterior_integrals import PosteriorIntegrals
 from derive.inference.sample import central_sample
 from derive.laws.laplace_inversion import law_of_sum
 from derive.models.exponential import Means, magnitude, reach_for
-from derive.models.priors import Weight
+from derive.models.priors import PriorDensity
 from derive.numerics.cells import Cell
 from derive.numerics.domains.features import find_features, is_log_concave
 from derive.numerics.integrate.iterated import Integrand, Request, integrate
@@ -36,9 +36,9 @@ MAX_DIMENSION = 3
 class PriorMeans:
     """Of functions of θ. Raises `DoesNotExist` if one is infinite, which means that the marginal has that `fault`."""
 
-    def __init__(self, weight: Weight, means: Means, observables: Sequence[sp.Expr], fault: str) -> None:
+    def __init__(self, weight: PriorDensity, means: Means, observables: Sequence[sp.Expr], fault: str) -> None:
         self.means = means
-        self.expectations = Expectations(weight, observables, "", likelihood=False, analytic=True)
+        self.expectations = PosteriorIntegrals(weight, observables, "", likelihood=False, analytic=True)
         self._exact = integrate_exactly(weight, tuple(observables), likelihood=False)
         no_moment = f"the marginal of the statistic has {fault}, so no code book has a finite length: the integral"
         if self._exact and not any(symbols_in(c.margin) for c in self._exact.conditions):
@@ -51,7 +51,7 @@ class PriorMeans:
                     )
             return
         self._exact, sample = None, central_sample(means)
-        Expectations(weight, (), "", likelihood=False).require_finite(sample)
+        PosteriorIntegrals(weight, (), "", likelihood=False).require_finite(sample)
         try:
             self.expectations.require_finite(sample)
         except DoesNotExist as error:
@@ -67,7 +67,7 @@ class PriorMeans:
 
 
 class Problem:
-    def __init__(self, weight: Weight, means: Means, n: int) -> None:
+    def __init__(self, weight: PriorDensity, means: Means, n: int) -> None:
         self.weight, self.means, self.n, self.geometry = weight, means, n, weight.geometry
         self.size = self.geometry.size
         if unknown := weight.region.constants:
@@ -151,8 +151,8 @@ class Problem:
         return None if self._exact_mixture is None else self.at(self._exact_mixture, totals)
 
     @cached_property
-    def posterior(self) -> Expectations:
-        return Expectations(self.weight, (), "")
+    def posterior(self) -> PosteriorIntegrals:
+        return PosteriorIntegrals(self.weight, (), "")
 
     def mixture_by_quadrature(self, total: sp.Expr, digits: int) -> Ball:
         """M at one value of a one-dimensional sum."""

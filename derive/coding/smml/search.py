@@ -19,14 +19,14 @@ from derive.progress import progress
 
 RESIDUAL = 1e-10
 MAX_REGIONS = 400
-_PATIENCE = LIMIT / 6
+_COSTLY = LIMIT / 6
 _MOST_WANTED = {True: {2: 400, 3: 150}, False: {1: 400, 2: 100}}  # by whether the marginal is Gaussian, and d
 _LIGHT = 1e-5  # nats: a round that gains less has only added light cells
 _SETTLED = ROUGH.tolerance / 10  # nats: a smaller difference between two starts may be the rough rule's error
 _GOAL, _PLAIN_STEPS, _STEPS, _RETRIES = 1e-13, 6, 400, 3
 
 
-class Search:
+class BookSearch:
     def __init__(self, problem: Problem, law: Density, seed: int) -> None:
         self.dual, self.budget = problem.dual, Budget()
         self.marginal = MarginalDensity(problem, law, self.budget)
@@ -75,14 +75,14 @@ class Search:
     def _tie(self, state: State) -> float:
         return (30 if self.rough is self.fine else 3) * self.rough.noise * state.magnitude
 
-    def polish(self, state: State) -> State:
+    def converged(self, state: State) -> State:
         """Bring every residual to the level of rounding, leaving saddle points and dropping dying cells."""
         if self.rough is not self.fine:
             state = self.fine.state(self.rough.newton(state, 1e-4, _STEPS)[0].sites)
         escapes = 0
         while True:
-            state, converged = self.fine.newton(state, _GOAL * state.magnitude**0.5, _STEPS)
-            if not converged and state.worst > RESIDUAL:
+            state, settled = self.fine.newton(state, _GOAL * state.magnitude**0.5, _STEPS)
+            if not settled and state.worst > RESIDUAL:
                 unsettled = np.abs(state.residuals).max(axis=1) > state.worst / 10
                 lightest = np.where(unsettled, state.integrals.mass, np.inf).argmin()
                 if state.integrals.mass[lightest] > 1e-6:
@@ -100,7 +100,7 @@ class Search:
     def best(self, regions: int, starts: int | None, earlier: State | None = None, fewest: bool = False) -> State:
         """Without a number of `starts`, a costly search makes do with fewer than the default."""
         count = 1 if regions == 1 or fewest else starts or self._default_starts
-        self._regrown, mark = [], np.inf if starts else self.budget.spent + _PATIENCE
+        self._regrown, mark = [], np.inf if starts else self.budget.spent + _COSTLY
         found = [self._explore(self.starts.start(regions, 0), regions, np.inf)]
         with progress(f"searching with {regions} regions", "starts") as advance, self.budget.until(mark):
             for number in range(1, count):
@@ -125,12 +125,12 @@ class Search:
             least = min(other.length for other in tied if len(other.sites) == len(state.sites))
             return -len(state.sites), state.length > least + _SETTLED, -state.integrals.mass.min()
 
-        polished: list[State] = []
+        solved: list[State] = []
         for state in sorted(tied, key=rank)[:4]:
-            if polished and len(state.sites) <= len(polished[-1].sites):
+            if solved and len(state.sites) <= len(solved[-1].sites):
                 break
-            polished = sorted([*polished, self.polish(state)], key=lambda state: len(state.sites))
-        return polished[-1]
+            solved = sorted([*solved, self.converged(state)], key=lambda state: len(state.sites))
+        return solved[-1]
 
     def unlimited(self, starts: int | None) -> State:
         """Add regions until two rounds in a row gain less than GAIN, and keep the smallest book that is as short."""
@@ -151,7 +151,7 @@ class Search:
             settled = len(books) > 1 and abs(books[-1].length - books[-2].length) < _LIGHT
             books.append(self.best(regions, starts, shortest, settled and (size == 3 or not self.integrator.exact)))
             idle = idle + 1 if shortest and books[-1].length > shortest.length - GAIN else 0
-            if self.budget.spent > _PATIENCE and len(books) > 5:
+            if self.budget.spent > _COSTLY and len(books) > 5:
                 _require_end_in_sight(books[-6:])
             regions += max(1, regions // (8 if size == 1 else 3))
         least = min(state.length for state in books)

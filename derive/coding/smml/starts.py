@@ -7,7 +7,7 @@ from scipy.special import gamma, logsumexp
 
 from derive.coding.smml.arrays import Array, as_rows, on_rows
 from derive.coding.smml.dual import UNREACHABLE
-from derive.coding.smml.farr import Atoms
+from derive.coding.smml.farr import PointMasses
 from derive.coding.smml.marginal import MarginalDensity
 from derive.coding.smml.partition import Sites
 from derive.coding.smml.record import GAIN
@@ -136,7 +136,7 @@ class Starts:
         totals = np.add.reduceat(self.mass * self.points[:, 0], lumps) / mass
         totals, mass = totals[mass > self.marginal.lightest], mass[mass > self.marginal.lightest]
         self.marginal.budget.spend(len(mass) * (500 + len(mass) * regions / 100))
-        options = Atoms(self.dual, totals, mass).best(min(regions, len(mass)))
+        options = PointMasses(self.dual, totals, mass).best(min(regions, len(mass)))
         firsts = min(options, key=lambda option: option[0])[1]
         q = np.add.reduceat(mass, firsts)
         return Sites.at(self.dual, np.log(q), self.dual.theta((np.add.reduceat(mass * totals, firsts) / q)[:, None]))

@@ -17,7 +17,7 @@ _MAX_TILES, _MAX_PLACES = 4000, 2e7
 _BLOCK = 4096  # points whose polynomials stay in the processor's cache
 
 
-class Table:
+class ChebyshevTiles:
     """For a function of one or two variables that are of order one where the mass is, and −∞ outside a box."""
 
     def __init__(

@@ -15,19 +15,19 @@ from derive.errors import DoesNotExist, PrecisionNotReached
 from derive.estimators.bias_corrected import maximum_likelihood
 from derive.estimators.mdl.starts import Point, near_features, scan_line, scan_space, steps_over
 from derive.estimators.projected_bayes import conjugate_update
-from derive.estimators.rule import ShortestDescription
+from derive.estimators.rule import MinimumDescriptionLength
 from derive.evaluation.balls import NAN, Ball, Vector, sharpen, square
 from derive.evaluation.on_balls import Bound, across_holes, ball, lambdify
 from derive.failures import Unresolved
-from derive.inference.existence import FarEnds, worst_failure
+from derive.inference.existence import PosteriorTails, worst_failure
 from derive.inference.posterior_forms import conjugacy, log_likelihood
 from derive.inference.sample import Sample
 from derive.inference.solution import GivenTheta, Solution
 from derive.models.exponential import magnitude
 from derive.models.priors import Piece
 from derive.numerics.domains.features import find_features
-from derive.numerics.optimize.minimise import End, Landscape, jet_of, minimise
-from derive.numerics.optimize.newton import polish
+from derive.numerics.optimize.minimise import Objective, Status, jet_of, minimise
+from derive.numerics.optimize.newton import refine_root
 from derive.numerics.tails.rays import Growth
 from derive.precision import working_bits
 from derive.symbolic.shared_parts import substitute
@@ -48,16 +48,16 @@ class Surface:
         self, length: sp.Expr, axes: tuple, gaps: list[sp.Expr], theta: list[sp.Expr], parameters: tuple
     ) -> None:
         self.length, self.axes, self.gaps, self.theta, self.parameters = length, axes, gaps, theta, parameters
-        self.landscape = Landscape(axes, parameters, jet_of(length, axes), tuple(gaps))
-        self._held: dict[int, Landscape] = {}
+        self.objective = Objective(axes, parameters, jet_of(length, axes), tuple(gaps))
+        self._held: dict[int, Objective] = {}
         self._faces: dict[int, Surface] = {}
 
-    def holding(self, level: int) -> Landscape:
+    def holding(self, level: int) -> Objective:
         """With one axis as a further parameter."""
         if level not in self._held:
             free = self.axes[:level] + self.axes[level + 1 :]
             gaps = tuple(gap for gap in self.gaps if gap.has(*free))
-            self._held[level] = Landscape(free, (*self.parameters, self.axes[level]), jet_of(self.length, free), gaps)
+            self._held[level] = Objective(free, (*self.parameters, self.axes[level]), jet_of(self.length, free), gaps)
         return self._held[level]
 
     def face(self, index: int) -> tuple["Surface", int]:
@@ -87,10 +87,10 @@ class Start(NamedTuple):
     at_mle: bool  # in the piece that holds the MLE
 
 
-class Descriptions:
-    def __init__(self, rule: ShortestDescription) -> None:
+class DescriptionLength:
+    def __init__(self, rule: MinimumDescriptionLength) -> None:
         self.rule, self.geometry, self.rho = rule, rule.geometry, rule.prior.over_jeffreys
-        self.ends = FarEnds(self.rho, (), of_integral=False)
+        self.ends = PosteriorTails(self.rho, (), of_integral=False)
         self.linear = conjugacy(self.rho)
         self.scale = magnitude(self.rho.given, self.rho.tilt)
 
@@ -120,15 +120,15 @@ class Descriptions:
             return maximum_likelihood(sample)  # the remark after Lemma 1
         if self.linear and (solution := conjugate_update(self.linear, sample)):
             return solution
-        search = _Search(self, sample)
+        search = _MinimumSearch(self, sample)
         with working_bits(search.bits):
             best = search.nearest() if self.rule.local else search.lowest()
         assert best.refine is not None
         return GivenTheta(sample, "newton", best.refine)
 
 
-class _Search:
-    def __init__(self, problem: Descriptions, sample: Sample) -> None:
+class _MinimumSearch:
+    def __init__(self, problem: DescriptionLength, sample: Sample) -> None:
         self.problem, self.sample, self.geometry = problem, sample, problem.geometry
         self.domain = self.geometry.model.domain
         self.reach = sample.means.reach(max(sample.log_scale, problem.scale))
@@ -254,7 +254,7 @@ class _Search:
         return sorted(found, key=lambda start: not start.at_mle)
 
     def rough_minimum(self, surface: Surface, start: Point) -> Point:
-        return minimise(surface.landscape, self.sample.values, start, self.reach).point
+        return minimise(surface.objective, self.sample.values, start, self.reach).point
 
     def covariance(self, theta: Vector, axes: tuple) -> arb_mat:
         order = [self.geometry.theta.index(axis) for axis in axes]
@@ -265,19 +265,19 @@ class _Search:
             )
 
     def length_on(self, surface: Surface) -> Callable[[Vector], Ball]:
-        function = surface.landscape.bind([surface.length], self.sample.values).filled
-        gaps = surface.landscape.bind(surface.gaps, self.sample.values).plain
+        function = surface.objective.bind([surface.length], self.sample.values).filled
+        gaps = surface.objective.bind(surface.gaps, self.sample.values).plain
         return lambda point: function(*point)[0] if all(gap > 0 for gap in gaps(*point)) else NAN
 
     def descend(self, surface: Surface, start: Point, on_face: bool = False) -> Candidate:
         values, theta = self.sample.values, Bound(surface.theta, surface.axes).plain
-        point, end, length = start, End.MINIMUM, NAN
+        point, end, length = start, Status.MINIMUM, NAN
         if surface.axes:
-            end, point, length = minimise(surface.landscape, values, start, self.reach)
-        if end is End.MINIMUM:
+            end, point, length = minimise(surface.objective, values, start, self.reach)
+        if end is Status.MINIMUM:
 
             def locate(bits: int) -> Vector:
-                return polish(surface.landscape.stationarity(values), point, bits) if surface.axes else []
+                return refine_root(surface.objective.stationarity(values), point, bits) if surface.axes else []
 
             def refine(bits: int) -> Vector:
                 with working_bits(bits + 32):
@@ -285,7 +285,7 @@ class _Search:
 
             found = locate(self.bits)
             with working_bits(2 * self.bits):
-                at = partial(surface.landscape.bind([surface.length], values).filled, *[x.mid() for x in found])
+                at = partial(surface.objective.bind([surface.length], values).filled, *[x.mid() for x in found])
                 (length,) = sharpen(at, lambda got: got[0].rad() < (1 + abs(got[0].mid())) * arb(2) ** -self.bits)
                 if not length.is_finite():
                     raise PrecisionNotReached("the description length cannot be evaluated at its minimum", 0)
@@ -295,7 +295,7 @@ class _Search:
                     refine,
                     on_face,
                 )
-        gaps = surface.landscape.bind(surface.gaps, values).plain(*point)
+        gaps = surface.objective.bind(surface.gaps, values).plain(*point)
         if gaps and min(gap.mid() for gap in gaps) < arb(-self.reach / 8).exp():
             face, fixed = surface.face(min(range(len(gaps)), key=lambda k: gaps[k].mid()))
             rest = [*point[:fixed], *point[fixed + 1 :]]

@@ -13,7 +13,7 @@ from derive.evaluation.on_balls import lambdify
 from derive.failures import Unresolved
 from derive.numerics.cells import Cell
 from derive.numerics.domains.features import Feature
-from derive.numerics.interval import Interval
+from derive.numerics.interval import AxisRange
 
 Point = list[Ball]  # in the order of the cell's axes
 _MAX_BASINS = 64
@@ -29,7 +29,7 @@ def steps_over(width: Any, distance: Any) -> Any:
 def scan_line(cell: Cell, length: Callable[[Vector], Ball], centre: Ball, error: Ball) -> list[Point]:
     """Every local minimum of a grid that is fine near the MLE and geometric far from it."""
     interval = cell.interval([])
-    chart = Interval(interval.low, interval.high, (ZERO, arb(1)))
+    chart = AxisRange(interval.low, interval.high, (ZERO, arb(1)))
     previous = 0
     for density in _DENSITIES:
         grid = [centre + error * math.sinh((k + 0.3) / density) for k in range(-8 * density, 8 * density)]

@@ -11,7 +11,7 @@ import sympy as sp
 
 from derive.errors import InvalidInput
 from derive.geometry.frame import Frame
-from derive.models.priors import Weight
+from derive.models.priors import PriorDensity
 from derive.numerics.domains.pieces import smooth_pieces
 from derive.numerics.tails.rays import Course, Ray
 from derive.symbolic.matrices import eliminate
@@ -24,7 +24,7 @@ from derive.symbolic.symbols import N
 Margins = tuple[sp.Expr, ...]
 
 
-def is_smooth(prior: Weight) -> bool:
+def is_smooth(prior: PriorDensity) -> bool:
     """Whether the prior's logarithm is: it has no corner, pole or zero inside Θ."""
     try:
         pieces = smooth_pieces(prior.region, prior.geometry.local_field, [sp.log(prior.given, evaluate=False)])
@@ -33,7 +33,7 @@ def is_smooth(prior: Weight) -> bool:
     return [cell.bounds for cell, _ in pieces if cell.proved] == [cell.bounds for cell in prior.region.cells]
 
 
-def convex_where(prior: Weight, frame: Frame, sides: Sequence[sp.Expr]) -> Margins | None:
+def convex_where(prior: PriorDensity, frame: Frame, sides: Sequence[sp.Expr]) -> Margins | None:
     """Margins in N and the constants. `sides` is F in the frame's symbols. None if no proof was found."""
     if not _is_convex(prior):
         return None
@@ -49,7 +49,7 @@ def convex_where(prior: Weight, frame: Frame, sides: Sequence[sp.Expr]) -> Margi
     return tuple(found)
 
 
-def crosses_once(prior: Weight, frame: Frame, sides: Sequence[sp.Expr]) -> Margins | None:
+def crosses_once(prior: PriorDensity, frame: Frame, sides: Sequence[sp.Expr]) -> Margins | None:
     """Margins in N and x̄ for one parameter, where F − x̄ is a quadratic times a factor of one sign.
 
     If it is negative at the left end of Θ and positive at the right, it has one zero between, and that is the minimum.
@@ -74,7 +74,7 @@ def crosses_once(prior: Weight, frame: Frame, sides: Sequence[sp.Expr]) -> Margi
     return None if 0 in values.values() else tuple(side * sign * value for side, value in values.items())
 
 
-def _is_convex(prior: Weight) -> bool:
+def _is_convex(prior: PriorDensity) -> bool:
     """Θ is, if it is the natural domain, an interval or a polyhedron."""
     model, cells = prior.geometry.model, prior.region.cells
     ends = [end for bounds in cells[0].bounds for end in bounds if end is not None]
@@ -82,7 +82,7 @@ def _is_convex(prior: Weight) -> bool:
     return not model.restricted or (len(cells) == 1 and linear)
 
 
-def _without_zeros(prior: Weight, factor: Polynomial) -> list[sp.Expr] | None:
+def _without_zeros(prior: PriorDensity, factor: Polynomial) -> list[sp.Expr] | None:
     """As a sum of functions of θ that keep their signs, each of whose weights must agree with that of the highest N."""
     field, theta = prior.geometry.local_field, prior.geometry.theta
     if N not in symbols_in(field.expanded(factor)):
@@ -106,7 +106,7 @@ def from_n_on(polynomial: sp.Expr) -> Iterator[sp.Expr]:
         polynomial = polynomial.diff(N) if polynomial.has(N) else sp.S.Zero
 
 
-def continues_from_mle(prior: Weight, frame: Frame, values: Sequence[sp.Expr]) -> Margins | None:
+def continues_from_mle(prior: PriorDensity, frame: Frame, values: Sequence[sp.Expr]) -> Margins | None:
     """For local MDL, in N and the MLE: the solution that tends to the MLE meets no other on the way down to N.
 
     It was chosen at a few MLEs. It is the same branch at all of them if no radicand's leading term in N can vanish.

@@ -18,7 +18,7 @@ from derive.numerics.integrate.closed_form import Marginal, integrate_all
 from derive.numerics.sums.runs import gaps_of
 from derive.precision import working_bits
 from derive.symbolic.arguments import parse_names
-from derive.symbolic.bounded_calls import within_patience
+from derive.symbolic.bounded_calls import bounded_call
 from derive.symbolic.cumulant_function import Cumulant, Measure
 from derive.symbolic.field import Field
 from derive.symbolic.shared_parts import Differentiator, inner, parts, symbols_in
@@ -101,7 +101,7 @@ def _candidates(measure: Measure, carrier: sp.Expr, theta: Sequence[sp.Symbol], 
             yield field.tidy(done.log_density)
     signed = {t: sign * sp.Dummy(t.name, positive=True) for t in theta if (sign := field.sign(t))}
     back = {value * field.sign(t): t * field.sign(t) for t, value in signed.items()}
-    total = within_patience(lambda: _by_sympy(measure, carrier, exponent.xreplace(signed)))
+    total = bounded_call(lambda: _by_sympy(measure, carrier, exponent.xreplace(signed)))
     for branch in (
         [] if total is None else [value for value, _ in total.args] if isinstance(total, sp.Piecewise) else [total]
     ):

@@ -10,8 +10,8 @@ from derive.declaration.cases import Cases
 from derive.evaluation.balls import ONE, ZERO, Ball, Vector, ball_sign, finite, to_rational
 from derive.evaluation.on_balls import ball, lambdify
 from derive.numerics.domains.region import SAMPLE_BITS, Region
-from derive.numerics.interval import Interval
-from derive.numerics.sums.runs import Run, runs
+from derive.numerics.interval import AxisRange
+from derive.numerics.sums.runs import SmoothRun, runs
 from derive.precision import working_bits
 from derive.symbolic.shared_parts import substitute
 
@@ -34,11 +34,11 @@ class Witnesses:
             function = lambdify([cases.x, *axes], [density])
             return [[function(point, *member)[0] for member in members] for point in points]
 
-    def _points(self, run: Run, count: int) -> list[Ball]:
+    def _points(self, run: SmoothRun, count: int) -> list[Ball]:
         known = {**self.trial, **run.inside}
         low, high = (None if end is None else ball(substitute([end], known)[0]) for end in (run.low, run.high))
         if not self.cases.discrete:
-            return [Interval(low, high, (ZERO, ONE)).place(arb(3.1 * k / count - 1.47))[0].mid() for k in range(count)]
+            return [AxisRange(low, high, (ZERO, ONE)).place(arb(3.1 * k / count - 1.47))[0].mid() for k in range(count)]
         first = low if low is not None else (arb(count // 2) if high is None else high + 1) - count
         return [first.mid() + k for k in range(count) if high is None or first + k <= high]
 

@@ -16,7 +16,7 @@ from derive.evaluation.balls import Ball, Vector, ball_sign, to_rational
 from derive.evaluation.on_balls import lambdify
 from derive.numerics.cells import Bounds, Cell
 from derive.numerics.domains.zeros import Zeros, isolated_zeros
-from derive.numerics.interval import Interval
+from derive.numerics.interval import AxisRange
 from derive.precision import working_bits
 from derive.symbolic.field import Field
 from derive.symbolic.roots import Unsolved, roots
@@ -175,4 +175,4 @@ class _Decomposition:
 
 def _between(low: Ball | None, high: Ball | None, level: int) -> Ball:
     """A point with no symmetry to the interval or the other axes, so that it meets no wall by accident."""
-    return Interval(low, high).place(arb(-0.171875 - 0.0234375 * (level % 7) + 2**-10 * level))[0].mid()
+    return AxisRange(low, high).place(arb(-0.171875 - 0.0234375 * (level % 7) + 2**-10 * level))[0].mid()

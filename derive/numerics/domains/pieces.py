@@ -10,8 +10,8 @@ from derive.evaluation.balls import Ball, Vector, ball_sign, finite, sharpen
 from derive.failures import Unresolved
 from derive.numerics.cells import Cell
 from derive.numerics.domains.region import SAMPLE_BITS, Region, trial_values
-from derive.numerics.optimize.minimise import End, Landscape, jet_of, minimise
-from derive.numerics.optimize.newton import polish
+from derive.numerics.optimize.minimise import Objective, Status, jet_of, minimise
+from derive.numerics.optimize.newton import refine_root
 from derive.precision import working_bits
 from derive.symbolic.field import Field
 from derive.symbolic.rational_functions import TooLarge
@@ -92,14 +92,14 @@ def _hidden_zero(region: Region, factor: sp.Expr) -> list[sp.Expr]:
     value = region.function([factor])
     with working_bits(SAMPLE_BITS):
         starts = region.samples(6, 3)
-        landscape = Landscape(
+        objective = Objective(
             region.theta, (), jet_of(factor * ball_sign(value(*starts[0])[0]), region.theta), tuple(margins)
         )
         for start in starts:
             with suppress(Unresolved):
-                end, point, _ = minimise(landscape, (), start, 64)
-                point = polish(landscape.stationarity(()), point, 200) if end is End.MINIMUM else point
-                if end is End.MINIMUM and abs(value(*[x.mid() for x in point])[0]) < 1e-50:
+                end, point, _ = minimise(objective, (), start, 64)
+                point = refine_root(objective.stationarity(()), point, 200) if end is Status.MINIMUM else point
+                if end is Status.MINIMUM and abs(value(*[x.mid() for x in point])[0]) < 1e-50:
                     exact = [sp.Rational(repr(float(x))).limit_denominator(10**6) for x in point]
                     if factor.xreplace(dict(zip(region.theta, exact, strict=True))) != 0:
                         raise InvalidInput(f"cannot work out exactly where {factor} = 0, near {region.describe(point)}")

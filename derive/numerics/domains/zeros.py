@@ -50,7 +50,7 @@ def isolated_zeros(expression: sp.Expr, cell: Cell) -> Zeros:
         rays = [Ray(cell, Course((side,), (0,)), [expression]) for side in (-1, 1)]
         ends = [ray.keeps_sign_from() if encloses_quickly(expression) else None for ray in rays]
         with working_bits(128 + 8 * int(max(end or _FARTHEST / 8 for end in ends))):
-            search = _Search(expression, cell)
+            search = _ZeroSearch(expression, cell)
             (brackets, proved), doubtful = search.brackets(*ends), search.doubtful
     if len(brackets) > MAX_ZEROS:
         raise Unsolved
@@ -66,7 +66,7 @@ def _of_polynomial(polynomial: sp.Poly, cell: Cell) -> list[Bracket]:
         return [(z - abs(z) * arb(2) ** -100, z + abs(z) * arb(2) ** -100) for z in zeros]
 
 
-class _Search:
+class _ZeroSearch:
     """In the interval's logarithmic chart, whose coordinate lags the distance along a ray by less than 1."""
 
     def __init__(self, expression: sp.Expr, cell: Cell) -> None:

@@ -53,7 +53,7 @@ def integrate_innermost(marginal: Marginal, facts: Sequence[sp.Expr], gaussian_o
     outer = Cell(cell.axes[:-1], cell.bounds[:-1], cell.sample[:-1])
     known = [fact for fact in [*facts, *outer.gaps()] if symbols_in(fact) & set(outer.axes)]
     usable = [fact for fact in known if all(s in outer.axes or s.is_positive for s in symbols_in(fact))]
-    step = _Step(tuple(dict.fromkeys(usable)), marginal, outer)
+    step = _AxisIntegral(tuple(dict.fromkeys(usable)), marginal, outer)
     attempts: list[Callable[[], Marginal]] = [step.gaussian] if low is None and high is None else []
     if not gaussian_only:
         attempts += [lambda v=value, s=side: step.on_half_line(v, s) for value, side in _substitutions(low, high)]
@@ -86,7 +86,7 @@ def _rising(base: Ratio, count: int) -> Ratio:
     return product
 
 
-class _Step:
+class _AxisIntegral:
     def __init__(self, known: tuple[sp.Expr, ...], marginal: Marginal, outer: Cell) -> None:
         """What is `known` is positive in the outer cell."""
         self.known, self.field = known, Field(known)

@@ -11,7 +11,7 @@ from derive.evaluation.balls import ONE, ZERO, Ball, Vector
 from derive.failures import Unresolved
 from derive.numerics.integrate.line import Line
 from derive.numerics.integrate.trapezoid import EXTRAPOLATION, Centred, by_mpmath, digits_above, trapezoid
-from derive.numerics.interval import Interval
+from derive.numerics.interval import AxisRange
 from derive.numerics.optimize.all_peaks import DEEP
 from derive.numerics.optimize.peak import NoPeak, find_peak
 from derive.precision import working_bits
@@ -166,7 +166,7 @@ class _Sweep:
         line, side = self.line, 1 if u > 0 else -1
         if line.linear and abs(u) > 7:  # a power-law tail: stretch the axis once more
             stretch = line.anchor, line.peak.width
-            raise _Replace([line.piece(Interval(None, None, stretch))])
+            raise _Replace([line.piece(AxisRange(None, None, stretch))])
         if not line.linear and side not in self.checked and float(self.spread) * math.sinh(abs(u)) > line.reach:
             self.checked.add(side)
             line.require_decay(side)

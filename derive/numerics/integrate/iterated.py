@@ -18,7 +18,7 @@ from derive.numerics.cells import Cell
 from derive.numerics.domains.features import Feature
 from derive.numerics.integrate.driver import Stalled, total_along
 from derive.numerics.integrate.line import Line
-from derive.numerics.interval import Interval
+from derive.numerics.interval import AxisRange
 from derive.numerics.optimize.peak import Peak
 from derive.numerics.tails.rays import Course, Growth, Ray, log_size_of
 from derive.precision import bits_for, current_bits, working_bits
@@ -135,7 +135,7 @@ class Job:
 
         A `glance` is for finding one's way on an outer axis, and searches more coarsely.
         """
-        whole = Line(self, outer, Interval(None, None), extent, parent)
+        whole = Line(self, outer, AxisRange(None, None), extent, parent)
         cuts = self.narrow_places(whole, self.integrand.features)
         pieces = whole.cut(cuts)
         if not (self.integrand.uneven_density or self.integrand.uneven_observable):

@@ -15,8 +15,8 @@ from derive.evaluation.on_balls import Bound, ball
 from derive.failures import Unresolved
 from derive.numerics.chart import chart_of
 from derive.numerics.integrate.iterated import Integrand, Request
-from derive.numerics.optimize.all_peaks import Survey
-from derive.numerics.optimize.minimise import End, Landscape, jet_of, minimise
+from derive.numerics.optimize.all_peaks import PeakSearch
+from derive.numerics.optimize.minimise import Objective, Status, jet_of, minimise
 from derive.numerics.optimize.peak import Peak
 from derive.precision import working_bits
 from derive.symbolic.shared_parts import substitute
@@ -54,11 +54,11 @@ class _Lattice:
         ys, axes, volume = self.chart.y, self.chart.axes, self.chart.log_volume
         density, *observables = substitute([integrand.log_density, *integrand.observables], axes)
         expressions = (density + volume, *observables)
-        landscape = Landscape(ys, integrand.parameters, jet_of(-expressions[0], ys), ())
-        descent = minimise(landscape, request.values, [arb(0.125 + k / 64) for k in range(self.size)], request.reach)
-        if descent.end is not End.MINIMUM:
+        objective = Objective(ys, integrand.parameters, jet_of(-expressions[0], ys), ())
+        descent = minimise(objective, request.values, [arb(0.125 + k / 64) for k in range(self.size)], request.reach)
+        if descent.status is not Status.MINIMUM:
             raise Unresolved("the posterior has no mode to centre a lattice on")
-        height, *jet = landscape.bind(landscape.jet, request.values).filled(*descent.point)
+        height, *jet = objective.bind(objective.jet, request.values).filled(*descent.point)
         self.height, self.mode = -height.mid(), np.array([float(y) for y in descent.point])
         try:
             self.axes = np.linalg.cholesky(np.linalg.inv(np.array(square([float(v) for v in jet[self.size :]]))))
@@ -70,12 +70,12 @@ class _Lattice:
         self.rounding = self._rounding(Bound(expressions, ys, integrand.parameters, request.values))
         self._require_smooth(integrand, Bound([*axes.values()], ys))
         if integrand.uneven_density or integrand.uneven_observable:
-            self._require_one_peak(integrand, landscape)
+            self._require_one_peak(integrand, objective)
 
-    def _require_one_peak(self, integrand: Integrand, landscape: Landscape) -> None:
+    def _require_one_peak(self, integrand: Integrand, objective: Objective) -> None:
         """Survey each axis through the mode, and climb from far out and from the landmark."""
         several = Unresolved("the posterior has several peaks, and the lattice for more than three axes follows one")
-        value, mode = landscape.bind(landscape.jet[:1], self.request.values).plain, list(map(arb, self.mode))
+        value, mode = objective.bind(objective.jet[:1], self.request.values).plain, list(map(arb, self.mode))
         starts = []
         for k, spread in enumerate(np.sqrt((self.axes**2).sum(axis=1))):
 
@@ -83,9 +83,9 @@ class _Lattice:
                 (found,) = value(*mode[:k], y, *mode[k + 1 :])
                 return -found.mid() if found.rad() < 0.01 else None
 
-            survey = Survey(height, arb(1e30), 0.2, 60)
-            survey.explore(Peak(mode[k], arb(spread), self.height, (mode[k], mode[k])))
-            if survey.cuts():
+            search = PeakSearch(height, arb(1e30), 0.2, 60)
+            search.explore(Peak(mode[k], arb(spread), self.height, (mode[k], mode[k])))
+            if search.cuts():
                 raise several
             starts += [[*mode[:k], mode[k] + far * spread, *mode[k + 1 :]] for far in (-40, -6, 6, 40)]
         if (landmark := self.request.landmark) is not None:
@@ -93,11 +93,11 @@ class _Lattice:
             starts.append([y.mid() for y in there])
         for start in starts:
             try:
-                end, there, lowest = minimise(landscape, self.request.values, start, self.request.reach)
+                end, there, lowest = minimise(objective, self.request.values, start, self.request.reach)
             except Unresolved:
                 continue
             distance = np.abs(np.linalg.solve(self.axes, np.array([float(y) for y in there]) - self.mode)).max()
-            if end is End.MINIMUM and distance > 2 and -lowest > self.height - 60:
+            if end is Status.MINIMUM and distance > 2 and -lowest > self.height - 60:
                 raise several
 
     def _rounding(self, exact: Bound) -> Array:

@@ -13,8 +13,8 @@ from flint import arb
 from derive.certainty import Certainty
 from derive.evaluation.balls import MAX_BITS, ONE, ZERO, Ball, Vector, finite, log_size, rising_bits, short
 from derive.failures import Diverges, Unresolved
-from derive.numerics.interval import Interval
-from derive.numerics.optimize.all_peaks import Survey
+from derive.numerics.interval import AxisRange
+from derive.numerics.optimize.all_peaks import PeakSearch
 from derive.numerics.optimize.peak import ABYSS, NoPeak, Peak, find_peak
 from derive.numerics.tails.rays import SHARES, Growth, growth_at_stations
 from derive.precision import current_bits, working_bits
@@ -31,14 +31,14 @@ class Line:
     """The integrand as a function of y, the coordinate that maps the whole line onto this piece of the axis."""
 
     def __init__(
-        self, job: Job, outer: list[Ball], ends: Interval, extent: float = 0.0, parent: tuple[Line, Ball] | None = None
+        self, job: Job, outer: list[Ball], ends: AxisRange, extent: float = 0.0, parent: tuple[Line, Ball] | None = None
     ) -> None:
         """`ends` holds exact cuts; where one is None, the cell's own bound applies."""
         self.job, self.outer, self.ends, self.extent, self.parent = job, outer, ends, extent, parent
         self.level = len(outer)
         self.innermost = self.level == job.dimension - 1
         self.bits = job.bits
-        self._stages: dict[int, tuple[Interval, Any, Any]] = {}
+        self._stages: dict[int, tuple[AxisRange, Any, Any]] = {}
         self.linear = self.stage()[0].linear
         # Past this distance the tail has settled, whatever the data and the outer axes are.
         self.reach = max(job.reach, 8 * extent)
@@ -46,21 +46,21 @@ class Line:
             raise Unresolved("the integrand falls too slowly along an outer axis to follow it with an inner one")
         self.peak = self._find_peak()
 
-    def piece(self, ends: Interval) -> Line:
+    def piece(self, ends: AxisRange) -> Line:
         return Line(self.job, self.outer, ends, self.extent)
 
     def cut(self, places: list[Ball]) -> list[Line]:
         if not places:
             return [self]
-        return [self.piece(Interval(low, high)) for low, high in pairwise([self.ends.low, *places, self.ends.high])]
+        return [self.piece(AxisRange(low, high)) for low, high in pairwise([self.ends.low, *places, self.ends.high])]
 
-    def stage(self) -> tuple[Interval, Any, Any]:
+    def stage(self) -> tuple[AxisRange, Any, Any]:
         """The interval, and the log-density without and with the observables, at the precision in force."""
         bits = current_bits()
         if bits not in self._stages:
             low, high, _ = self.job.cell.interval(self.outer)
             cut_low, cut_high, stretch = self.ends
-            interval = Interval(low if cut_low is None else cut_low, high if cut_high is None else cut_high, stretch)
+            interval = AxisRange(low if cut_low is None else cut_low, high if cut_high is None else cut_high, stretch)
             density, everything = self.job.functions(self.outer) if self.innermost else (None, None)
             self._stages[bits] = interval, density, everything
         return self._stages[bits]
@@ -229,14 +229,14 @@ class Line:
         with working_bits(self.bits + 4 * int(self.reach)):
             cuts = []
             if self.job.integrand.uneven_density:
-                (survey := Survey(self.height, reach, stride, depth)).explore(self.peak)
-                cuts += survey.cuts()
+                (search := PeakSearch(self.height, reach, stride, depth)).explore(self.peak)
+                cuts += search.cuts()
             if self.job.integrand.uneven_observable:
                 with suppress(NoPeak, Unresolved):  # left to the sweep, which knows how to report a divergence
                     first = find_peak(weighted, self.peak.centre, self.peak.width, reach)
-                    (survey := Survey(weighted, reach, stride, depth)).explore(first)
+                    (search := PeakSearch(weighted, reach, stride, depth)).explore(first)
                     apart = abs(first.centre - self.peak.centre) > 4 * self.peak.width.min(first.width)
-                    cuts += [*survey.cuts(), *[first.centre] * apart]
+                    cuts += [*search.cuts(), *[first.centre] * apart]
             places = [self.place(y)[0] for y in sorted(cuts)]
         return [place for k, place in enumerate(places) if place not in places[:k]]
 

@@ -18,7 +18,7 @@ _SHALLOW = 6  # nats: a grid that sees one side of such a valley sees the other
 _MAX_PEAKS, _MAX_CLIMBS = 64, 600
 
 
-class Survey:
+class PeakSearch:
     def __init__(self, height: Callable[[Ball], Ball | None], reach: Ball, stride: float, depth: float) -> None:
         """Whatever lies more than `depth` nats below the largest peak does not matter."""
         self.height, self.reach, self.stride, self.depth = height, reach, stride, depth

@@ -20,7 +20,7 @@ from derive.symbolic.shared_parts import Differentiator
 _SAME_VALUE = 1e-9  # two searches that stop this near in value have met the same wall
 
 
-class End(Enum):
+class Status(Enum):
     MINIMUM = "a minimum"
     WALL = "the value falls towards a finite boundary"
     LEVELS = "the value levels off at infinity or at a boundary"
@@ -28,8 +28,8 @@ class End(Enum):
     PLUNGES = "the value falls at least linearly, without bound"
 
 
-class Descent(NamedTuple):
-    end: End
+class Outcome(NamedTuple):
+    status: Status
     point: list[Ball]
     value: Ball
 
@@ -42,7 +42,7 @@ def jet_of(value: sp.Expr, variables: Sequence[sp.Symbol]) -> tuple[sp.Expr, ...
 
 
 @dataclass(frozen=True)
-class Landscape:
+class Objective:
     """A function to minimise where all the margins are positive."""
 
     variables: tuple[sp.Symbol, ...]
@@ -62,36 +62,36 @@ class Landscape:
 
 
 def minimise(
-    landscape: Landscape, values: Sequence[sp.Expr | Ball], start: Vector, reach: float, most_values: float = math.inf
-) -> Descent:
+    objective: Objective, values: Sequence[sp.Expr | Ball], start: Vector, reach: float, most_values: float = math.inf
+) -> Outcome:
     """Descend from the start. Nothing of interest is larger than exp(reach) or smaller than its reciprocal.
 
     Where Newton's steps jam against a wall, a barrier of shrinking weight leads along it. The search gives up once
     its line searches have taken `most_values` of the function.
     """
-    walker = _Walker(landscape, values, reach, most_values)
-    jam = descent = walker.descend(list(start), ZERO, patience=25)
+    newton = _DampedNewton(objective, values, reach, most_values)
+    jam = descent = newton.descend(list(start), ZERO, most_blocked=25)
     weight = ONE
-    while jam.end is End.WALL and weight > arb(-reach / 3).exp():
-        descent = walker.along_wall(list(start), weight)
-        if descent.end not in (End.MINIMUM, End.WALL) or not descent.value > jam.value + _SAME_VALUE:
+    while jam.status is Status.WALL and weight > arb(-reach / 3).exp():
+        descent = newton.along_wall(list(start), weight)
+        if descent.status not in (Status.MINIMUM, Status.WALL) or not descent.value > jam.value + _SAME_VALUE:
             return descent
         descent, weight = jam, weight * 2.0**-20  # the barrier pushed the search over a hill, to a higher minimum
     return descent
 
 
-class _Walker:
+class _DampedNewton:
     def __init__(
-        self, landscape: Landscape, values: Sequence[sp.Expr | Ball], reach: float, most_values: float
+        self, objective: Objective, values: Sequence[sp.Expr | Ball], reach: float, most_values: float
     ) -> None:
-        self.landscape, self.values, self.reach, self.values_left = landscape, values, reach, most_values
-        self.jet, self.value = landscape.bind(landscape.jet, values), landscape.bind(landscape.jet[:1], values)
-        self.margins = landscape.bind(landscape.margins, values).plain
+        self.objective, self.values, self.reach, self.values_left = objective, values, reach, most_values
+        self.jet, self.value = objective.bind(objective.jet, values), objective.bind(objective.jet[:1], values)
+        self.margins = objective.bind(objective.margins, values).plain
         self.bits, self.most_bits, self.huge = 96, 16 * int(reach) + 4096, arb(reach).exp()
 
     @cached_property
     def barrier(self) -> Bound:
-        return self.landscape.bind(self.landscape.barrier, self.values)
+        return self.objective.bind(self.objective.barrier, self.values)
 
     def guided(self, values: Vector, point: Vector, weight: Ball) -> Vector:
         if weight.is_zero():
@@ -135,18 +135,18 @@ class _Walker:
         )
         return len(after) == len(before) and all(abs(a - b) < b / 128 for a, b in zip(after, before, strict=True))
 
-    def along_wall(self, point: list[Ball], weight: Ball) -> Descent:
+    def along_wall(self, point: list[Ball], weight: Ball) -> Outcome:
         while True:
-            guided = self.descend(point, weight, patience=int(4 * self.reach))
-            if guided.end is not End.MINIMUM:
+            guided = self.descend(point, weight, most_blocked=int(4 * self.reach))
+            if guided.status is not Status.MINIMUM:
                 return guided
             point, weight, bits = guided.point, weight / 1024, self.bits
-            descent = self.descend(point, ZERO, patience=1)
+            descent = self.descend(point, ZERO, most_blocked=1)
             self.bits = bits  # a step that jams doubles the precision, which would compound from round to round
-            if descent.end is not End.WALL or not weight > arb(-self.reach / 3).exp():
+            if descent.status is not Status.WALL or not weight > arb(-self.reach / 3).exp():
                 return descent
 
-    def descend(self, point: list[Ball], weight: Ball, patience: int) -> Descent:
+    def descend(self, point: list[Ball], weight: Ball, most_blocked: int) -> Outcome:
         blocked = idle = 0
         for _ in range(200 + 8 * int(self.reach)):
             value, step, decrement, found = self.direction(point, weight)
@@ -154,20 +154,20 @@ class _Walker:
                 if decrement.is_zero() or (
                     decrement < 1e-3 and found[-1] > 0 and self.settled(point, step, weight, found)
                 ):
-                    return Descent(End.MINIMUM, [(x + s).mid() for x, s in zip(point, step, strict=True)], value)
+                    return Outcome(Status.MINIMUM, [(x + s).mid() for x, s in zip(point, step, strict=True)], value)
                 size = max(abs(x) for x in point)
                 idle += decrement < 1e-20 and not found[-1] > 0  # creeping along a level valley
                 if decrement * self.huge < 1 or idle > 30:
-                    return Descent(End.LEVELS, point, value)
+                    return Outcome(Status.LEVELS, point, value)
                 if size > self.huge or any(margin * self.huge < 1 for margin in self.margins(*point)):
-                    return Descent(End.LEVELS if decrement < 1e-6 else End.SINKS, point, value)
+                    return Outcome(Status.LEVELS if decrement < 1e-6 else Status.SINKS, point, value)
                 longest = (15 * (size + 1) / max(abs(s.mid()) for s in step)).mid()
                 point, value, length, hit = self.search(point, step, value, weight, longest)
                 if decrement > self.huge and length >= longest:
-                    return Descent(End.PLUNGES, point, value)
+                    return Outcome(Status.PLUNGES, point, value)
                 blocked = blocked + 1 if hit else 0
-                if blocked >= patience:
-                    return Descent(End.WALL, point, value)
+                if blocked >= most_blocked:
+                    return Outcome(Status.WALL, point, value)
         raise Unresolved("the search for a minimum does not settle")
 
     def search(

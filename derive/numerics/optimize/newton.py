@@ -30,7 +30,7 @@ def system_of(bound: Bound) -> System:
     return system
 
 
-def polish(system: System, start: Vector, bits: int) -> list[Ball]:
+def refine_root(system: System, start: Vector, bits: int) -> list[Ball]:
     """Newton's method from near a simple root, to about this many bits or as far as the residuals' radii allow.
 
     The radius is twice the last step, whose ball carries the rounding and the data's own error.

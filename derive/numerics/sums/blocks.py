@@ -20,12 +20,12 @@ from derive.evaluation.balls import INFINITY, NAN, ONE, ZERO, Ball, Vector, ball
 from derive.evaluation.on_balls import ball
 from derive.failures import Unresolved
 from derive.numerics.cells import Cell
-from derive.numerics.interval import Interval
+from derive.numerics.interval import AxisRange
 from derive.numerics.sums.enclosures import Box, in_logarithms, is_analytic, jet_of, over_boxes, with_softplus
 from derive.numerics.sums.runs import WAVES, field_on
 from derive.numerics.tails.asymptotics import decided
 from derive.numerics.tails.rays import Course, Ray
-from derive.numerics.tails.transseries import Monomial, Series, Undecided
+from derive.numerics.tails.transseries import Monomial, Transseries, Undecided
 from derive.symbolic.cumulant_function import Measure
 from derive.symbolic.shared_parts import Differentiator, holds
 
@@ -65,7 +65,7 @@ class Columns:
         known = [value if is_analytic(jet[0]) else sp.S.Zero for jet in jets for value in jet]
         self.analytic_jet = self.jet if self.analytic else over_boxes(x, known)
         low, high = (None if e is None else ball(e + s * part.discrete) for e, s in ((part.low, -1), (part.high, 1)))
-        self.chart = Interval(low, high, (ZERO, ONE))
+        self.chart = AxisRange(low, high, (ZERO, ONE))
         self.size = 0  # of the tree of blocks
 
     def terms_at(self, x: Ball) -> Vector:
@@ -177,10 +177,10 @@ class Block:
         return self._strips[height]
 
 
-class _Table:
+class _SeriesTable:
     """Series that hold from one start on, as the coefficients that each has for each monomial, largest first."""
 
-    def __init__(self, columns: Sequence[Series]) -> None:
+    def __init__(self, columns: Sequence[Transseries]) -> None:
         self.scale, found = columns[0].scale, [dict(series.balls) for series in columns]
         monomials = sorted({monomial for column in found for monomial in column}, reverse=True)
         self.rows = [(monomial, [column.get(monomial, ZERO) for column in found]) for monomial in monomials]
@@ -220,9 +220,9 @@ class OpenEnd:
         self.low: Ball | None = self.first if self.side > 0 else None
         self.high: Ball | None = None if self.side > 0 else self.first
         self._expansion = cache(partial(ray.expansion, start=arb(self.start)))
-        self._derivatives: dict[tuple[int, bool], _Table | None] = {}
+        self._derivatives: dict[tuple[int, bool], _SeriesTable | None] = {}
 
-    def _expanded(self, expressions: Sequence[sp.Expr], finish: Callable[[list[Series]], Any]) -> Any:
+    def _expanded(self, expressions: Sequence[sp.Expr], finish: Callable[[list[Transseries]], Any]) -> Any:
         """From the shortest series with an exact term and a bounded rest, or else the longest that can be had."""
         answers: list[Any] = [None]
 
@@ -236,19 +236,19 @@ class OpenEnd:
         return answers[-1]
 
     @cached_property
-    def _sizes(self) -> tuple[_Table, Ball, Vector] | None:
+    def _sizes(self) -> tuple[_SeriesTable, Ball, Vector] | None:
         """The columns, the Jacobian and ln m, for a monomial m that bounds the statistic; 1/m; and statistic/m."""
 
-        def finish(found: list[Series]) -> tuple[_Table, Ball, Vector]:
+        def finish(found: list[Transseries]) -> tuple[_SeriesTable, Ball, Vector]:
             scale, statistic = found[0].scale, found[1:-1]
             size = max([scale.one, *(series.balls[0][0] for series in statistic if series)])
-            table = _Table([*found, scale.series(size.log)])
+            table = _SeriesTable([*found, scale.series(size.log)])
             share = table.share(scale.one, size)
             return table, share.log(), [arb(0, (series.over(size) / share).abs_upper()) for series in statistic]
 
         return self._expanded([*self.columns.plain, self.ray.log_volume], finish)
 
-    def _derivative(self, order: int, in_y: bool) -> _Table | None:
+    def _derivative(self, order: int, in_y: bool) -> _SeriesTable | None:
         """Of the columns and the Jacobian."""
         if (order, in_y) not in self._derivatives:
             part, differentiate = self.columns.part, Differentiator()
@@ -258,7 +258,7 @@ class OpenEnd:
             with suppress(InvalidInput):
                 for _ in range(order):
                     row = [differentiate(column, x) * (pace if in_y else 1) for column in row]
-                self._derivatives[order, in_y] = self._expanded(row, _Table)
+                self._derivatives[order, in_y] = self._expanded(row, _SeriesTable)
         return self._derivatives[order, in_y]
 
     def bounds(self, weights: Vector, power: int, nats: float) -> Bounds:

@@ -16,7 +16,7 @@ _MOST_BLOCKS = 10_000
 _MOST_PEAKS = 64
 
 
-class Search:
+class BranchAndBound:
     """A block is left out if its mass, and its moment of one power about the centre in each statistic, are each so
     many nats below those of some block that is kept. By Hölder's inequality that bounds every lower moment too.
     """

@@ -35,7 +35,7 @@ def field_on(x: sp.Symbol, ends: Bounds, discrete: bool = False) -> Field:
 
 
 @dataclass(frozen=True)
-class Run:
+class SmoothRun:
     """An open interval, or the integers from one end to the other that leave a residue. None is an infinite end."""
 
     x: sp.Symbol
@@ -49,7 +49,7 @@ class Run:
     def is_point(self) -> bool:
         return self.low is not None and self.low == self.high
 
-    def at(self, point: sp.Expr) -> "Run":
+    def at(self, point: sp.Expr) -> "SmoothRun":
         trial = {symbol: value for symbol, value in self.inside.items() if symbol != self.x}
         return replace(self, low=point, high=point, inside={self.x: substitute([point], trial)[0], **trial})
 
@@ -92,19 +92,19 @@ def runs(
     expressions: Sequence[sp.Expr],
     trial: Mapping[sp.Symbol, sp.Expr],
     cuts: Sequence[sp.Expr] = (),
-) -> list[Run]:
+) -> list[SmoothRun]:
     """In rising order within each residue. Corners that move with a parameter are left as they are."""
     period = lcm(*_periods(x, *expressions).values()) if discrete else 1
-    period, found = period if period <= _LONGEST_PERIOD else 1, list[Run]()
+    period, found = period if period <= _LONGEST_PERIOD else 1, list[SmoothRun]()
     for residue in range(period):
-        whole = Run(x, *ends, trial, period * discrete, residue)
+        whole = SmoothRun(x, *ends, trial, period * discrete, residue)
         corners = kinks(sp.Tuple(*map(whole.formula, expressions)))
         walls = [wall for wall in [*corners, *cuts] if symbols_in(wall) - trial.keys() == {x}]
         found += _on_integers(whole, walls, trial) if discrete else _on_reals(whole, walls, trial)
     return found
 
 
-def _on_reals(whole: Run, walls: Sequence[sp.Expr], trial: Mapping[sp.Symbol, sp.Expr]) -> list[Run]:
+def _on_reals(whole: SmoothRun, walls: Sequence[sp.Expr], trial: Mapping[sp.Symbol, sp.Expr]) -> list[SmoothRun]:
     x = whole.x
     cells = decompose([x], gaps_of(x, (whole.low, whole.high)), walls, trial)
     if not all(cell.proved for cell in cells):
@@ -112,7 +112,7 @@ def _on_reals(whole: Run, walls: Sequence[sp.Expr], trial: Mapping[sp.Symbol, sp
     return [replace(whole, low=c.bounds[0][0], high=c.bounds[0][1], inside={x: c.sample[0], **trial}) for c in cells]
 
 
-def _on_integers(whole: Run, walls: Sequence[sp.Expr], trial: Mapping[sp.Symbol, sp.Expr]) -> Iterator[Run]:
+def _on_integers(whole: SmoothRun, walls: Sequence[sp.Expr], trial: Mapping[sp.Symbol, sp.Expr]) -> Iterator[SmoothRun]:
     """An integer on a wall or at an end is a run of its own."""
     try:
         cells = _on_reals(whole, walls, trial) if walls else []
@@ -126,7 +126,7 @@ def _on_integers(whole: Run, walls: Sequence[sp.Expr], trial: Mapping[sp.Symbol,
         value = substitute([end], trial)[0]
         return end + side * sp.ceiling(side * value) - value
 
-    def point(end: sp.Expr | None) -> list[Run]:
+    def point(end: sp.Expr | None) -> list[SmoothRun]:
         on_it = end is not None and rounded(end, 1) == end
         return [cells[0].at(end)] if on_it and (substitute([end], trial)[0] - whole.residue) % whole.period == 0 else []
 

@@ -17,7 +17,7 @@ from derive.numerics.cells import Cell
 from derive.numerics.domains.features import Feature, find_features
 from derive.numerics.integrate.iterated import Integrand, Request, integrate
 from derive.numerics.sums.blocks import BITS, Block, Columns
-from derive.numerics.sums.branch_and_bound import Piece, Search, islands
+from derive.numerics.sums.branch_and_bound import BranchAndBound, Piece, islands
 from derive.numerics.sums.runs import smooth_parts
 from derive.precision import current_bits, working_bits
 from derive.symbolic.cumulant_function import Cumulant, Measure
@@ -79,7 +79,7 @@ class Summed:
         with working_bits(BITS):
             if not self._parts or sum(columns.size for columns in self._parts) > _MOST_KEPT:
                 self._parts = {Columns(part): _Part(part) for part in smooth_parts(self.measure)}
-            search = Search(list(self._parts), [ONE, *theta], order and max(order, 2), nats, centred=discrete)
+            search = BranchAndBound(list(self._parts), [ONE, *theta], order and max(order, 2), nats, centred=discrete)
             listed, integrated = _by_method(search, nats) if discrete else ([], list(islands(search.kept)))
             ranges = [(i[0].columns, [i[0].low, *search.cuts(i), i[-1].high]) for i in integrated]
             errors = [search.error(index) for index in _indices(self.size, order)]
@@ -98,7 +98,7 @@ def _integers(low: Ball, high: Ball) -> range:
     return range(int(low.unique_fmpz()), int(high.unique_fmpz()) + 1)
 
 
-def _by_method(search: Search, nats: float) -> tuple[list[Block], list[list[Piece]]]:
+def _by_method(search: BranchAndBound, nats: float) -> tuple[list[Block], list[list[Piece]]]:
     """The blocks of a sum to add up term by term, and the long smooth stretches to take as integrals."""
     listed: list[Block] = []
     smooth: list[Piece] = []

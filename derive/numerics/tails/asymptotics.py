@@ -12,9 +12,9 @@ from flint import fmpq
 from derive.errors import InvalidInput
 from derive.evaluation.balls import ONE, ZERO, Ball, Vector
 from derive.evaluation.on_balls import lambdify
-from derive.numerics.tails.transseries import Coefficient, NoExpansion, Scale, Series, Undecided, enclosed, total
-from derive.symbolic import large_constants as held
+from derive.numerics.tails.transseries import Coefficient, NoExpansion, Scale, Transseries, Undecided, enclosed, total
 from derive.symbolic.branches import branch
+from derive.symbolic.large_constants import applied, large_power
 from derive.symbolic.rational_functions import TooLarge
 from derive.symbolic.shared_parts import Differentiator, substitute
 from derive.symbolic.symbols import IsolatedRoot, erfc, zeta_derivative
@@ -43,20 +43,20 @@ def decided(attempt: Callable[[int], Answer]) -> Answer | None:
 class Expansion:
     """The series of any expression in some symbols, given theirs."""
 
-    def __init__(self, scale: Scale, given: Mapping[sp.Symbol, Series]) -> None:
-        self.scale, self.known = scale, dict[sp.Expr, Series](given)
-        self._above: dict[sp.Expr, Series] = {}
+    def __init__(self, scale: Scale, given: Mapping[sp.Symbol, Transseries]) -> None:
+        self.scale, self.known = scale, dict[sp.Expr, Transseries](given)
+        self._above: dict[sp.Expr, Transseries] = {}
 
-    def __call__(self, node: sp.Expr) -> Series:
+    def __call__(self, node: sp.Expr) -> Transseries:
         if node not in self.known:
             self.known[node] = self._expand(node)
         return self.known[node]
 
-    def log(self, node: sp.Expr) -> Series:
+    def log(self, node: sp.Expr) -> Transseries:
         """ln |node|, factor by factor, since an exponential may have too long an exponent to be a monomial."""
         if node.is_Mul:
             return total([self.log(factor) for factor in node.args])
-        if node.is_Pow or isinstance(node, held.power):
+        if node.is_Pow or isinstance(node, large_power):
             return self(node.args[1]) * self.log(node.args[0])
         if isinstance(node, sp.Abs | sp.exp):
             return self(node.exp) if isinstance(node, sp.exp) else self.log(node.args[0])
@@ -64,13 +64,13 @@ class Expansion:
             return self._call(sp.loggamma(_Z), self(node.args[0]))
         return self.log(plain) if (plain := in_plainer_functions(node)) is not None else self(node).log()
 
-    def above(self, node: sp.Expr) -> Series:
+    def above(self, node: sp.Expr) -> Transseries:
         """No less than the expression. It needs fewer terms where the argument of a logarithm cancels."""
         if node not in self._above:
             self._above[node] = self._bound(node)
         return self._above[node]
 
-    def _bound(self, node: sp.Expr) -> Series:
+    def _bound(self, node: sp.Expr) -> Transseries:
         factor, rest = node.as_coeff_Mul()
         if node.is_Add:
             return total(list(map(self.above, node.args)))
@@ -85,7 +85,7 @@ class Expansion:
             return self.scale.bounded(series.balls[0][1].abs_upper() + 1, series.balls[0][0]).log()
         return self(node)
 
-    def _expand(self, node: sp.Expr) -> Series:
+    def _expand(self, node: sp.Expr) -> Transseries:
         scale = self.scale
         if not isinstance(node, sp.Expr) or isinstance(node, sp.hyper) or node is sp.nan or node.is_infinite:
             raise NoExpansion
@@ -95,7 +95,7 @@ class Expansion:
             return total(list(map(self, node.args)))
         if node.is_Mul:
             return reduce(mul, map(self, node.args))
-        if node.is_Pow or isinstance(node, held.power):
+        if node.is_Pow or isinstance(node, large_power):
             power, varying = self(node.args[1]).split()
             return (self(node.args[1]) * self.log(node.args[0])).exp() if varying else self(node.args[0]) ** power
         if isinstance(node, sp.exp | sp.log):
@@ -115,7 +115,7 @@ class Expansion:
         arguments = [_Z if a in moving else scale.written(fixed[a][0]) if a in fixed else a for a in node.args]
         return self._call(node.func(*arguments, evaluate=False), self(moving[0]))
 
-    def _call(self, call: sp.Expr, argument: Series) -> Series:
+    def _call(self, call: sp.Expr, argument: Transseries) -> Transseries:
         """A function of `_Z`."""
         scale, (centre, small) = self.scale, argument.split()
         end = argument.sign * sp.oo if argument.growth else None
@@ -189,7 +189,7 @@ def _exp(z: sp.Expr) -> sp.Expr:
 
 
 def _gamma(z: sp.Expr) -> sp.Expr:
-    return held.applied(sp.gamma, z)
+    return applied(sp.gamma, z)
 
 
 def in_plainer_functions(node: sp.Expr) -> sp.Expr | None:

@@ -22,7 +22,7 @@ from derive.evaluation.balls import NAN, ZERO, Ball, Vector, ball_sign, dot, ris
 from derive.evaluation.on_balls import ball, lambdify
 from derive.numerics.cells import Cell
 from derive.numerics.tails.asymptotics import BITS, Expansion, decided
-from derive.numerics.tails.transseries import NoExpansion, Scale, Series, Undecided, total
+from derive.numerics.tails.transseries import NoExpansion, Scale, Transseries, Undecided, total
 from derive.precision import working_bits
 from derive.symbolic.cumulant_function import Cumulant
 from derive.symbolic.field import Field
@@ -80,7 +80,7 @@ def growth_at_stations(values: Vector, noise: float = 0.0) -> Growth:
     return Growth.UNKNOWN
 
 
-def _continued(explicit: Series, values: Vector | None, reach: float) -> Growth:
+def _continued(explicit: Transseries, values: Vector | None, reach: float) -> Growth:
     """Of a series plus what has these values at the stations, if they settle to a multiple of 1, y or exp(y)."""
     scale, places = explicit.scale, [arb(share * reach) for share in SHARES]
     y, grown = scale.logarithms[0], scale.monomial([(scale.logarithms[0], fmpq(1))])
@@ -168,14 +168,14 @@ class Ray:
             expansion.known[axis] = expansion(place)
         return expansion if start is not None else self._expansions.setdefault(length, expansion)
 
-    def exactly(self, question: Callable[[Callable[..., Series]], Answer]) -> Answer | None:
+    def exactly(self, question: Callable[[Callable[..., Transseries]], Answer]) -> Answer | None:
         """The question gets a function from weights to the sum's series, or one `above` it. None if none settles it."""
 
         def attempt(length: int) -> Answer:
             expand = self.expansion(length)
             scale = expand.scale
 
-            def combined(weights: Weights, integral: bool = False, above: bool = False) -> Series:
+            def combined(weights: Weights, integral: bool = False, above: bool = False) -> Transseries:
                 parts = [
                     (expand.above if above and weight.is_positive else expand)(term).times(scale.number(weight))
                     for term, weight in zip(self.terms, weights, strict=True)
@@ -191,7 +191,7 @@ class Ray:
             return decided(attempt)
 
     def exact_growth(self, weights: Weights, integral: bool = False) -> Growth:
-        def question(combined: Callable[..., Series]) -> int:
+        def question(combined: Callable[..., Transseries]) -> int:
             return -1 if combined(weights, integral, above=True).growth < 0 else combined(weights, integral).growth
 
         return Growth(self.exactly(question))
@@ -237,7 +237,7 @@ class Ray:
     def order(self) -> sp.Expr | None:
         """The a > 0 for which the first term grows as exp(a·y), up to slower factors. None if there is none."""
 
-        def question(combined: Callable[..., Series]) -> sp.Expr | None:
+        def question(combined: Callable[..., Transseries]) -> sp.Expr | None:
             series = combined(self._first)
             leading, rate = series.balls[0][0].log[0] if series.growth else (None, None)
             return series.scale.written(rate) if leading is series.scale.logarithms[0] else None
@@ -247,7 +247,7 @@ class Ray:
     def limit(self) -> sp.Expr | None:
         """Of the first term, exactly. None if its series does not show one."""
 
-        def question(combined: Callable[..., Series]) -> sp.Expr:
+        def question(combined: Callable[..., Transseries]) -> sp.Expr:
             constant, rest = (series := combined(self._first)).split()
             if not series.growth and not rest.vanishes:
                 raise Undecided
@@ -272,7 +272,7 @@ class Ray:
     def level(self, weights: Weights) -> Ball:
         """Encloses the far values of a sum that stays level."""
 
-        def limit(combined: Callable[..., Series]) -> Ball:
+        def limit(combined: Callable[..., Transseries]) -> Ball:
             series = combined(weights)
             if series.growth or (series.rest and series.rest[0] is series.scale.one):
                 raise Undecided

@@ -206,7 +206,7 @@ class Scale:
             return ZERO.union(small.least / large.least if small.least >= 1 else 1 / arb.const_e())
         return ZERO.union((small * large.inverse).largest)
 
-    def series(self, terms: Iterable[Term] = (), rests: Iterable[tuple[Monomial, Ball]] = ()) -> Series:
+    def series(self, terms: Iterable[Term] = (), rests: Iterable[tuple[Monomial, Ball]] = ()) -> Transseries:
         """The sum, with as many exact terms as the scale keeps."""
         rests, kept = list(rests), list[Term]()
         top = max((monomial for monomial, _ in rests), default=None)
@@ -220,18 +220,18 @@ class Scale:
                 else:
                     kept.append((monomial, value))
         if top is None:
-            return Series(self, kept, None)
+            return Transseries(self, kept, None)
         shares = [b if m is top else b * self.share(m, top) for m, b in rests if m is top or self.start is not None]
-        return Series(self, kept, (top, sum(shares, ZERO)))
+        return Transseries(self, kept, (top, sum(shares, ZERO)))
 
-    def constant(self, value: Coefficient) -> Series:
+    def constant(self, value: Coefficient) -> Transseries:
         return self.series([(self.one, value)])
 
-    def bounded(self, value: Ball, monomial: Monomial | None = None) -> Series:
+    def bounded(self, value: Ball, monomial: Monomial | None = None) -> Transseries:
         """Any function that stays within the ball, times the monomial."""
         if not value.is_finite():
             raise Undecided
-        return Series(self, [], (monomial or self.one, value))
+        return Transseries(self, [], (monomial or self.one, value))
 
 
 def _first(pair: Term) -> Monomial:
@@ -245,7 +245,7 @@ def _gathered(terms: Iterable[Term]) -> dict[Monomial, Coefficient]:
     return sums
 
 
-class Series:
+class Transseries:
     def __init__(self, scale: Scale, terms: Sequence[Term], rest: tuple[Monomial, Ball] | None) -> None:
         self.scale, self.terms, self.rest = scale, terms, rest
         self.balls = [(monomial, enclosed(value)) for monomial, value in terms] + ([rest] if rest else [])
@@ -253,13 +253,13 @@ class Series:
     def __bool__(self) -> bool:
         return bool(self.terms or self.rest)
 
-    def __add__(self, other: Series) -> Series:
+    def __add__(self, other: Transseries) -> Transseries:
         return total([self, other])
 
-    def __sub__(self, other: Series) -> Series:
+    def __sub__(self, other: Transseries) -> Transseries:
         return self + other.times(fmpq(-1))
 
-    def __mul__(self, other: Series) -> Series:
+    def __mul__(self, other: Transseries) -> Transseries:
         # In the limit only the largest remainder counts, and no product below it need be formed.
         reach = 1 if self.scale.start is None else None
         rests = [(m * self.rest[0], b * self.rest[1]) for m, b in other.balls[:reach]] if self.rest else []
@@ -273,11 +273,11 @@ class Series:
                 terms.append((m * n, a * b))
         return self.scale.series(terms, rests)
 
-    def times(self, value: Coefficient, monomial: Monomial | None = None) -> Series:
+    def times(self, value: Coefficient, monomial: Monomial | None = None) -> Transseries:
         """By one term that is not zero."""
         by = monomial or self.scale.one
         rest = self.rest and (self.rest[0] * by, self.rest[1] * enclosed(value))
-        return Series(self.scale, [(m * by, c * value) for m, c in self.terms], rest)
+        return Transseries(self.scale, [(m * by, c * value) for m, c in self.terms], rest)
 
     def over(self, monomial: Monomial) -> Ball:
         """Encloses the function divided by a monomial that is at least its leading one."""
@@ -301,17 +301,17 @@ class Series:
             raise Undecided
         return 0
 
-    def split(self) -> tuple[Coefficient, Series]:
+    def split(self) -> tuple[Coefficient, Transseries]:
         """A bounded function as an exact constant and the rest, which vanishes unless it is only known as a ball."""
         if self.terms and self.terms[0][0] is self.scale.one:
-            return self.terms[0][1], Series(self.scale, self.terms[1:], self.rest)
+            return self.terms[0][1], Transseries(self.scale, self.terms[1:], self.rest)
         return fmpq(0), self
 
     @property
     def vanishes(self) -> bool:
         return not self or self.balls[0][0] < self.scale.one
 
-    def taylor(self, coefficient: Callable[[int], Coefficient], remainder: Callable[[int, Ball], Ball]) -> Series:
+    def taylor(self, coefficient: Callable[[int], Coefficient], remainder: Callable[[int, Ball], Ball]) -> Transseries:
         """f(self) for a vanishing series. `remainder` is a Taylor coefficient of f over a ball, for Lagrange's form."""
         scale = self.scale
         if not self:
@@ -321,12 +321,12 @@ class Series:
             found = found * self + scale.constant(coefficient(order))
         return found
 
-    def _factored(self) -> tuple[Monomial, Coefficient, Series]:
+    def _factored(self) -> tuple[Monomial, Coefficient, Transseries]:
         """m, c and ε in c·m·(1 + ε)."""
         monomial, value = self.terms[0]
-        return monomial, value, Series(self.scale, self.terms[1:], self.rest).times(value**-1, monomial.inverse)
+        return monomial, value, Transseries(self.scale, self.terms[1:], self.rest).times(value**-1, monomial.inverse)
 
-    def __pow__(self, power: Coefficient) -> Series:
+    def __pow__(self, power: Coefficient) -> Transseries:
         scale, whole = self.scale, type(power) is not Constant and power.q == 1
         if whole and power > 0 and power.p % 2 == 0 and self.rest and not self.terms and self.rest[1].contains(0):
             return scale.bounded(ZERO.union(self.rest[1].abs_upper() ** int(power.p)), self.rest[0] ** power)
@@ -347,7 +347,7 @@ class Series:
             value = value**exponent if exact else scale.applied(enclosed(value) ** exponent, _power, value, power)
         return series.times(value, monomial**power)
 
-    def log(self) -> Series:
+    def log(self) -> Transseries:
         """Of the absolute value."""
         scale = self.scale
         if not self.sign:
@@ -363,13 +363,13 @@ class Series:
         )
         return scale.series([*monomial.log, *series.terms], filter(None, [series.rest]))
 
-    def exp(self) -> Series:
+    def exp(self) -> Transseries:
         scale, large = self.scale, [term for term in self.terms if self.scale.one < term[0]]
         if self.rest and scale.one < self.rest[0]:  # no exact exponent, but half of a falling one is a bound
             if not large or not self.over(large[0][0]) < enclosed(large[0][1]) / 2 < 0:
                 raise Undecided
             return scale.bounded(ZERO.union(ONE), scale.monomial([(large[0][0], large[0][1] * fmpq(1, 2))]))
-        value, small = Series(scale, self.terms[len(large) :], self.rest).split()
+        value, small = Transseries(scale, self.terms[len(large) :], self.rest).split()
         if not small.vanishes:
             return scale.bounded(monotone(arb.exp, small.balls[0][1]), scale.monomial(large))
         series = small.taylor(lambda k: fmpq(1, factorial(k)), lambda k, x: x.exp() / factorial(k))
@@ -377,7 +377,7 @@ class Series:
         return series.times(factor, scale.monomial(large))
 
 
-def total(parts: Sequence[Series]) -> Series:
+def total(parts: Sequence[Transseries]) -> Transseries:
     return parts[0].scale.series([term for part in parts for term in part.terms], [p.rest for p in parts if p.rest])
 
 
