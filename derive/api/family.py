@@ -15,6 +15,7 @@ from derive.declaration import combine
 from derive.declaration.convexity import Convexity
 from derive.declaration.model import Model, declare, restrict, with_scipy
 from derive.errors import InvalidInput
+from derive.evaluation.long_sums import LongSums
 from derive.geometry.geometry import Geometry
 from derive.inference.prior_mass import prior_mass
 from derive.models.exponential import Means
@@ -22,7 +23,6 @@ from derive.models.priors import read_prior
 from derive.numerics.domains.region import as_condition
 from derive.reports.document import Displayed, Document, Equations, Paragraph
 from derive.symbolic.arguments import parse, whole_number
-from derive.symbolic.long_sums import LongSums
 from derive.symbolic.shared_parts import inner, parts, substitute
 from derive.symbolic.symbols import real
 

@@ -8,7 +8,7 @@ from derive.errors import InvalidInput, NoClosedForm, PrecisionNotReached
 from derive.failures import Unresolved
 from derive.limits import python_limits
 from derive.precision import working_bits
-from derive.symbolic.rational_functions import TooLarge
+from derive.symbolic.rational_functions import DivisionByZero, TooLarge
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -25,7 +25,7 @@ def public(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
         except Unresolved as error:
             reachable = "" if error.digits is None else f"; about {error.digits} digits are reachable"
             raise PrecisionNotReached(f"{error}{reachable}", error.digits) from None
-        except ZeroDivisionError:
+        except DivisionByZero:
             raise InvalidInput("an expression divides by zero, or takes the logarithm of zero") from None
         except TooLarge:
             raise NoClosedForm("the exact expression is too large to work out") from None

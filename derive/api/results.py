@@ -13,8 +13,8 @@ from derive.api.public_calls import public
 from derive.certainty import Certainty
 from derive.errors import InvalidInput
 from derive.estimators.assumptions import Assumption
+from derive.evaluation.long_sums import LongSums
 from derive.reports.document import Displayed, Document, Equations, Marked, Paragraph, Table
-from derive.symbolic.long_sums import LongSums
 from derive.symbolic.symbols import N
 
 if TYPE_CHECKING:

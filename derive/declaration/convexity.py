@@ -15,7 +15,7 @@ from derive.precision import working_bits
 from derive.symbolic.cumulant_function import Cumulant
 from derive.symbolic.field import Field
 from derive.symbolic.matrices import eliminate
-from derive.symbolic.rational_functions import TooLarge
+from derive.symbolic.rational_functions import DivisionByZero, TooLarge
 from derive.symbolic.roots import Unsolved, roots
 from derive.symbolic.shared_parts import Differentiator, holds, substitute
 
@@ -115,7 +115,7 @@ class Convexity:
         try:
             rows = square(list(map(field, self.hessian)))
             minors = [eliminate([row[:k] for row in rows[:k]], invert=False)[0] for k in range(1, size + 1)]
-        except (TooLarge, ZeroDivisionError):
+        except (TooLarge, DivisionByZero):
             return False
         for minor in minors:
             signs = region.signs(field.expression(minor)) or {}

@@ -15,6 +15,7 @@ from derive.numerics.domains.decomposition import decompose
 from derive.numerics.domains.region import margins_of, trial_values
 from derive.numerics.sums.blocks import ray_to
 from derive.numerics.sums.runs import field_on, gaps_of, smooth_parts
+from derive.numerics.sums.summation import CumulantSum
 from derive.numerics.tails.rays import Ray
 from derive.numerics.tails.transseries import Transseries, Undecided
 from derive.precision import working_bits
@@ -86,7 +87,7 @@ def log_partition(measure: Measure, theta: Sequence[sp.Expr]) -> Cumulant:
         raise InvalidInput(f"the carrier must be positive on all of the support of {x}; narrow the support")
     rays = (ray for part in smooth_parts(measure) for side in (-1, 1) if (ray := ray_to(part, side)))
     margins = dict.fromkeys(filter(None, (_margin(ray, kind) for ray in rays)))
-    return Cumulant(Order(replace(measure, margins=tuple(margins)), ()), *theta)
+    return CumulantSum(Order(replace(measure, margins=tuple(margins)), ()), *theta)
 
 
 def _margin(ray: Ray, kind: str) -> tuple[sp.Expr, ...]:

@@ -12,6 +12,7 @@ from functools import cached_property
 import sympy as sp
 
 from derive import limits
+from derive.budget import Budget
 from derive.errors import InvalidInput
 from derive.estimators.rule import (
     BiasCorrected,
@@ -154,14 +155,14 @@ def _cancelled(rule: Rule, frame: Frame, quantity: str, functions: Sequence[sp.E
 
 def _structured(rule: Rule, frame: Frame, quantity: str, functions: Sequence[sp.Expr], orders: range) -> list[tuple]:
     """The work grows at least as a power of the order, so two orders can show that the last is out of reach."""
-    calculus, rows, before = Structured(rule.geometry, frame, limits.SERIES_TERMS), [], 0
-    expander = Expander(rule, calculus)
+    budget, rows, before = Budget(limits.SERIES_TERMS, TooLarge()), [], 0.0
+    expander = Expander(rule, Structured(rule.geometry, frame, budget))
     for k in orders:
         try:
             rows.append(tuple(expander.row(quantity, functions, k)))
         except TooLarge:
             raise _too_long(orders[-1], k - 1) from None
-        spent = calculus.arithmetic.spent
+        spent = budget.spent
         if before and k > 2:
             power = math.log(spent / before) / math.log(k / (k - 1))
             if power and (reach := k * (limits.SERIES_TERMS / spent) ** min(1 / power, 4)) < orders[-1]:

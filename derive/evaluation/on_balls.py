@@ -18,7 +18,7 @@ from derive.precision import current_bits, working_bits
 from derive.symbolic.cumulant_function import Cumulant, Order
 from derive.symbolic.large_constants import large_power
 from derive.symbolic.shared_parts import Graph, parts, substitute
-from derive.symbolic.symbols import Computed, IsolatedRoot, zeta_derivative
+from derive.symbolic.symbols import IsolatedRoot, zeta_derivative
 
 Staged = Callable[..., Callable[..., Any]]
 
@@ -172,14 +172,12 @@ class Writer:
     def special(self, node: sp.Expr) -> str:
         kind = type(node).__name__
         if isinstance(node, Cumulant):
-            from derive.numerics.sums.summation import summed  # which lambdifies the terms in turn
-
             (order, *theta), self.bounded = node.args, False
             highest, slots = (
                 self.orders[sp.Tuple(Order(order.measure, ()), *theta)],
                 "".join(f", {{{k}}}" for k in range(len(theta))),
             )
-            table = self.emit(f"{self.bind(summed(order.measure))}.cumulants({highest}{slots})", *map(self.name, theta))
+            table = self.emit(f"{self.bind(node.summer())}.cumulants({highest}{slots})", *map(self.name, theta))
             return self.emit(f"{{0}}[{order.index}]", table)
         if isinstance(node, sp.LambertW) and node.args[1:]:
             return self.emit("{0}.lambertw(-1)" if node.args[1] == -1 else "NAN", self.name(node.args[0]))
@@ -283,14 +281,18 @@ def across_holes(function: Callable[..., Vector]) -> Callable[..., Vector]:
     return filled
 
 
-def _for_sympy(call: sp.Expr, bits: int) -> sp.Expr | None:
+def for_sympy(call: sp.Expr, bits: int) -> sp.Expr | None:
     exact = substitute([call], {number: sp.Rational(number) for number in parts(call) if number.is_Float})
     with working_bits(bits + 32):
         (value,) = sharpen(lambdify([], exact), accurate(bits), 8 * bits + 256)
     return sp.Float(0 if value.contains(0) else to_mpf(value), precision=bits) if value.is_finite() else None
 
 
-Computed.evaluator = _for_sympy
+class EvaluatedOnBalls(sp.Function):
+    """A function that sympy cannot evaluate itself."""
+
+    def _eval_evalf(self, prec: int) -> sp.Expr | None:
+        return None if self.free_symbols else for_sympy(self, prec)
 
 
 class Bound:

@@ -1,12 +1,13 @@
 """Two ways to take Taylor series: cancelling as we go, or keeping the structure."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any
 
 import sympy as sp
 
+from derive.budget import Budget
 from derive.evaluation.balls import square
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
@@ -110,21 +111,15 @@ class Cancelling(Calculus):
     def from_eta(self, axis: int) -> list[tuple[int, Element, Taylor]]:
         return [(axis, self.one, Taylor(self, self.zero))]
 
-    @contextmanager
-    def bounded(self) -> Iterator[None]:
+    def bounded(self) -> AbstractContextManager[None]:
         """Give up early: a result that needs more is better left structured."""
-        field = self.frame.field
-        saved, field.budget = field.budget, _TERM_PAIRS
-        try:
-            yield
-        finally:
-            field.budget = saved
+        return self.frame.field.products_up_to(_TERM_PAIRS)
 
 
 class Structured(Calculus):
     """Sums and products of shared parts, which printing can name. u is the frame's own coordinates."""
 
-    def __init__(self, geometry: Geometry, frame: Frame, budget: int) -> None:
+    def __init__(self, geometry: Geometry, frame: Frame, budget: Budget) -> None:
         self.geometry, self.arithmetic = geometry, TaylorArithmetic(frame.symbols, budget)
         self._adopted: dict[Ratio, sp.Expr] = {}
         super().__init__(frame)

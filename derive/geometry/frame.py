@@ -68,7 +68,7 @@ class Frame:
         try:
             return eliminate(self.jacobian(self.eta), invert)
         except TooLarge:
-            self.too_large = self.field.budget == MAX_TERM_PAIRS
+            self.too_large = self.field.largest_product == MAX_TERM_PAIRS
             raise
 
     def along(self, value: Ratio, rates: Matrix, index: int) -> Ratio:
@@ -113,9 +113,11 @@ class Frame:
 class NativeFrame(Frame):
     """In θ itself. Where `detour` offers other coordinates, g is inverted there and brought back."""
 
-    def __init__(self, model: Model, field: Field, eta: Sequence[sp.Expr], detour: Callable[[], Frame | None]) -> None:
+    def __init__(
+        self, model: Model, field: Field, eta: Sequence[sp.Expr], detour: Callable[[], Frame | None], too_large: bool
+    ) -> None:
         super().__init__(model, Coordinates(model.theta, model.theta), model.theta, field, eta)
-        self._detour = detour
+        self._detour, self.too_large = detour, too_large
 
     def _brought_back(self, other: Frame, value: Ratio) -> Ratio:
         return self.field(other.in_theta([other.field.expression(value)])[0])

@@ -47,9 +47,8 @@ class Geometry:
             self._differentiate(model.psi, axis) if self.bulky else self.field.expression(value)
             for axis, value in zip(self.theta, eta, strict=True)
         )
-        self.native = NativeFrame(model, self.field, self.eta, self._detour)
-        # In one dimension nothing of a bulky ψ cancels, and factoring it is slow.
-        self.native.too_large = self.opaque = self.bulky and self.size == 1
+        self.opaque = self.bulky and self.size == 1  # nothing of such a ψ cancels, and factoring it is slow
+        self.native = NativeFrame(model, self.field, self.eta, self._detour, self.opaque)
         self._frames: dict[Coordinates, Frame | None] = {self.native.coordinates: self.native}
         self.mean = tuple(sp.Dummy(f"x{i + 1}", real=True) for i in range(self.size))  # x̄, in derived expressions
         self._orientations: dict[Coordinates, int] = {}

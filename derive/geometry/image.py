@@ -8,7 +8,7 @@ import sympy as sp
 from derive.errors import NoClosedForm
 from derive.geometry.frame import Frame
 from derive.symbolic.field import Field
-from derive.symbolic.rational_functions import TooLarge
+from derive.symbolic.rational_functions import DivisionByZero, TooLarge
 from derive.symbolic.roots import Unsolved, roots
 from derive.symbolic.shared_parts import parts, substitute, symbols_in
 from derive.symbolic.singularities import kinks
@@ -31,7 +31,7 @@ def range_margins(frame: Frame, known: list[sp.Expr]) -> list[sp.Expr]:
     found: list[sp.Expr] = []
     for symbol, value in frame.coordinates.meaning.items():
         if _limited(value, frame):
-            with suppress(TooLarge, ZeroDivisionError):
+            with suppress(TooLarge, DivisionByZero):
                 if not Field([*known, *found])(frame.rewrite(value) - symbol):
                     continue
             try:

@@ -16,13 +16,13 @@ from derive.numerics.domains.region import Region, trial_values
 from derive.precision import working_bits
 from derive.symbolic.field import Field
 from derive.symbolic.matrices import solve_linear
-from derive.symbolic.rational_functions import TooLarge, occurring
+from derive.symbolic.rational_functions import DivisionByZero, TooLarge, occurring
 from derive.symbolic.roots import Unsolved, roots
 from derive.symbolic.shared_parts import parts, substitute, symbols_in, tree_size
 from derive.symbolic.singularities import has_branches
 
 _BITS = 512
-_BUDGET = 60_000
+_LARGEST_PRODUCT = 60_000
 _LARGEST = 1_000
 _FEW = 3  # unknowns; with more, substituting one at a time is slow
 
@@ -66,9 +66,8 @@ def solve_system(
     equations: Sequence[sp.Expr], unknowns: Sequence[sp.Symbol], witness: Witness, positive: Sequence[sp.Expr] = ()
 ) -> list[sp.Expr] | None:
     """The solution through the witness's points, or None if it has no closed form within reach."""
-    field = Field(positive)
     scale = max(len(unknowns) - _FEW, 1)
-    field.budget = _BUDGET * scale
+    field = Field(positive, largest_product=_LARGEST_PRODUCT * scale)
     left, steps = list(unknowns), list[tuple[sp.Symbol, sp.Expr]]()
     try:
         pending = [_true_factor(field, equation, left, witness) for equation in equations]
@@ -96,7 +95,7 @@ def solve_system(
         solution: dict[sp.Symbol, sp.Expr] = {}
         for unknown, value in reversed(steps):
             solution[unknown] = field.tidy(substitute([value], solution)[0])
-    except (Unsolved, TooLarge, ZeroDivisionError):
+    except (Unsolved, TooLarge, DivisionByZero):
         return None
     values = [solution[unknown] for unknown in unknowns]
     return values if max(map(tree_size, values)) <= _LARGEST * scale else None

@@ -18,7 +18,7 @@ from derive.geometry.geometry import Geometry, facts
 from derive.numerics.domains.region import Region, margins_of
 from derive.symbolic.field import Field
 from derive.symbolic.large_constants import applied
-from derive.symbolic.rational_functions import TooLarge
+from derive.symbolic.rational_functions import DivisionByZero, TooLarge
 from derive.symbolic.shared_parts import substitute, symbols_in
 from derive.symbolic.symbols import real
 
@@ -83,7 +83,7 @@ def law_of_sum(geometry: Geometry, n: int) -> Density | Counts:
             raise _too_few(n)
     try:
         density = _inverted(geometry, n)
-    except (TooLarge, ZeroDivisionError):
+    except (TooLarge, DivisionByZero):
         density = None
     if density is None and observation and n == geometry.size == 1:
         density = _changed_variable(observation)

@@ -6,7 +6,6 @@ from typing import Any
 import sympy as sp
 
 from derive.symbolic.shared_parts import inner
-from derive.symbolic.symbols import Computed
 
 
 @dataclass(frozen=True)
@@ -47,14 +46,14 @@ class Order(sp.AtomicExpr):
         return "".join(str(axis + 1) for axis in self.index)
 
 
-class Cumulant(Computed):
+class Cumulant(sp.Function):
     """Cumulant(order, *θ): a derivative of ln Σ or ln ∫ of carrier·exp(θ·statistic). It prints as κ with indices."""
 
     is_real = True
 
     def fdiff(self, argindex: int = 2) -> sp.Expr:
         order, *theta = self.args
-        return Cumulant(Order(order.measure, (*order.index, argindex - 2)), *theta)
+        return self.func(Order(order.measure, (*order.index, argindex - 2)), *theta)
 
     def margins(self) -> list[sp.Expr]:
         order, *theta = self.args

@@ -11,11 +11,19 @@ from flint import fmpq
 from sympy.core.function import AppliedUndef
 
 from derive.symbolic.large_constants import applied, is_large_power
-from derive.symbolic.rational_functions import Polynomial, Ratio, Ring, TooLarge, occurring
-from derive.symbolic.shared_parts import Differentiator, symbols_in
+from derive.symbolic.rational_functions import (
+    MAX_TERM_PAIRS,
+    DivisionByZero,
+    Polynomial,
+    Ratio,
+    Ring,
+    TooLarge,
+    occurring,
+)
+from derive.symbolic.shared_parts import Differentiator
 from derive.symbolic.signs import Oracle, Signs
 from derive.symbolic.symbols import IsolatedRoot
-from derive.symbolic.textbook import textbook
+from derive.symbolic.textbook import TextbookForm
 
 _QUOTIENTS = {
     sp.tan: (sp.sin, sp.cos), sp.cot: (sp.cos, sp.sin), sp.sec: (None, sp.cos), sp.csc: (None, sp.sin),
@@ -27,21 +35,21 @@ _MAX_POWER = 64  # beyond it a power stays a generator, instead of a polynomial 
 class Field(Ring):
     """`positive` lists facts about the symbols; `oracle` may prove further signs."""
 
-    def __init__(self, positive: Iterable[sp.Expr] = (), oracle: Oracle | None = None) -> None:
-        super().__init__()
-        self.signs = Signs(self, oracle)
+    def __init__(
+        self, positive: Iterable[sp.Expr] = (), oracle: Oracle | None = None, largest_product: int = MAX_TERM_PAIRS
+    ) -> None:
+        super().__init__(largest_product)
+        self.signs = Signs(self, self.sign, oracle)
+        self._textbook = TextbookForm(self, self.signs)
         self._converted: dict[sp.Expr, Ratio] = {}
         self._slopes: dict[tuple[int, sp.Symbol], Ratio] = {}
         self._log_slopes: dict[tuple[int, sp.Symbol], Ratio] = {}
-        self.written: dict[str, sp.Expr] = {}
-        self._expanded: dict[str, sp.Expr] = {}
-        self._symbols: dict[int, set[sp.Symbol]] = {}
         self._rewriting: set[sp.Expr] = set()
         self._differentiate = Differentiator()
         for fact in sorted(positive, key=sp.count_ops):
             self.signs.assume_positive(self(fact))
             self._converted.clear()
-            self.written.clear()
+            self._textbook = TextbookForm(self, self.signs)
 
     def __call__(self, expression: sp.Expr) -> Ratio:
         if expression not in self._converted:
@@ -49,7 +57,7 @@ class Field(Ring):
         return self._converted[expression]
 
     def expression(self, value: Ratio) -> sp.Expr:
-        return textbook(self, value)
+        return self._textbook(value)
 
     def tidy(self, expression: sp.Expr) -> sp.Expr:
         """The textbook form, or the expression as it is where that would be too large."""
@@ -61,26 +69,8 @@ class Field(Ring):
     def sign(self, expression: sp.Expr) -> int:
         try:
             return self.signs.of(self(expression))
-        except (TooLarge, ZeroDivisionError):
+        except (TooLarge, DivisionByZero):
             return 0
-
-    def expanded(self, polynomial: Polynomial) -> sp.Expr:
-        if (key := str(polynomial)) not in self._expanded:
-            used = occurring(polynomial)
-            self._expanded[key] = sp.Add(*[
-                sp.Mul(int(coefficient), *[self.generators[i] ** int(powers[i]) for i in used if powers[i]])
-                for powers, coefficient in polynomial.terms()
-            ])  # fmt: skip
-        return self._expanded[key]
-
-    def symbols_of(self, index: int) -> set[sp.Symbol]:
-        if index not in self._symbols:
-            self._symbols[index] = symbols_in(self.generators[index])
-        return self._symbols[index]
-
-    def depends_on(self, value: Ratio, symbols: Iterable[sp.Symbol]) -> bool:
-        wanted = set(symbols)
-        return any(self.symbols_of(index) & wanted for index in value.generators())
 
     def diff(self, value: Ratio, symbol: sp.Symbol) -> Ratio:
         one, relative = self.context.constant(1), self.number(0)
@@ -94,9 +84,6 @@ class Field(Ring):
             return value * relative
         outside = Ratio(self, value.scale, value.powers, one)
         return outside * (self._diff_polynomial(value.rest, symbol) + Ratio(self, fmpq(1), {}, value.rest) * relative)
-
-    def terms(self, polynomial: Polynomial) -> list[Ratio]:
-        return [self.whole(polynomial.context().term(c, powers)) for powers, c in polynomial.terms()]
 
     def _diff_polynomial(self, polynomial: Polynomial, symbol: sp.Symbol) -> Ratio:
         total = self.number(0)
@@ -238,7 +225,7 @@ class Field(Ring):
 
     def _log(self, argument: Ratio) -> Ratio:
         if not argument:
-            raise ZeroDivisionError
+            raise DivisionByZero
         known, rest = self._split(argument)
         total = self.number(0)
         for factor, power in [*known, (rest, 1)]:

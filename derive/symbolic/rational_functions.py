@@ -5,12 +5,16 @@ Denominators stay factored. That keeps (1 + Σ exp θ)**12 small, and turns canc
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from math import gcd, lcm
 from typing import Any, TypeAlias
 
 import sympy as sp
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx, fmpz_mpoly, fmpz_mpoly_ctx
 from flint.utils.flint_exceptions import DomainError
+
+from derive.symbolic.shared_parts import symbols_in
 
 Polynomial: TypeAlias = fmpz_mpoly
 Powers: TypeAlias = dict[int, int]  # the index of a known factor, and its power
@@ -20,22 +24,44 @@ MAX_TERM_PAIRS = 2_000_000
 
 
 class TooLarge(Exception):
-    """An exact intermediate result outgrew its budget."""
+    """An exact intermediate result outgrew its limit."""
+
+
+class DivisionByZero(ZeroDivisionError):
+    """An expression divides by one that is identically zero, or takes its logarithm."""
 
 
 class Ring:
     """The generators, the relations generator**power = value among them, and the irreducible factors met so far."""
 
-    def __init__(self) -> None:
+    def __init__(self, largest_product: int = MAX_TERM_PAIRS) -> None:
         self.generators: list[sp.Expr] = []
         self.index: dict[sp.Expr, int] = {}
         self.relations: dict[int, tuple[int, Ratio]] = {}
         self.context = fmpz_mpoly_ctx.get(("x", 16), "lex")
-        self.budget = MAX_TERM_PAIRS
-        self.shortening = True  # off while solving, where it would bring back an eliminated root
+        self.largest_product, self._shortening = largest_product, True
+        self._expanded: dict[str, sp.Expr] = {}
+        self._symbols: dict[int, set[sp.Symbol]] = {}
         self.known: list[Polynomial] = []
         self._known_index: dict[str, int] = {}
         self._roots: dict[int, tuple[int, Ratio]] = {}  # the relations of radicals, by their index as factors
+
+    @contextmanager
+    def products_up_to(self, term_pairs: int) -> Iterator[None]:
+        saved, self.largest_product = self.largest_product, term_pairs
+        try:
+            yield
+        finally:
+            self.largest_product = saved
+
+    @contextmanager
+    def without_shortening(self) -> Iterator[None]:
+        """While solving, a shorter form would bring back a root that was eliminated."""
+        saved, self._shortening = self._shortening, False
+        try:
+            yield
+        finally:
+            self._shortening = saved
 
     def generator(self, expression: sp.Expr) -> Ratio:
         if expression not in self.index:
@@ -64,11 +90,32 @@ class Ring:
     def whole(self, polynomial: Polynomial) -> Ratio:
         return self.normal(fmpq(1), {}, self.lift(polynomial))
 
+    def expanded(self, polynomial: Polynomial) -> sp.Expr:
+        if (key := str(polynomial)) not in self._expanded:
+            used = occurring(polynomial)
+            self._expanded[key] = sp.Add(*[
+                sp.Mul(int(coefficient), *[self.generators[i] ** int(powers[i]) for i in used if powers[i]])
+                for powers, coefficient in polynomial.terms()
+            ])  # fmt: skip
+        return self._expanded[key]
+
+    def symbols_of(self, index: int) -> set[sp.Symbol]:
+        if index not in self._symbols:
+            self._symbols[index] = symbols_in(self.generators[index])
+        return self._symbols[index]
+
+    def depends_on(self, value: Ratio, symbols: Iterable[sp.Symbol]) -> bool:
+        wanted = set(symbols)
+        return any(self.symbols_of(index) & wanted for index in value.generators())
+
+    def terms(self, polynomial: Polynomial) -> list[Ratio]:
+        return [self.whole(polynomial.context().term(c, powers)) for powers, c in polynomial.terms()]
+
     def lift(self, polynomial: Polynomial) -> Polynomial:
         return polynomial if polynomial.context() is self.context else polynomial.project_to_context(self.context)
 
     def times(self, first: Polynomial, second: Polynomial) -> Polynomial:
-        if len(first) * len(second) > self.budget:
+        if len(first) * len(second) > self.largest_product:
             raise TooLarge
         return first * second
 
@@ -125,7 +172,7 @@ class Ring:
                 rest, scale = self.times(high, value.top) + self.times(low, value.bottom), scale / value.scale.q
                 for factor, count in value.powers.items():
                     powers[factor] = powers.get(factor, 0) + min(count, 0)
-        for index, (degree, value) in self.relations.items() if self.shortening else ():
+        for index, (degree, value) in self.relations.items() if self._shortening else ():
             if (
                 len(rest) > 1
                 and len(top := value.top) > 1
@@ -237,6 +284,8 @@ class Ratio:
     def __pow__(self, power: int) -> Ratio:
         if power in (0, 1):
             return self if power else self.ring.number(1)
+        if power < 0 and not self:
+            raise DivisionByZero
         self.factor()
         return self.ring.normal(self.scale**power, {i: p * power for i, p in self.powers.items()}, self.rest)
 
@@ -246,7 +295,7 @@ class Ratio:
     def factor(self) -> None:
         """Move what is left into the known factors. The value does not change."""
         if not self._rest.is_one():
-            if 200 * len(self._rest) > self.ring.budget:
+            if 200 * len(self._rest) > self.ring.largest_product:
                 raise TooLarge
             constant, found = _irreducibles(self.rest)
             self.scale, self.powers, self._rest = self.scale * constant, dict(self.powers), self.rest**0

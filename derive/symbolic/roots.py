@@ -7,7 +7,7 @@ from itertools import permutations
 import sympy as sp
 
 from derive.symbolic.field import Field
-from derive.symbolic.rational_functions import Polynomial, Ratio, TooLarge, coefficients, occurring
+from derive.symbolic.rational_functions import DivisionByZero, Polynomial, Ratio, TooLarge, coefficients, occurring
 from derive.symbolic.shared_parts import substitute, symbols_in
 
 _INVERSES = {
@@ -28,13 +28,11 @@ def roots(field: Field, expression: sp.Expr, unknown: sp.Symbol, turns: int | No
 
     A periodic equation is unsolved, unless `turns` says how many periods to list on each side of zero.
     """
-    field.shortening = False
     try:
-        found = _RootFinder(field, unknown, turns).solve(expression, 0)
-    except (TooLarge, ZeroDivisionError) as error:
+        with field.without_shortening():
+            found = _RootFinder(field, unknown, turns).solve(expression, 0)
+    except (TooLarge, DivisionByZero) as error:
         raise Unsolved from error
-    finally:
-        field.shortening = True
     return list(dict.fromkeys(root for root in found if not root.has(sp.I, sp.zoo, sp.nan, sp.oo, -sp.oo)))
 
 

@@ -4,15 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from math import comb
-from typing import TYPE_CHECKING
 
 import sympy as sp
 
 from derive.symbolic.cumulant_function import Cumulant
-from derive.symbolic.rational_functions import Polynomial, Ratio, coefficients, occurring
-
-if TYPE_CHECKING:
-    from derive.symbolic.field import Field
+from derive.symbolic.rational_functions import Polynomial, Ratio, Ring, coefficients, occurring
 
 Oracle = Callable[[sp.Expr], int]
 _MAX_TERMS = 400
@@ -22,8 +18,8 @@ _MAX_ORACLE = 150  # terms times degree; the oracle substitutes into each
 class Signs:
     """A sign of 1 means proved to be positive or zero, -1 the opposite, and 0 not proved."""
 
-    def __init__(self, field: Field, oracle: Oracle | None) -> None:
-        self.field, self.oracle = field, oracle
+    def __init__(self, ring: Ring, of_expression: Oracle, oracle: Oracle | None) -> None:
+        self.ring, self.of_expression, self.oracle = ring, of_expression, oracle
         self.assumed: dict[str, int] = {}
         self.facts: list[Polynomial] = []
         self.ranges: dict[int, tuple[sp.Expr, sp.Expr]] = {}
@@ -56,7 +52,7 @@ class Signs:
             if not sign and len(factor) <= _MAX_TERMS:
                 sign = self._by_coefficients(factor)
                 if not sign and self.oracle and len(factor) * factor.total_degree() <= _MAX_ORACLE:
-                    sign = self.oracle(self.field.expanded(factor))
+                    sign = self.oracle(self.ring.expanded(factor))
             self.proved[key] = sign
         return self.proved[key]
 
@@ -74,16 +70,16 @@ class Signs:
         return sign
 
     def _eliminated(self, factor: Polynomial, count: int) -> int:
-        field = self.field
+        ring = self.ring
         for position in reversed(range(count)):
             fact, earlier = self.facts[position], {i for before in self.facts[:position] for i in occurring(before)}
             for index in (set(occurring(fact)) & set(occurring(factor))) - earlier:
-                line = [field.whole(c) for c in coefficients(field.lift(fact), index)]
+                line = [ring.whole(c) for c in coefficients(ring.lift(fact), index)]
                 if len(line) == 2 and (slope := self.by_elimination(line[1], position)):
                     # In powers of the generator's distance from the fact's zero, which has the sign of the slope.
-                    zero, powers = -line[0] / line[1], [field.whole(c) for c in coefficients(field.lift(factor), index)]
+                    zero, powers = -line[0] / line[1], [ring.whole(c) for c in coefficients(ring.lift(factor), index)]
                     shifted = [
-                        sum((c * comb(k, j) * zero ** (k - j) for k, c in enumerate(powers) if k >= j), field.number(0))
+                        sum((c * comb(k, j) * zero ** (k - j) for k, c in enumerate(powers) if k >= j), ring.number(0))
                         for j in range(len(powers))
                     ]
                     signs = {self.by_elimination(c, position) * slope**j for j, c in enumerate(shifted) if c}
@@ -91,7 +87,7 @@ class Signs:
                         return signs.pop()
         free = set(occurring(factor)) - {i for fact in self.facts[:count] for i in occurring(fact)}
         for index in sorted(i for i in free if factor.degrees()[i] == 2)[-1:]:  # complete the square
-            c, b, a = (field.whole(c) for c in coefficients(field.lift(factor), index))
+            c, b, a = (ring.whole(c) for c in coefficients(ring.lift(factor), index))
             if (sign := self.by_elimination(a, count)) and self.by_elimination(4 * a * c - b * b, count) > 0:
                 return sign
         return 0
@@ -105,7 +101,7 @@ class Signs:
     def on_orthant(self, factor: Polynomial, indices: list[int]) -> Polynomial | None:
         """With these generators' ranges mapped onto (0, ∞), up to a positive factor. None if one has no sign."""
         ranges = {index: self._range(index) for index in indices}
-        ring = self.field
+        ring = self.ring
         factor = ring.lift(factor)
         for index, (low, high) in ranges.items():
             x, powers = ring.context.gen(index), coefficients(factor, index)
@@ -126,9 +122,9 @@ class Signs:
     def _range(self, index: int) -> tuple[sp.Expr, sp.Expr]:
         if index in self.ranges:
             return self.ranges[index]
-        generator, zero, one = self.field.generators[index], sp.S.Zero, sp.S.One
+        generator, zero, one = self.ring.generators[index], sp.S.Zero, sp.S.One
         if isinstance(generator, sp.exp):
-            return {1: (one, sp.oo), -1: (zero, one), 0: (zero, sp.oo)}[self.field.sign(generator.exp)]
+            return {1: (one, sp.oo), -1: (zero, one), 0: (zero, sp.oo)}[self.of_expression(generator.exp)]
         if isinstance(generator, sp.cosh):
             return one, sp.oo
         if isinstance(generator, sp.sin | sp.cos | sp.erf):
@@ -136,7 +132,7 @@ class Signs:
         return {1: (zero, sp.oo), -1: (-sp.oo, zero), 0: (-sp.oo, sp.oo)}[self._of_generator(generator)]
 
     def _of_generator(self, call: sp.Expr) -> int:
-        sign = self.field.sign
+        sign = self.of_expression
         if call.is_Pow and call.exp.is_odd:  # too high a power to expand
             return sign(call.base)
         if call.is_Pow or isinstance(call, sp.Abs | sp.erfc):

@@ -7,7 +7,7 @@ import sympy as sp
 
 from derive.symbolic.cumulant_function import Cumulant
 from derive.symbolic.field import Field
-from derive.symbolic.rational_functions import TooLarge
+from derive.symbolic.rational_functions import DivisionByZero, TooLarge
 from derive.symbolic.shared_parts import Differentiator, holds, parts, symbols_in
 from derive.symbolic.symbols import zeta_derivative
 
@@ -101,7 +101,7 @@ def factors(field: Field, expressions: list[sp.Expr]) -> list[sp.Expr]:
             pieces = [field.expanded(f) for f, _ in field(expression).factors()[1] if not field.signs.of_factor(f)]
         except TooLarge:
             pieces = [expression]
-        except ZeroDivisionError:
+        except DivisionByZero:
             pieces = []
         found |= dict.fromkeys(piece for piece in pieces if symbols_in(piece))
     return list(found)

@@ -1,7 +1,6 @@
 """The symbols and functions that derive adds to sympy's."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import mpmath
 import sympy as sp
@@ -39,16 +38,7 @@ class zeta_derivative(sp.Function):
         return f"{body}^{{{exp}}}" if exp else body
 
 
-class Computed(sp.Function):
-    """A function whose value only the numerical layer knows. That layer fills in `evaluator`, for evalf."""
-
-    evaluator: ClassVar[Callable[[sp.Expr, int], sp.Expr | None]]
-
-    def _eval_evalf(self, prec: int) -> sp.Expr | None:
-        return None if self.free_symbols else Computed.evaluator(self, prec)
-
-
-class IsolatedRoot(Computed):
+class IsolatedRoot(sp.Function):
     """IsolatedRoot(Lambda(t, f), low, high): the point between two rationals at which f changes sign."""
 
     nargs = 3

@@ -11,7 +11,7 @@ from typing import Any
 
 import sympy as sp
 
-from derive.symbolic.rational_functions import TooLarge
+from derive.budget import Budget
 from derive.symbolic.shared_parts import Differentiator
 
 Index = tuple[int, ...]  # a multi-index, as the rising list of its axes
@@ -31,19 +31,17 @@ def products(pairs: Iterable[tuple[Any, Any]]) -> Iterator[Any]:
 
 
 class TaylorArithmetic:
-    """Raises TooLarge once it has added up more terms than the budget."""
+    """It spends one unit of the budget for each term that it adds up."""
 
-    def __init__(self, symbols: Sequence[sp.Symbol], budget: int) -> None:
-        self.symbols, self.budget, self.spent = symbols, budget, 0
+    def __init__(self, symbols: Sequence[sp.Symbol], budget: Budget) -> None:
+        self.symbols, self.budget = symbols, budget
         self._differentiate = Differentiator()
         self._known: dict[tuple[sp.Expr, Index], sp.Expr] = {}
         self._axes: dict[sp.Basic, frozenset[int]] = {symbol: frozenset([k]) for k, symbol in enumerate(symbols)}
 
     def total(self, terms: Iterable[sp.Expr]) -> sp.Expr:
         listed = [term for term in terms if term]
-        self.spent += len(listed)
-        if self.spent > self.budget:
-            raise TooLarge
+        self.budget.spend(len(listed))
         return sp.Add(*listed)
 
     def axes(self, node: sp.Basic) -> frozenset[int]:

@@ -2,54 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import sympy as sp
 
-from derive.symbolic.rational_functions import Polynomial, Ratio, coefficients, occurring
+from derive.symbolic.rational_functions import Polynomial, Ratio, Ring, coefficients, occurring
 from derive.symbolic.shared_parts import tree_size
-
-if TYPE_CHECKING:
-    from derive.symbolic.field import Field
+from derive.symbolic.signs import Signs
 
 _SMALL = 40  # terms; up to here it pays to compare several forms
 _TANGENTS = {sp.sin: (sp.cos, sp.tan), sp.sinh: (sp.cosh, sp.tanh)}
-
-
-def textbook(field: Field, value: Ratio) -> sp.Expr:
-    """The shortest of the factored form, a sum over a plain denominator, and a sum over logarithms."""
-    if (number := value.rational()) is not None:
-        return number
-    forms, factors = [_factored(field, value)], value.factors()[1]
-    sums = [(factor, power) for factor, power in factors if len(factor) > 1]
-    above = [(factor, power) for factor, power in sums if power > 0]
-    if above and len(value) <= _SMALL and sum(power for _, power in above) <= 3:
-        below = field.number(1)
-        for factor, power in factors:
-            below *= field.whole(factor) ** max(-power, 0)
-        top = (value * below * value.scale.q).top
-        if len(sums) == len(above):
-            forms.append(sp.Add(*[_factored(field, term / (below * value.scale.q)) for term in field.terms(top)]))
-        if (collected := _by_logarithms(field, top, below * value.scale.q)) is not None:
-            return min([collected, *forms], key=lambda form: tree_size(form) * (1 if form is collected else 1.5))
-    return min(forms, key=tree_size)
-
-
-def _factored(field: Field, value: Ratio) -> sp.Expr:
-    constant, factors = value.factors()
-    written: list[tuple[Polynomial, int]] = []
-    free = []  # the factors whose sign may be turned
-    for factor, power in factors:
-        sign = field.signs.of_factor(factor) if len(factor) > 1 else 1
-        if not sign:
-            free += [len(written)] if power % 2 else []
-            sign = -1 if len(factor) <= _SMALL and field.expanded(factor).could_extract_minus_sign() else 1
-        written.append((factor * sign, power))
-        constant *= sign ** abs(power)
-    if constant < 0 and free:  # (1 - 2p)/q, not -(2p - 1)/q
-        position = max(free, key=lambda k: written[k][1])
-        written[position], constant = (-written[position][0], written[position][1]), -constant
-    return _merge_powers(sp.Mul(constant, *[_irreducible(field, factor) ** power for factor, power in written]))
 
 
 def _merge_powers(product: sp.Expr) -> sp.Expr:
@@ -71,40 +31,79 @@ def _merge_powers(product: sp.Expr) -> sp.Expr:
     return sp.Mul(constant, *[base**power for base, power in powers.items()])
 
 
-def _irreducible(field: Field, polynomial: Polynomial) -> sp.Expr:
-    """Expanded, or collected in its largest function if that is much shorter."""
-    if (key := str(polynomial)) not in field.written:
-        forms, indices = [field.expanded(polynomial)], occurring(polynomial)
-        if 3 < len(polynomial) <= _SMALL and len(indices) <= 8 and polynomial.total_degree() > 1:
-            pivot = max(indices, key=lambda i: tree_size(field.generators[i]) * len(polynomial.derivative(i)))
-            powers = enumerate(coefficients(polynomial, pivot))
-            forms.append(sp.Add(*[_factored(field, field.whole(c)) * field.generators[pivot] ** k for k, c in powers]))
-        field.written[key] = min(forms, key=lambda form: tree_size(form) * (1 if form is forms[0] else 1.25))
-    return field.written[key]
+class TextbookForm:
+    def __init__(self, ring: Ring, signs: Signs) -> None:
+        self.ring, self.signs, self._written = ring, signs, dict[str, sp.Expr]()
 
+    def __call__(self, value: Ratio) -> sp.Expr:
+        """The shortest of the factored form, a sum over a plain denominator, and a sum over logarithms."""
+        if (number := value.rational()) is not None:
+            return number
+        forms, factors = [self._factored(value)], value.factors()[1]
+        sums = [(factor, power) for factor, power in factors if len(factor) > 1]
+        above = [(factor, power) for factor, power in sums if power > 0]
+        if above and len(value) <= _SMALL and sum(power for _, power in above) <= 3:
+            below = self.ring.number(1)
+            for factor, power in factors:
+                below *= self.ring.whole(factor) ** max(-power, 0)
+            top = (value * below * value.scale.q).top
+            if len(sums) == len(above):
+                forms.append(sp.Add(*[self._factored(term / (below * value.scale.q)) for term in self.ring.terms(top)]))
+            if (collected := self._by_logarithms(top, below * value.scale.q)) is not None:
+                return min([collected, *forms], key=lambda form: tree_size(form) * (1 if form is collected else 1.5))
+        return min(forms, key=tree_size)
 
-def _by_logarithms(field: Field, top: Polynomial, below: Ratio) -> sp.Expr | None:
-    """Σ c·log(x), with c·log(x) − c·log(y) joined, if the value is linear in its logarithms."""
-    logs = [i for i in occurring(top) if isinstance(field.generators[i], sp.log | sp.loggamma)]
-    if not logs or set(logs) & set(below.generators()):
-        return None
-    weights = {}
-    for index in logs:
-        top, *higher = coefficients(top, index) or [top]
-        if len(higher) != 1 or set(logs) & set(occurring(higher[0])):
+    def _factored(self, value: Ratio) -> sp.Expr:
+        constant, factors = value.factors()
+        written: list[tuple[Polynomial, int]] = []
+        free = []  # the factors whose sign may be turned
+        for factor, power in factors:
+            sign = self.signs.of_factor(factor) if len(factor) > 1 else 1
+            if not sign:
+                free += [len(written)] if power % 2 else []
+                sign = -1 if len(factor) <= _SMALL and self.ring.expanded(factor).could_extract_minus_sign() else 1
+            written.append((factor * sign, power))
+            constant *= sign ** abs(power)
+        if constant < 0 and free:  # (1 - 2p)/q, not -(2p - 1)/q
+            position = max(free, key=lambda k: written[k][1])
+            written[position], constant = (-written[position][0], written[position][1]), -constant
+        return _merge_powers(sp.Mul(constant, *[self._irreducible(factor) ** power for factor, power in written]))
+
+    def _irreducible(self, polynomial: Polynomial) -> sp.Expr:
+        """Expanded, or collected in its largest function if that is much shorter."""
+        if (key := str(polynomial)) not in self._written:
+            forms, indices = [self.ring.expanded(polynomial)], occurring(polynomial)
+            if 3 < len(polynomial) <= _SMALL and len(indices) <= 8 and polynomial.total_degree() > 1:
+                pivot = max(indices, key=lambda i: tree_size(self.ring.generators[i]) * len(polynomial.derivative(i)))
+                powers = enumerate(coefficients(polynomial, pivot))
+                forms.append(
+                    sp.Add(*[self._factored(self.ring.whole(c)) * self.ring.generators[pivot] ** k for k, c in powers])
+                )
+            self._written[key] = min(forms, key=lambda form: tree_size(form) * (1 if form is forms[0] else 1.25))
+        return self._written[key]
+
+    def _by_logarithms(self, top: Polynomial, below: Ratio) -> sp.Expr | None:
+        """Σ c·log(x), with c·log(x) − c·log(y) joined, if the value is linear in its logarithms."""
+        logs = [i for i in occurring(top) if isinstance(self.ring.generators[i], sp.log | sp.loggamma)]
+        if not logs or set(logs) & set(below.generators()):
             return None
-        weights[field.generators[index]] = field.whole(higher[0]) / below
-    terms = [textbook(field, field.whole(top) / below)]
-    while weights:
-        call, weight = weights.popitem()
-        if isinstance(call, sp.log):
-            sides = {1: [call.args[0]], -1: []}
-            for other in [other for other in weights if isinstance(other, sp.log)]:
-                if (side := (weights[other] / weight).rational()) in sides:
-                    sides[side].append(other.args[0])
-                    del weights[other]
-            if sides[-1] and (field.signs.of(weight) or weight.scale) < 0:
-                weight, sides = -weight, {1: sides[-1], -1: sides[1]}
-            call = sp.log(sp.Mul(*sides[1], *[1 / factor for factor in sides[-1]]))
-        terms.append(textbook(field, weight) * call)
-    return sp.Add(*terms)
+        weights = {}
+        for index in logs:
+            top, *higher = coefficients(top, index) or [top]
+            if len(higher) != 1 or set(logs) & set(occurring(higher[0])):
+                return None
+            weights[self.ring.generators[index]] = self.ring.whole(higher[0]) / below
+        terms = [self(self.ring.whole(top) / below)]
+        while weights:
+            call, weight = weights.popitem()
+            if isinstance(call, sp.log):
+                sides = {1: [call.args[0]], -1: []}
+                for other in [other for other in weights if isinstance(other, sp.log)]:
+                    if (side := (weights[other] / weight).rational()) in sides:
+                        sides[side].append(other.args[0])
+                        del weights[other]
+                if sides[-1] and (self.signs.of(weight) or weight.scale) < 0:
+                    weight, sides = -weight, {1: sides[-1], -1: sides[1]}
+                call = sp.log(sp.Mul(*sides[1], *[1 / factor for factor in sides[-1]]))
+            terms.append(self(weight) * call)
+        return sp.Add(*terms)

@@ -10,7 +10,7 @@ import pytest
 import families
 from derive import CodeBook, DoesNotExist, InvalidInput, NoClosedForm, PrecisionNotReached, Prior, smml
 from derive.cli.main import main
-from derive.coding.smml import budget, search
+from derive.coding.smml import continuous, search
 from derive.verification import dowty
 from derive.verification.claims import check_all
 
@@ -69,7 +69,7 @@ def test_refusals(family, prior, options, error, message):
 
 
 def test_the_limit_on_work_ends_an_iteration(monkeypatch):
-    monkeypatch.setattr(budget, "LIMIT", 1e6)
+    monkeypatch.setattr(continuous, "WORK", 1e6)
     with pytest.raises(PrecisionNotReached, match=r"limit on work.*raise tolerance"):
         smml(PLANE, FIGURE, regions=19, method="fixed-point", tolerance=1e-10)
 

@@ -8,7 +8,7 @@ from scipy import integrate, special, stats
 
 import families
 from derive import Prior, smml
-from derive.coding.smml.budget import Budget
+from derive.budget import Budget
 from derive.coding.smml.cell_integrals import Slabs
 from derive.coding.smml.gaussian import Gaussian
 from derive.coding.smml.panels import FINE
@@ -30,7 +30,7 @@ def quiet():
 
 def search(family, prior, n=1):
     problem = Problem(read_prior(family.geometry, prior), family.means, n)
-    return BookSearch(problem, problem.law, 0)
+    return BookSearch(problem, problem.law, 0, Budget(np.inf, AssertionError()))
 
 
 @pytest.mark.parametrize(("regions", "length"), [(7, 4.7997735680672), (19, 4.7595543570991), (37, 4.7595343755101)])
@@ -194,7 +194,7 @@ def test_degenerate_assertions_still_partition_the_space(name):
         assert (inside.sum(axis=0) == 1).mean() > 0.999
         assert (theta[inside.argmax(axis=0)] == nearest).all(axis=1).mean() > 0.999
     sites = Sites(0 * offset, theta, offset, theta, np.tile(np.eye(size), (count, 1, 1)))
-    mass = Gaussian(np.zeros(size), np.eye(size), Budget())(sites, FINE).mass
+    mass = Gaussian(np.zeros(size), np.eye(size), Budget(np.inf, AssertionError()))(sites, FINE).mass
     assert mass.sum() == pytest.approx(1, abs=1e-13)
     assert mass @ theta**2 == pytest.approx((nearest**2).mean(axis=0), rel=0.04, abs=1e-20)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import sympy as sp
 
+from derive.budget import Budget
 from derive.coding.smml.arrays import Array, on_rows
 from derive.coding.smml.assertions import DOUBLE_DIGITS, reported
 from derive.coding.smml.cut_points import Cuts
@@ -13,7 +14,7 @@ from derive.coding.smml.entropy import TOTALS, Constants, completed, constants_o
 from derive.coding.smml.partition import Sites
 from derive.coding.smml.problem import Problem
 from derive.coding.smml.record import Record, stored
-from derive.coding.smml.search import MAX_REGIONS, RESIDUAL, BookSearch
+from derive.coding.smml.search import MAX_REGIONS, RESIDUAL, WORK, BookSearch
 from derive.coding.smml.second_order import FLAT
 from derive.errors import InvalidInput, PrecisionNotReached
 from derive.laws.laplace_inversion import Density
@@ -35,7 +36,11 @@ def solve_continuous(
         raise InvalidInput(f"regions has a limit of {MAX_REGIONS} for a continuous statistic")
     if digits and digits > DOUBLE_DIGITS and (problem.size > 1 or tolerance):
         raise PrecisionNotReached("beyond one dimension, and by the fixed-point method, books have double precision")
-    search, steps = BookSearch(problem, law, seed), None
+    work, advice = WORK * max(1, (starts or 1) / 10), "truncate the prior to a box, or take a conjugate one"
+    budget = Budget(
+        work, PrecisionNotReached(f"the limit on work was reached while integrating the marginal; {advice}")
+    )
+    search, steps = BookSearch(problem, law, seed, budget), None
     if not search.integrator.exact and (regions or 0) > (most := _MAX_NOT_GAUSSIAN[problem.size]):
         raise InvalidInput(
             f"regions has a limit of {most} in {problem.size} dimensions, unless the marginal is Gaussian"
@@ -43,15 +48,12 @@ def solve_continuous(
     if not search.integrator.exact and problem.size == 3 and not regions:
         raise InvalidInput("in 3 dimensions only a Gaussian marginal can do without regions=; give it")
     constants = constants_of(search.marginal, search.starts.covariance)
-    search.budget.limit *= max(1, (starts or 1) / 10)
     advice = "raise tolerance" if tolerance else "ask for fewer regions or starts" if regions else "give regions="
-    search.budget.task = f"searching; {advice}"
-    if regions and tolerance:
-        state, steps = search.fine.fixed_point(search.starts.start(regions, seed), tolerance)
-    elif regions:
-        state = search.best(regions, starts)
-    else:
-        state = search.unlimited(starts)
+    with budget.stopping_at(work, PrecisionNotReached(f"the limit on work was reached while searching; {advice}")):
+        if regions and tolerance:
+            state, steps = search.fine.fixed_point(search.starts.start(regions, seed), tolerance)
+        else:
+            state = search.best(regions, starts) if regions else search.unlimited(starts)
     try:
         state = _audited(search, state.sites, converged=steps is None)
     except PrecisionNotReached:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import erf, erfc
 
+from derive.budget import Budget
 from derive.coding.smml.arrays import Array
-from derive.coding.smml.budget import Budget
 from derive.coding.smml.panels import AUDIT, PanelRule, extent, gauss
 from derive.coding.smml.partition import Faces, Integrals, Sites, half_spaces, lower_hull
 

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from derive.budget import Budget
 from derive.coding.smml.arrays import Array, Columns, as_rows, on_columns, on_rows, shifted_logs
-from derive.coding.smml.budget import Budget
 from derive.coding.smml.marginal_peaks import landmarks
 from derive.coding.smml.mixing import Mixing
 from derive.coding.smml.problem import Problem

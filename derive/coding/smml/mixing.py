@@ -9,8 +9,8 @@ from functools import reduce
 import numpy as np
 from scipy.special import expit, log_ndtr, ndtr
 
+from derive.budget import Budget
 from derive.coding.smml.arrays import Array, Columns, on_columns, on_rows
-from derive.coding.smml.budget import Budget
 from derive.coding.smml.marginal_peaks import between_peaks
 from derive.coding.smml.panels import FINE, gauss, integrate_ranges
 from derive.coding.smml.problem import Problem

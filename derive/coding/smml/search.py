@@ -1,8 +1,10 @@
 """The best book for a continuous statistic from several starts."""
 
+from contextlib import suppress
+
 import numpy as np
 
-from derive.coding.smml.budget import LIMIT, Budget
+from derive.budget import Budget
 from derive.coding.smml.cell_integrals import Slabs
 from derive.coding.smml.descent import Descent, State
 from derive.coding.smml.gaussian import Gaussian
@@ -19,16 +21,21 @@ from derive.progress import progress
 
 RESIDUAL = 1e-10
 MAX_REGIONS = 400
-_COSTLY = LIMIT / 6
+WORK = 6e8  # a unit is about one evaluation of the marginal, a tenth of a microsecond
+_COSTLY = WORK / 6
 _MOST_WANTED = {True: {2: 400, 3: 150}, False: {1: 400, 2: 100}}  # by whether the marginal is Gaussian, and d
 _LIGHT = 1e-5  # nats: a round that gains less has only added light cells
 _SETTLED = ROUGH.tolerance / 10  # nats: a smaller difference between two starts may be the rough rule's error
 _GOAL, _PLAIN_STEPS, _STEPS, _RETRIES = 1e-13, 6, 400, 3
 
 
+class _Costly(Exception):
+    """The starts so far will have to do."""
+
+
 class BookSearch:
-    def __init__(self, problem: Problem, law: Density, seed: int) -> None:
-        self.dual, self.budget = problem.dual, Budget()
+    def __init__(self, problem: Problem, law: Density, seed: int, budget: Budget) -> None:
+        self.dual, self.budget = problem.dual, budget
         self.marginal = MarginalDensity(problem, law, self.budget)
         covariance = self.marginal.gaussian_covariance() if problem.size > 1 else None
         self.integrator: Integrator = (
@@ -102,7 +109,8 @@ class BookSearch:
         count = 1 if regions == 1 or fewest else starts or self._default_starts
         self._regrown, mark = [], np.inf if starts else self.budget.spent + _COSTLY
         found = [self._explore(self.starts.start(regions, 0), regions, np.inf)]
-        with progress(f"searching with {regions} regions", "starts") as advance, self.budget.until(mark):
+        enough = self.budget.stopping_at(mark, _Costly())
+        with progress(f"searching with {regions} regions", "starts") as advance, suppress(_Costly), enough:
             for number in range(1, count):
                 rival = min(state.length for state in found)
                 # Where few cells survive, a crowded start only wastes steps on the others.

@@ -17,7 +17,7 @@ from derive.precision import working_bits
 from derive.symbolic.cumulant_function import Cumulant, Measure
 from derive.symbolic.field import Field
 from derive.symbolic.matrices import solve_linear
-from derive.symbolic.rational_functions import TooLarge
+from derive.symbolic.rational_functions import DivisionByZero, TooLarge
 from derive.symbolic.separation import Separated
 from derive.symbolic.shared_parts import Differentiator, holds, substitute, symbols_in
 from derive.symbolic.singularities import branch_changes, factors, kinks, singularities
@@ -54,7 +54,7 @@ def _far_points(split: Separated, region: Region) -> list[Vector]:
 def _past_the_ends(split: Separated, measure: Measure, region: Region) -> Iterator[Vector]:
     """Where the constant implies a mean of the statistic beyond its value at an end: there a truncation would show."""
     field, ends = Field(region.positive), [end for end in (measure.low, measure.high) if end is not None]
-    with suppress(TooLarge, ZeroDivisionError):
+    with suppress(TooLarge, DivisionByZero):
         slopes = [[field.diff(field(value), axis) for value in split.coefficients] for axis in region.theta]
         means = solve_linear(slopes, [-field.diff(field(split.in_parameters), axis) for axis in region.theta])
         for mean, statistic in zip(means, measure.statistic, strict=False):
@@ -105,7 +105,7 @@ def require_matching(psi: sp.Expr, observation: Observation, region: Region) -> 
         with working_bits(64):
             claimed, found = across_holes(means[0])(*point), means[1](*point)
             infinite = any(margin < 0 for margin in region.function(total.margins())(*point))
-    except (DeriveError, TooLarge, ZeroDivisionError):
+    except (DeriveError, TooLarge, DivisionByZero):
         return
     problems = [
         f"the mean of {statistic} is {short(first, 10)} by psi, but {short(second, 10)} by them"

@@ -14,7 +14,7 @@ from derive.numerics.optimize.minimise import Objective, Status, jet_of, minimis
 from derive.numerics.optimize.newton import refine_root
 from derive.precision import working_bits
 from derive.symbolic.field import Field
-from derive.symbolic.rational_functions import TooLarge
+from derive.symbolic.rational_functions import DivisionByZero, TooLarge
 from derive.symbolic.roots import Unsolved, roots, solvable
 from derive.symbolic.shared_parts import Differentiator, parts, substitute, symbols_in
 from derive.symbolic.singularities import factors, kinks, must_be_positive, poles
@@ -75,14 +75,14 @@ def _touching(field: Field, base: sp.Expr, axes: Sequence[sp.Symbol]) -> Iterato
                 return
 
     for candidate in [*_all_factors(field, base), *[base] * (not base.is_rational_function())]:
-        with suppress(Unsolved, TooLarge, ZeroDivisionError):
+        with suppress(Unsolved, TooLarge, DivisionByZero):
             yield from (wall for walls in descend(candidate, axes) for wall in walls)
 
 
 def _all_factors(field: Field, base: sp.Expr) -> list[sp.Expr]:
     try:
         return list(map(field.expanded, field(base).zeros()))
-    except (TooLarge, ZeroDivisionError):
+    except (TooLarge, DivisionByZero):
         return [base]
 
 

@@ -21,7 +21,7 @@ from derive.precision import working_bits
 from derive.symbolic.arguments import parse_list
 from derive.symbolic.field import Field
 from derive.symbolic.parser import Scope
-from derive.symbolic.rational_functions import TooLarge
+from derive.symbolic.rational_functions import DivisionByZero, TooLarge
 from derive.symbolic.shared_parts import substitute, symbols_in
 from derive.symbolic.singularities import branch_changes
 
@@ -108,7 +108,7 @@ class Region:
             whole = len(self.theta) == 1
             if not whole and (sign := sp.prod(field.sign(f) or self._sign_on_own_axes(f) for f in odd)):
                 return {int(sign * sp.sign(constant)): None}
-        except (TooLarge, ZeroDivisionError):
+        except (TooLarge, DivisionByZero):
             return None
         return self._signs_by_cells(sp.sign(constant) * sp.Mul(*odd))
 
@@ -142,7 +142,7 @@ class Region:
         """
         if expression.has(sp.nan, sp.zoo):
             return False
-        with suppress(TooLarge, ZeroDivisionError):
+        with suppress(TooLarge, DivisionByZero):
             if not self._field(expression):
                 return True
         try:

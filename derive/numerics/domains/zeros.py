@@ -8,7 +8,7 @@ import sympy as sp
 from flint import arb, fmpq, fmpq_poly
 
 from derive.evaluation.balls import ONE, ZERO, Ball, ball_sign, to_rational
-from derive.evaluation.on_balls import lambdify
+from derive.evaluation.on_balls import EvaluatedOnBalls, lambdify
 from derive.numerics.cells import Cell
 from derive.numerics.tails.rays import Course, Ray
 from derive.precision import working_bits
@@ -23,6 +23,10 @@ _GRID = [k / 16 + 0.013 for k in range(-128, 128)] + [s * k / 2 for k in range(1
 _QUICK = (sp.gamma, sp.loggamma, sp.polygamma, sp.erf, sp.erfc, sp.besseli, sp.besselk, sp.Max, sp.Min)
 
 Bracket = tuple[Ball, Ball]
+
+
+class IsolatedZero(EvaluatedOnBalls, IsolatedRoot):
+    """One that has a value."""
 
 
 class Zeros(NamedTuple):
@@ -55,7 +59,7 @@ def isolated_zeros(expression: sp.Expr, cell: Cell) -> Zeros:
     if len(brackets) > MAX_ZEROS:
         raise Unsolved
     function = sp.Lambda(variable, expression).as_dummy()
-    found = [IsolatedRoot(function, to_rational(low), to_rational(high)) for low, high in brackets]
+    found = [IsolatedZero(function, to_rational(low), to_rational(high)) for low, high in brackets]
     return Zeros(found, proved, doubtful)
 
 

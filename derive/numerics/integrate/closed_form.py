@@ -10,7 +10,7 @@ from derive.numerics.cells import Cell
 from derive.numerics.domains.region import Region
 from derive.symbolic.field import Field
 from derive.symbolic.large_constants import applied
-from derive.symbolic.rational_functions import Ratio, TooLarge, coefficients, occurring
+from derive.symbolic.rational_functions import DivisionByZero, Ratio, TooLarge, coefficients, occurring
 from derive.symbolic.shared_parts import substitute, symbols_in
 from derive.symbolic.symbols import N
 
@@ -60,7 +60,7 @@ def integrate_innermost(marginal: Marginal, facts: Sequence[sp.Expr], gaussian_o
     for attempt in attempts:
         try:
             return attempt()
-        except (_Unsuitable, TooLarge, ZeroDivisionError):
+        except (_Unsuitable, TooLarge, DivisionByZero):
             continue
     return None
 

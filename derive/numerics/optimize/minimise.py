@@ -10,6 +10,7 @@ from typing import NamedTuple
 import sympy as sp
 from flint import arb
 
+from derive.budget import Budget
 from derive.evaluation.balls import ONE, ZERO, Ball, Vector, dot, finite, pivots, rising_bits, sharpen, solve, square
 from derive.evaluation.on_balls import Bound
 from derive.failures import Unresolved
@@ -84,7 +85,8 @@ class _DampedNewton:
     def __init__(
         self, objective: Objective, values: Sequence[sp.Expr | Ball], reach: float, most_values: float
     ) -> None:
-        self.objective, self.values, self.reach, self.values_left = objective, values, reach, most_values
+        self.objective, self.values, self.reach = objective, values, reach
+        self.budget = Budget(most_values, Unresolved("the search for a minimum does not settle"))
         self.jet, self.value = objective.bind(objective.jet, values), objective.bind(objective.jet[:1], values)
         self.margins = objective.bind(objective.margins, values).plain
         self.bits, self.most_bits, self.huge = 96, 16 * int(reach) + 4096, arb(reach).exp()
@@ -176,9 +178,7 @@ class _DampedNewton:
         """Shorten the step until the value falls, or lengthen it while it does. Also says whether a wall was met."""
 
         def attempt(length: Ball) -> tuple[list[Ball], Ball | None]:
-            self.values_left -= 1
-            if self.values_left < 0:
-                raise Unresolved("the search for a minimum does not settle")
+            self.budget.spend(1)
             there = [(x + s.mid() * length).mid() for x, s in zip(point, step, strict=True)]
             if not all(margin > 0 for margin in self.margins(*there)):
                 return there, None

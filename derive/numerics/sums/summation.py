@@ -11,7 +11,7 @@ from flint import arb
 
 from derive.errors import PrecisionNotReached
 from derive.evaluation.balls import NAN, ONE, ZERO, Ball, Vector, dot, finite, log_size, to_rational, widen
-from derive.evaluation.on_balls import lambdify
+from derive.evaluation.on_balls import EvaluatedOnBalls, lambdify
 from derive.failures import Diverges, Unresolved
 from derive.numerics.cells import Cell
 from derive.numerics.domains.features import Feature, find_features
@@ -42,11 +42,18 @@ def summed(measure: Measure) -> "Summed":
     return Summed(measure)
 
 
+class CumulantSum(EvaluatedOnBalls, Cumulant):
+    """One whose values are found by summing or integrating."""
+
+    def summer(self) -> "Summed":
+        return summed(self.args[0].measure)
+
+
 def require_summable(expression: sp.Expr, where: str) -> None:
     """After a value that was not finite: says why, if a sum or an integral in it could not be found."""
     for call in parts(expression):
-        if isinstance(call, Cumulant) and (failure := summed(measure := call.args[0].measure).failure):
-            kind = "sum" if measure.discrete else "integral"
+        if isinstance(call, CumulantSum) and (failure := call.summer().failure):
+            kind = "sum" if call.args[0].measure.discrete else "integral"
             raise PrecisionNotReached(f"the {kind} cannot be found at {where}: {failure}")
 
 

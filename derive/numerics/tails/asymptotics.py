@@ -15,7 +15,7 @@ from derive.evaluation.on_balls import lambdify
 from derive.numerics.tails.transseries import Coefficient, NoExpansion, Scale, Transseries, Undecided, enclosed, total
 from derive.symbolic.branches import branch
 from derive.symbolic.large_constants import applied, large_power
-from derive.symbolic.rational_functions import TooLarge
+from derive.symbolic.rational_functions import DivisionByZero, TooLarge
 from derive.symbolic.shared_parts import Differentiator, substitute
 from derive.symbolic.symbols import IsolatedRoot, erfc, zeta_derivative
 
@@ -33,7 +33,7 @@ def decided(attempt: Callable[[int], Answer]) -> Answer | None:
     for length in _LENGTHS:
         try:
             return attempt(length)
-        except (NoExpansion, TooLarge, ZeroDivisionError):
+        except (NoExpansion, TooLarge, DivisionByZero):
             break
         except Undecided:
             continue

@@ -19,7 +19,7 @@ from flint import arb, fmpq
 from derive.evaluation.balls import INFINITY, ONE, ZERO, Ball, ball_sign, monotone
 from derive.evaluation.on_balls import ball
 from derive.symbolic.field import Field
-from derive.symbolic.rational_functions import TooLarge
+from derive.symbolic.rational_functions import DivisionByZero, TooLarge
 from derive.symbolic.shared_parts import substitute
 from derive.symbolic.symbols import IsolatedRoot
 
@@ -180,7 +180,7 @@ class Scale:
             equations = [self.field(root.args[0](root)).zeros() for root in written.atoms(IsolatedRoot)]
             zeros = {str(factor) for factor in value.exact.zeros()}
             return fmpq(0) if any({str(factor) for factor in factors} <= zeros for factors in equations) else None
-        except (TooLarge, ZeroDivisionError):
+        except (TooLarge, DivisionByZero):
             return None
 
     def monomial(self, log: Iterable[Term]) -> Monomial:

@@ -5,8 +5,8 @@ from typing import Any
 
 import sympy as sp
 
+from derive.evaluation.on_balls import for_sympy
 from derive.symbolic.shared_parts import Graph, substitute
-from derive.symbolic.symbols import Computed
 
 _QUICK, _SLOW = 100, 5_000  # visits that sympy's evalf makes to the parts of an expression
 _SPARE_BITS = 512  # the evaluator bears cancellation in proportion to the precision
@@ -33,7 +33,7 @@ class LongSum(sp.Add):
         return substitute([self], {old: new})[0] if old.is_Symbol else super()._eval_subs(old, new)
 
     def _eval_evalf(self, prec: int) -> sp.Expr | None:
-        return Computed.evaluator(self, prec + _SPARE_BITS) if self.is_number else None
+        return for_sympy(self, prec + _SPARE_BITS) if self.is_number else None
 
 
 LongSum.__name__ = "Add"  # sympy orders and prints by name
