@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 import sympy as sp
 from sympy.codegen.cfunctions import expm1, log1p
 
-from derive.codegen.languages import ELEMENTARY
+from derive.codegen.languages import ELEMENTARY, LANGUAGES
 from derive.evaluation.balls import to_rational
 from derive.evaluation.on_balls import ball
 from derive.evaluation.scaled_functions import scaled_besseli, scaled_besselk, without_overflow
 from derive.precision import working_bits
 from derive.symbolic.field import Field
+from derive.symbolic.functions import in_plainer_functions
 from derive.symbolic.shared_parts import parts, substitute, tree_size
 from derive.symbolic.symbols import IsolatedRoot, N
 
@@ -25,18 +26,16 @@ class hypergeometric(sp.Function):
 
 
 _SHORT = 400  # leaves of a sum that sympy can factor at once
+# Forms that hold at every argument, or do not overflow, where the table's plainer ones do not.
 _SPELLED: dict[type, Callable[..., sp.Expr]] = {
-    sp.cot: lambda x: 1 / sp.tan(x), sp.coth: lambda x: 1 / sp.tanh(x), sp.sec: lambda x: 1 / sp.cos(x),
-    sp.csc: lambda x: 1 / sp.sin(x), sp.sech: lambda x: 1 / sp.cosh(x), sp.csch: lambda x: 1 / sp.sinh(x),
-    sp.factorial: lambda x: sp.gamma(x + 1), sp.ceiling: lambda x: -sp.floor(-x),
+    sp.ceiling: lambda x: -sp.floor(-x), sp.hyper: lambda a, b, z: hypergeometric(len(a), *a, *b, z),
     sp.beta: lambda a, b: sp.exp(sp.loggamma(a) + sp.loggamma(b) - sp.loggamma(a + b)),
     sp.sign: lambda x: sp.Piecewise((1, x > 0), (-1, x < 0), (0, True)),
     sp.Heaviside: lambda x, middle: sp.Piecewise((1, x > 0), (0, x < 0), (middle, True)),
-    sp.sinc: lambda x: sp.Piecewise((1, sp.Eq(x, 0)), (sp.sin(x) / x, True)), sp.acoth: lambda x: sp.atanh(1 / x),
+    sp.sinc: lambda x: sp.Piecewise((1, sp.Eq(x, 0)), (sp.sin(x) / x, True)),
     sp.acot: lambda x: sp.Piecewise((sp.pi / 2, sp.Eq(x, 0)), (sp.atan(1 / x), True)),
-    sp.binomial: lambda n, k: sp.gamma(n + 1) / (sp.gamma(k + 1) * sp.gamma(n - k + 1)),
-    sp.li: lambda x: sp.Ei(sp.log(x)), sp.hyper: lambda a, b, z: hypergeometric(len(a), *a, *b, z),
 }  # fmt: skip
+_NATIVE = {*ELEMENTARY, *(key.partition("_")[0] for language in LANGUAGES.values() for key in language.special)}
 
 
 class KnownSigns:
@@ -113,7 +112,9 @@ def _spelled(node: sp.Basic, sign: KnownSigns) -> sp.Basic:
         return _SPELLED[sp.sign](z) ** (order % 2) * scaled_besseli(abs(order), abs(z))
     if isinstance(node, sp.Abs) and sign(node.args[0]):
         return sign(node.args[0]) * node.args[0]
-    return _SPELLED[type(node)](*node.args) if type(node) in _SPELLED else node
+    if type(node) in _SPELLED:
+        return _SPELLED[type(node)](*node.args)
+    return node if type(node).__name__ in _NATIVE or (plain := in_plainer_functions(node)) is None else plain
 
 
 def _exponentials(term: sp.Expr) -> tuple[list[sp.Expr], sp.Expr]:

@@ -14,25 +14,15 @@ from derive.evaluation.on_balls import Staged, Writer, ball
 from derive.evaluation.scaled_functions import scaled_besseli, without_overflow, zeta_series
 from derive.failures import Unresolved
 from derive.precision import working_bits
+from derive.symbolic.functions import FUNCTIONS, facts_of, in_plainer_functions
 from derive.symbolic.shared_parts import Graph
 from derive.symbolic.symbols import IsolatedRoot, zeta_derivative
 
 Array: TypeAlias = np.ndarray
 JITTER = 2.0**-46  # 64 units in the last place
 
-_NUMPY = "exp expm1 log log1p sqrt sin cos tan sinh cosh tanh sign floor".split()
-_SCIPY = "gamma erf erfc erfi erfinv erfcinv".split()
-_CALLS = {name: f"np.{name}({{0}})" for name in _NUMPY} | {name: f"sc.{name}({{0}})" for name in _SCIPY} | {
-    "asin": "np.arcsin({0})", "acos": "np.arccos({0})", "atan": "np.arctan({0})", "asinh": "np.arcsinh({0})",
-    "acosh": "np.arccosh({0})", "atanh": "np.arctanh({0})", "atan2": "np.arctan2({0}, {1})", "Abs": "np.abs({0})",
-    "loggamma": "np.where({0} > 0, sc.gammaln({0}), np.nan)",  # gammaln is ln|Γ|, real on sympy's cut
-    "besseli": "sc.iv({0}, {1})", "besselk": "sc.kv({0}, {1})",
-    "besselj": "sc.jv({0}, {1})", "beta": "sc.beta({0}, {1})", "Heaviside": "np.heaviside({0}, {1})",
-    "Max": "np.maximum({0}, {1})", "Min": "np.minimum({0}, {1})",
-    "scaled_besseli": "sc.ive({0}, {1})", "scaled_besselk": "sc.kve({0}, {1})",
-    "factorial": "sc.gamma({0} + 1)", "binomial": "sc.binom({0}, {1})", "ceiling": "np.ceil({0})",
-    "cot": "1 / np.tan({0})", "coth": "1 / np.tanh({0})", "sec": "1 / np.cos({0})", "csc": "1 / np.sin({0})",
-    "sech": "1 / np.cosh({0})", "csch": "1 / np.sinh({0})",
+_STEPS = {
+    "expm1": "np.expm1({0})", "sqrt": "np.sqrt({0})",
     "log_sum": "np.where(np.abs({0}) < 0.5, np.log1p({0}), np.log({1}))",
     "choose": "np.where(({0} > 0) | ({1} & ({0} == 0)), {2}, np.where({0} <= 0, {3}, np.nan))",
 }  # fmt: skip
@@ -55,7 +45,7 @@ class ArrayWriter(Writer):
         return super().emit(template, *operands)
 
     def template(self, name: str) -> str:
-        return _CALLS[name]
+        return _STEPS.get(name) or FUNCTIONS[name].on_arrays
 
     def rational(self, number: sp.Rational) -> str:
         with working_bits(64):
@@ -75,9 +65,11 @@ class ArrayWriter(Writer):
             return self.emit("hurwitz({0}, {1})" if node.args[1:] else "sc.zeta({0})", *map(self.name, node.args))
         if isinstance(node, zeta_derivative):
             return self.branch(node.args[1] > 1, self.name(zeta_series(*node.args)), self.name(sp.nan))
-        if kind not in _CALLS:
+        if template := facts_of(node).on_arrays:
+            return self.emit(template, *map(self.name, node.args))
+        if (plain := in_plainer_functions(node)) is None:
             raise Unresolved(f"{kind} has no vectorised double-precision version")
-        return self.call(kind, [self.name(argument) for argument in node.args])
+        return self.name(plain)
 
 
 @lru_cache(maxsize=256)

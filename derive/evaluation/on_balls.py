@@ -16,36 +16,21 @@ from derive.evaluation import ball_functions as special
 from derive.evaluation.balls import NAN, Ball, Vector, accurate, finite, scale_of, sharpen, to_mpf
 from derive.precision import current_bits, working_bits
 from derive.symbolic.cumulant_function import Cumulant, Order
+from derive.symbolic.functions import FUNCTIONS, facts_of, in_plainer_functions
 from derive.symbolic.large_constants import large_power
 from derive.symbolic.shared_parts import Graph, parts, substitute
 from derive.symbolic.symbols import IsolatedRoot, zeta_derivative
 
 Staged = Callable[..., Callable[..., Any]]
 
-_SAME_NAME = """
-    exp log sin cos tan cot sec csc cosh coth sech csch asin acos atan asinh acosh atanh gamma erf
-    erfi erfinv erfcinv sinc li
-""".split()
-_BALL_CALLS = {name: f"{{0}}.{name}()" for name in _SAME_NAME} | {
-    "erfc": "special.erfc({0})",
-    "sinh": "special.like_identity(arb.sinh, {0})", "tanh": "special.like_identity(arb.tanh, {0})",
-    "loggamma": "{0}.lgamma()", "factorial": "({0} + 1).gamma()", "Abs": "abs({0})", "sign": "{0}.sgn()",
-    "besseli": "special.bessel(arb.bessel_i, {0}, {1})", "besselk": "special.bessel(arb.bessel_k, {0}, {1})",
-    "besselj": "{1}.bessel_j({0})",
-    "bessely": "{1}.bessel_y({0})", "atan2": "arb.atan2({0}, {1})", "polylog": "{1}.polylog({0})",
-    "lowergamma": "{1}.gamma_lower({0})", "uppergamma": "{1}.gamma_upper({0})", "expint": "{1}.expint({0})",
-    "Ei": "{0}.ei()", "Si": "{0}.si()", "Ci": "{0}.ci()", "Shi": "{0}.shi()", "Chi": "{0}.chi()",
-    "LambertW": "{0}.lambertw()", "airyai": "{0}.airy_ai()", "airybi": "{0}.airy_bi()",
-    "airyaiprime": "{0}.airy_ai(derivative=1)", "airybiprime": "{0}.airy_bi(derivative=1)",
-    "floor": "{0}.floor()", "ceiling": "{0}.ceil()", "Heaviside": "special.heaviside({0}, {1})",
-    "acot": "special.acot({0})", "acoth": "(1 / {0}).atanh()", "lerchphi": "special.lerchphi({0}, {1}, {2})",
-    "fresnels": "special.fresnels({0})", "fresnelc": "{0}.fresnel_c()",
-    "elliptic_k": "special.elliptic_k({0})", "elliptic_e": "special.elliptic_e({0})",
-    "beta": "{0}.gamma() * {1}.gamma() * ({0} + {1}).rgamma()",
-    "binomial": "({0} + 1).gamma() * ({1} + 1).rgamma() * ({0} - {1} + 1).rgamma()",
+_CONSTANTS = {
     "Pi": "arb.pi()", "Exp1": "arb.const_e()", "EulerGamma": "arb.const_euler()", "Catalan": "arb.const_catalan()",
     "Infinity": "arb.pos_inf()", "NegativeInfinity": "arb.neg_inf()",
     "NaN": "NAN", "ComplexInfinity": "NAN", "ImaginaryUnit": "NAN",
+}  # fmt: skip
+_STEPS = {
+    "expm1": "special.like_identity(arb.expm1, {0})", "sqrt": "{0}.sqrt()",
+    "log_sum": "special.log_sum({0}, {1})", "choose": "special.choose({0}, {1}, {2}, {3})",
 }  # fmt: skip
 
 
@@ -159,11 +144,7 @@ class Writer:
         return self.emit(self.template(name), *operands)
 
     def template(self, name: str) -> str:
-        return {
-            "expm1": "special.like_identity(arb.expm1, {0})", "sqrt": "{0}.sqrt()",
-            "Max": "{0}.max({1})", "Min": "{0}.min({1})",
-            "log_sum": "special.log_sum({0}, {1})", "choose": "special.choose({0}, {1}, {2}, {3})",
-        }[name]  # fmt: skip
+        return _STEPS.get(name) or FUNCTIONS[name].on_balls
 
     def rational(self, number: sp.Rational) -> str:
         top = self.bind(arb(number.p))
@@ -199,8 +180,10 @@ class Writer:
             series = self.emit(f"special.zetas({{0}}, {{1}}, {count})", *map(self.name, arguments))
             return self.emit(f"{{0}}[{order}]", series)
         incomplete = isinstance(node, sp.elliptic_e) and len(node.args) == 2
-        if kind in _BALL_CALLS and not isinstance(node, sp.core.function.AppliedUndef) and not incomplete:
-            return self.emit(_BALL_CALLS[kind], *map(self.name, node.args))
+        if (template := _CONSTANTS.get(kind) or facts_of(node).on_balls) and not incomplete:
+            return self.emit(template, *map(self.name, node.args))
+        if (plain := in_plainer_functions(node)) is not None:
+            return self.name(plain)
         return self.through_mpmath(node)
 
     def through_mpmath(self, node: sp.Expr) -> str:

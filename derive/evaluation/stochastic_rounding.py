@@ -13,13 +13,12 @@ import sympy as sp
 from derive.evaluation.on_arrays import JITTER, Array, ArrayWriter, vectorised
 from derive.evaluation.on_balls import Staged
 from derive.evaluation.scaled_functions import without_overflow
-from derive.symbolic.shared_parts import holds
+from derive.symbolic.functions import facts_of
+from derive.symbolic.shared_parts import parts
 
 SEEDS = (0, 1, 2)
 SPREAD = 2e-10  # trials this close, with errors 64 times too large, leave the plain one good to 1e-10
 _DOUBLE = np.finfo(float)
-# scipy's versions of these leave the range of a double without raising NumPy's flags.
-_SILENT = (sp.besseli, sp.besselj, sp.besselk, sp.beta, sp.binomial, sp.erfc, sp.erfi, sp.factorial, sp.gamma, sp.zeta)
 
 
 def jittered(exact: Array) -> Array:
@@ -47,7 +46,7 @@ class Perturbed:
     def __init__(self, variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> None:
         self.variables, self.expressions = tuple(variables), tuple(expressions)
         self.functions = [vectorised((), self.variables, self.expressions, seed) for seed in SEEDS]
-        self.silent = holds(_SILENT, *expressions)
+        self.silent = any(facts_of(part).silent for part in parts(*expressions))
 
     @cached_property
     def _in_range(self) -> Staged:

@@ -1,6 +1,6 @@
 """Which values of some coordinates belong to a member. The formula for θ may have a value at others too."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 
 import sympy as sp
@@ -8,19 +8,11 @@ import sympy as sp
 from derive.errors import NoClosedForm
 from derive.geometry.frame import Frame
 from derive.symbolic.field import Field
+from derive.symbolic.functions import facts_of
 from derive.symbolic.rational_functions import DivisionByZero, TooLarge
 from derive.symbolic.roots import Unsolved, roots
 from derive.symbolic.shared_parts import parts, substitute, symbols_in
 from derive.symbolic.singularities import kinks
-
-# For a value h of the function: what is positive within its range, and its argument.
-_RANGES: dict[type, Callable[[sp.Expr], tuple[list[sp.Expr], sp.Expr]]] = {
-    sp.asin: lambda h: ([sp.pi / 2 + h, sp.pi / 2 - h], sp.sin(h)),
-    sp.acos: lambda h: ([h, sp.pi - h], sp.cos(h)),
-    sp.atan: lambda h: ([sp.pi / 2 + h, sp.pi / 2 - h], sp.tan(h)),
-    sp.acosh: lambda h: ([h], sp.cosh(h)),
-    sp.LambertW: lambda h: ([h + 1], h * sp.exp(h)),
-}
 
 
 def range_margins(frame: Frame, known: list[sp.Expr]) -> list[sp.Expr]:
@@ -41,13 +33,18 @@ def range_margins(frame: Frame, known: list[sp.Expr]) -> list[sp.Expr]:
     return found
 
 
+def _has_range(call: sp.Basic) -> bool:
+    """Whether undoing the function forgets that its range is limited."""
+    return bool(facts_of(call).inverse and facts_of(call).values)
+
+
 def _limited(value: sp.Expr, frame: Frame) -> list[sp.Expr]:
     """The outermost such calls. An angle may lie on any branch."""
     calls = [
         part
         for part in parts(value)
         if symbols_in(part) & set(frame.model.theta) and not isinstance(part, sp.atan2)
-        if type(part) in _RANGES
+        if _has_range(part)
         or (part.is_Pow and not part.exp.is_integer and not symbols_in(part.exp) & set(frame.model.theta))
         or (isinstance(part, sp.Expr) and set(kinks(part)) - {kink for inner in part.args for kink in kinks(inner)})
     ]
@@ -61,9 +58,17 @@ def _within_ranges(value: sp.Expr, target: sp.Expr, frame: Frame) -> Iterator[sp
     unknown = sp.Dummy(real=True)
     (call, *others), field = calls, Field()
     solutions = roots(field, frame.rewrite(substitute([value], {call: unknown})[0]) - target, unknown)
-    if others or len(solutions) != 1 or not (call.is_Pow or type(call) in _RANGES):
+    if others or len(solutions) != 1 or not (call.is_Pow or _has_range(call)):
         raise Unsolved
     (own,) = solutions
-    margins, argument = ([own], own ** (1 / call.exp)) if call.is_Pow else _RANGES[type(call)](own)
-    yield from margins
+    if call.is_Pow:
+        yield own
+        argument = own ** (1 / call.exp)
+    else:
+        facts = facts_of(call)
+        assert facts.values and facts.inverse
+        yield from (
+            side * (own - end) for side, end in zip((1, -1), facts.values(*call.args), strict=True) if end.is_finite
+        )
+        argument = facts.inverse(own)
     yield from _within_ranges(call.args[0], argument, frame)

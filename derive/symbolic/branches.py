@@ -1,13 +1,12 @@
 """The smooth function that one with corners or jumps equals, wherever certain signs hold."""
 
-from collections.abc import Callable
 from functools import reduce
+from typing import Any
 
 import sympy as sp
 
+from derive.symbolic.functions import Sign
 from derive.symbolic.shared_parts import parts, substitute
-
-Sign = Callable[[sp.Expr], int]
 
 
 def _holds(condition: sp.Basic, sign: Sign) -> bool:
@@ -37,13 +36,13 @@ def branch(node: sp.Expr, sign: Sign) -> sp.Expr | None:
     return None
 
 
-def on_branches(expression: sp.Expr, sign: Sign) -> sp.Expr:
-    """`sign` raises LookupError where it has no answer, which leaves that function as it is."""
+def on_branches(expression: sp.Expr, sign: Sign, keep: Any = ()) -> sp.Expr:
+    """`sign` raises LookupError where it has no answer, which leaves that function as it is. So does `keep`."""
     chosen = {}
     for part in parts(expression):
         try:
-            if (value := branch(part, sign)) is not None:
+            if not isinstance(part, keep) and (value := branch(part, sign)) is not None:
                 chosen[part] = value
         except LookupError:
             continue
-    return on_branches(substitute([expression], chosen)[0], sign) if chosen else expression
+    return on_branches(substitute([expression], chosen)[0], sign, keep) if chosen else expression

@@ -10,6 +10,7 @@ import sympy as sp
 from flint import fmpq
 from sympy.core.function import AppliedUndef
 
+from derive.symbolic.functions import Sign, facts_of, in_plainer_functions
 from derive.symbolic.large_constants import applied, is_large_power
 from derive.symbolic.rational_functions import (
     MAX_TERM_PAIRS,
@@ -21,14 +22,10 @@ from derive.symbolic.rational_functions import (
     occurring,
 )
 from derive.symbolic.shared_parts import Differentiator
-from derive.symbolic.signs import Oracle, Signs
+from derive.symbolic.signs import Signs
 from derive.symbolic.symbols import IsolatedRoot
 from derive.symbolic.textbook import TextbookForm
 
-_QUOTIENTS = {
-    sp.tan: (sp.sin, sp.cos), sp.cot: (sp.cos, sp.sin), sp.sec: (None, sp.cos), sp.csc: (None, sp.sin),
-    sp.tanh: (sp.sinh, sp.cosh), sp.coth: (sp.cosh, sp.sinh), sp.sech: (None, sp.cosh), sp.csch: (None, sp.sinh),
-}  # fmt: skip
 _MAX_POWER = 64  # beyond it a power stays a generator, instead of a polynomial of that degree
 
 
@@ -36,7 +33,7 @@ class Field(Ring):
     """`positive` lists facts about the symbols; `oracle` may prove further signs."""
 
     def __init__(
-        self, positive: Iterable[sp.Expr] = (), oracle: Oracle | None = None, largest_product: int = MAX_TERM_PAIRS
+        self, positive: Iterable[sp.Expr] = (), oracle: Sign | None = None, largest_product: int = MAX_TERM_PAIRS
     ) -> None:
         super().__init__(largest_product)
         self.signs = Signs(self, self.sign, oracle)
@@ -128,12 +125,11 @@ class Field(Ring):
             return self(node.args[0]) * sign if isinstance(node, sp.Abs) else self.number(sign)
         if isinstance(node, sp.Abs):
             return self._size(self(node.args[0]))
-        if node.func in _QUOTIENTS:
-            top, bottom = _QUOTIENTS[node.func]
+        if quotient := facts_of(node).quotient:
+            top, bottom = quotient
             return (self(top(*node.args)) if top else 1) / self(bottom(*node.args))
         if isinstance(node, sp.beta):
-            a, b = node.args
-            return self(applied(sp.gamma, a) * applied(sp.gamma, b) / applied(sp.gamma, a + b))
+            return self(in_plainer_functions(node))
         if not node.is_Function or isinstance(node, sp.Piecewise | sp.hyper | AppliedUndef | IsolatedRoot):
             return self.generator(node)
         call = applied(node.func, *[self.tidy(argument) for argument in node.args])

@@ -10,19 +10,14 @@ import sympy as sp
 
 from derive import limits
 from derive.errors import InvalidInput, suggestion
+from derive.symbolic.functions import FUNCTIONS
 from derive.symbolic.large_constants import applied
 
 Scope = Mapping[str, Any]
-_FUNCTIONS: dict[str, Callable[..., sp.Basic]] = {
-    name: getattr(sp, name)
-    for name in """
-        exp log sqrt cbrt root Abs sign Min Max Heaviside Piecewise And Or sin cos tan cot sec csc sinc asin acos
-        atan acot atan2 sinh cosh tanh coth sech csch asinh acosh atanh acoth gamma loggamma digamma trigamma
-        polygamma beta factorial binomial lowergamma uppergamma erf erfc erfi erfinv erfcinv besseli besselk besselj
-        bessely airyai airybi zeta polylog lerchphi Ei expint li Si Ci Shi Chi LambertW elliptic_k elliptic_e
-        fresnels fresnelc hyper
-    """.split()
-} | {"ln": sp.log, "abs": sp.Abs, "min": sp.Min, "max": sp.Max, "lgamma": sp.loggamma}
+_ALIASES = {"ln": "log", "abs": "Abs", "min": "Min", "max": "Max", "lgamma": "loggamma"}
+_NAMES = [*(name for name, facts in FUNCTIONS.items() if facts.typed), *_ALIASES]
+_NAMES += "sqrt cbrt root digamma trigamma Piecewise And Or".split()  # which sympy writes in other terms
+_FUNCTIONS: dict[str, Callable[..., sp.Basic]] = {name: getattr(sp, _ALIASES.get(name, name)) for name in _NAMES}
 _CONSTANTS = {"pi": sp.pi, "π": sp.pi, "E": sp.E, "EulerGamma": sp.EulerGamma, "oo": sp.oo, "True": sp.true}
 _UNSPECIFIED = {"psi": ("psi", "ψ"), "the prior": ("w",)}
 _COMPARISONS = {"<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge, "==": sp.Eq}
@@ -240,9 +235,8 @@ class Parser:
             raise self.error(f"unknown function {name}{suggestion(name, list(_FUNCTIONS))}")
         arguments = self.items(")")
         self.check_arguments(name, arguments)
-        # sympy evaluates these exactly at whole numbers.
-        special = "gamma" in name or name in ("factorial", "binomial", "beta", "zeta", "polylog", "expint")
-        if special and all(a.is_number for a in arguments) and max(map(abs, arguments)) > limits.EXPONENT:
+        facts = FUNCTIONS.get("polygamma" if name in ("digamma", "trigamma") else _ALIASES.get(name, name))
+        if facts and facts.huge and all(a.is_number for a in arguments) and max(map(abs, arguments)) > limits.EXPONENT:
             if self.what != "carrier":  # which is only ever evaluated in numbers
                 raise self.error(f"the argument of {name} is past the limit of {limits.EXPONENT} for a constant")
             if name not in ("gamma", "loggamma", "factorial", "binomial", "beta"):

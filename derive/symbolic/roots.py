@@ -7,14 +7,10 @@ from itertools import permutations
 import sympy as sp
 
 from derive.symbolic.field import Field
+from derive.symbolic.functions import facts_of
 from derive.symbolic.rational_functions import DivisionByZero, Polynomial, Ratio, TooLarge, coefficients, occurring
 from derive.symbolic.shared_parts import substitute, symbols_in
 
-_INVERSES = {
-    sp.exp: sp.log, sp.log: sp.exp, sp.atan: sp.tan, sp.asin: sp.sin, sp.acos: sp.cos, sp.asinh: sp.sinh,
-    sp.acosh: sp.cosh, sp.atanh: sp.tanh, sp.erf: sp.erfinv, sp.erfc: sp.erfcinv, sp.erfinv: sp.erf,
-    sp.LambertW: lambda w: w * sp.exp(w),
-}  # fmt: skip
 _MAX_DEPTH = 8
 _MAX_RESULTANT = 80  # FLINT cannot be interrupted, so only small resultants are started
 
@@ -161,7 +157,7 @@ class _RootFinder:
             first = sp.acos(value) if isinstance(call, sp.cos) else sp.asin(value)
             pair = [first, -first if isinstance(call, sp.cos) else sp.pi - first]
             targets = [angle + 2 * sp.pi * turn for turn in range(-self.turns, self.turns + 1) for angle in pair]
-        elif inverse := next((undo for kind, undo in _INVERSES.items() if isinstance(call, kind)), None):
+        elif inverse := facts_of(call).inverse:
             targets = [inverse(value)]
         else:
             raise Unsolved

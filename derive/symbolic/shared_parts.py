@@ -9,6 +9,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef, ArgumentIndexError
 
 from derive.errors import InvalidInput
+from derive.symbolic.functions import facts_of
 from derive.symbolic.large_constants import applied
 from derive.symbolic.symbols import IsolatedRoot, zeta_derivative
 
@@ -88,15 +89,12 @@ def substitute(expressions: Iterable[sp.Basic], values: Mapping[sp.Basic, sp.Bas
 
 def partial(call: sp.Expr, position: int) -> sp.Expr:
     """The derivative of a function call in one argument, away from its kinks and jumps."""
-    if isinstance(call, sp.Abs):
-        return sp.sign(call.args[0])
-    if isinstance(call, sp.sign | sp.Heaviside):
+    if (own := facts_of(call).slope) and position == len(call.args) - 1:
+        return own(*call.args)
+    if isinstance(call, sp.Heaviside):
         return sp.S.Zero
     if isinstance(call, sp.zeta) and position == 0:
         return zeta_derivative(1, call.args[0], call.args[1] if len(call.args) > 1 else 1)
-    if isinstance(call, sp.besseli) and position == 1:  # this recurrence has no pole at zero
-        order, z = call.args
-        return (sp.besseli(order - 1, z) + sp.besseli(order + 1, z)) / 2
     with suppress(ArgumentIndexError):
         if not holds(sp.meijerg, slope := call.fdiff(position + 1)):
             return slope

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from math import comb
 
 import sympy as sp
 
 from derive.symbolic.cumulant_function import Cumulant
+from derive.symbolic.functions import Sign, facts_of
 from derive.symbolic.rational_functions import Polynomial, Ratio, Ring, coefficients, occurring
 
-Oracle = Callable[[sp.Expr], int]
 _MAX_TERMS = 400
 _MAX_ORACLE = 150  # terms times degree; the oracle substitutes into each
 
@@ -18,7 +17,7 @@ _MAX_ORACLE = 150  # terms times degree; the oracle substitutes into each
 class Signs:
     """A sign of 1 means proved to be positive or zero, -1 the opposite, and 0 not proved."""
 
-    def __init__(self, ring: Ring, of_expression: Oracle, oracle: Oracle | None) -> None:
+    def __init__(self, ring: Ring, of_expression: Sign, oracle: Sign | None) -> None:
         self.ring, self.of_expression, self.oracle = ring, of_expression, oracle
         self.assumed: dict[str, int] = {}
         self.facts: list[Polynomial] = []
@@ -125,30 +124,15 @@ class Signs:
         generator, zero, one = self.ring.generators[index], sp.S.Zero, sp.S.One
         if isinstance(generator, sp.exp):
             return {1: (one, sp.oo), -1: (zero, one), 0: (zero, sp.oo)}[self.of_expression(generator.exp)]
-        if isinstance(generator, sp.cosh):
-            return one, sp.oo
-        if isinstance(generator, sp.sin | sp.cos | sp.erf):
-            return -one, one
-        return {1: (zero, sp.oo), -1: (-sp.oo, zero), 0: (-sp.oo, sp.oo)}[self._of_generator(generator)]
+        low, high = {1: (zero, sp.oo), -1: (-sp.oo, zero), 0: (-sp.oo, sp.oo)}[self._of_generator(generator)]
+        least, most = values(*generator.args) if (values := facts_of(generator).values) else (low, high)
+        return max(low, least) if least.is_Rational else low, min(high, most) if most.is_Rational else high
 
     def _of_generator(self, call: sp.Expr) -> int:
-        sign = self.of_expression
-        if call.is_Pow and call.exp.is_odd:  # too high a power to expand
-            return sign(call.base)
-        if call.is_Pow or isinstance(call, sp.Abs | sp.erfc):
-            return 1
+        if call.is_Pow:  # an odd power is one too high to expand
+            return self.of_expression(call.base) if call.exp.is_odd else 1
         if isinstance(call, Cumulant):  # a variance
             return int(len(index := call.args[0].index) == 2 and index[0] == index[1])
-        if isinstance(call, sp.log):
-            return sign(call.args[0] - 1)
-        if isinstance(call, sp.sinh | sp.atan | sp.asinh):
-            return sign(call.args[0])
-        if isinstance(call, sp.gamma) and sign(call.args[0]) > 0:
-            return 1
-        if isinstance(call, sp.polygamma) and call.args[0].is_positive and sign(call.args[1]) > 0:
-            return 1 if call.args[0].is_odd else -1
-        if isinstance(call, sp.besseli | sp.besselk) and sign(call.order + 1) > 0:
-            return int(call.order == 0 or sign(call.argument) > 0)
-        if isinstance(call, sp.zeta) and sign(call.args[0] - 1) > 0:
-            return 1
+        if sign := facts_of(call).sign:
+            return sign(self.of_expression, *call.args)
         return 1 if call.is_positive else -1 if call.is_negative else 0

@@ -28,6 +28,10 @@ BINARY = """
     besseli(1/3,x) besselk(1,x) besselk(1/3,x) besselj(2,x) besselj(1/3,x) bessely(1,x) zeta(5/2,x) zeta(x,3/2)
     polylog(2,x) polylog(5/2,x) expint(4/3,x) expint(2,x) LambertW(x,-1) log(x,2) log(besseli(1,x))
 """.split()
+NOT_ON_ARRAYS = """
+    airyai airybi Ei li Si Ci Shi Chi LambertW elliptic_k elliptic_e fresnels fresnelc lowergamma uppergamma bessely
+    polylog expint
+""".split()
 
 
 def by_sympy(expression, point):
@@ -47,9 +51,14 @@ def test_a_value_is_right_or_missing(text):
     try:
         (doubles,) = on_arrays([X], [expression])(np.array(POINTS, dtype=float))
     except Unresolved:
+        assert text.partition("(")[0] in NOT_ON_ARRAYS
         doubles = np.full(len(POINTS), np.nan)
+    else:
+        assert np.isfinite(doubles).any()
     for point, double in zip(POINTS, doubles, strict=True):
         expected, step = by_sympy(expression, point), sp.Rational(1, 10**12)
+        if point == POINTS[-2] and math.isfinite(expected) and np.isfinite(doubles).any():
+            assert math.isfinite(double)
         assert math.isnan(double) or double == pytest.approx(expected, rel=1e-11), point
         with working_bits(200):
             if (value := on_balls(ball(point))[0]).is_finite():

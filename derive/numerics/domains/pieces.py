@@ -13,6 +13,7 @@ from derive.numerics.domains.region import SAMPLE_BITS, Region, trial_values
 from derive.numerics.optimize.minimise import Objective, Status, jet_of, minimise
 from derive.numerics.optimize.newton import refine_root
 from derive.precision import working_bits
+from derive.symbolic.branches import on_branches
 from derive.symbolic.field import Field
 from derive.symbolic.rational_functions import DivisionByZero, TooLarge
 from derive.symbolic.roots import Unsolved, roots, solvable
@@ -111,20 +112,8 @@ def _smoothed(expression: sp.Expr, region: Region, point: Vector) -> sp.Expr:
     def value(part: sp.Expr) -> Ball:
         return region.function([part])(*point)[0]
 
-    choices = {}
-    for part in parts(expression):
-        if isinstance(part, sp.Abs):
-            choices[part] = part.args[0] * ball_sign(value(part.args[0]))
-        elif isinstance(part, sp.sign | sp.Heaviside | sp.floor | sp.ceiling):
-            choices[part] = sp.Integer(round(float(value(part))))
-        elif isinstance(part, sp.Max | sp.Min):
-            choices[part] = (max if isinstance(part, sp.Max) else min)(part.args, key=lambda a: value(a).mid())
-        elif isinstance(part, sp.Piecewise):
-            holding = (piece for piece, test in part.args if value(sp.Piecewise((1, test), (0, True))) > 0)
-            choices[part] = next(holding, sp.nan)
-    while (simpler := substitute([expression], choices)[0]) != expression:
-        expression = simpler
-    return expression
+    steps = {p: sp.Integer(round(float(value(p)))) for p in parts(expression) if isinstance(p, sp.floor | sp.ceiling)}
+    return on_branches(substitute([expression], steps)[0], lambda margin: ball_sign(value(margin)), keep=sp.atan2)
 
 
 def require_real(

@@ -12,6 +12,7 @@ from derive.evaluation.on_balls import EvaluatedOnBalls, lambdify
 from derive.numerics.cells import Cell
 from derive.numerics.tails.rays import Course, Ray
 from derive.precision import working_bits
+from derive.symbolic.functions import facts_of
 from derive.symbolic.roots import Unsolved
 from derive.symbolic.shared_parts import Differentiator, parts
 from derive.symbolic.symbols import IsolatedRoot
@@ -20,7 +21,6 @@ MAX_ZEROS = 64
 _MAX_PIECES = 1_000
 _FARTHEST = 100
 _GRID = [k / 16 + 0.013 for k in range(-128, 128)] + [s * k / 2 for k in range(17, 2 * _FARTHEST) for s in (1, -1)]
-_QUICK = (sp.gamma, sp.loggamma, sp.polygamma, sp.erf, sp.erfc, sp.besseli, sp.besselk, sp.Max, sp.Min)
 
 Bracket = tuple[Ball, Ball]
 
@@ -38,7 +38,7 @@ class Zeros(NamedTuple):
 def encloses_quickly(expression: sp.Expr) -> bool:
     """Over a wide ball, Arb takes seconds for some functions, such as ζ, and has no bound at all for others."""
     calls = (part for part in parts(expression) if part.is_Function and part.free_symbols)
-    return all(isinstance(call, _QUICK) or "elementary" in type(call).__module__ for call in calls)
+    return all(facts_of(call).quick or "elementary" in type(call).__module__ for call in calls)
 
 
 def isolated_zeros(expression: sp.Expr, cell: Cell) -> Zeros:

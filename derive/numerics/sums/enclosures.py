@@ -12,14 +12,13 @@ from derive.errors import InvalidInput
 from derive.evaluation.ball_functions import polygammas
 from derive.evaluation.balls import NAN, ONE, ZERO, Ball, accurate, monotone, sharpen
 from derive.evaluation.on_balls import Writer
-from derive.numerics.tails.asymptotics import in_plainer_functions
 from derive.precision import working_bits
 from derive.symbolic.field import Field
+from derive.symbolic.functions import facts_of, in_plainer_functions
 from derive.symbolic.shared_parts import Differentiator, parts, substitute
 from derive.symbolic.singularities import kinks
 
 Box: TypeAlias = Any  # arb or acb
-_DISGUISED = sp.factorial | sp.binomial | sp.beta | sp.sinh | sp.cosh | sp.tanh | sp.coth | sp.sech | sp.csch
 
 
 class logistic(sp.Function):
@@ -34,12 +33,12 @@ class softplus(sp.Function):
         return logistic(self.args[0])
 
 
-_ANALYTIC = sp.exp | sp.log | sp.sin | sp.cos | sp.atan | sp.erf | sp.loggamma | sp.polygamma | logistic | softplus
-
-
 def in_logarithms(expression: sp.Expr, field: Field) -> sp.Expr:
     """With the logarithms of products, powers and factorials opened up."""
-    if rules := {part: in_plainer_functions(part) for part in parts(expression) if isinstance(part, _DISGUISED)}:
+    forms = {part: in_plainer_functions(part) for part in parts(expression)}
+    if rules := {
+        part: form for part, form in forms.items() if form and form.has(sp.exp, sp.gamma, sp.cosh, sp.sinh, sp.tanh)
+    }:
         return in_logarithms(substitute([expression], rules)[0], field)
     return substitute([expression], {p: field.tidy(p) for p in parts(expression) if isinstance(p, sp.log)})[0]
 
@@ -83,7 +82,8 @@ def with_softplus(expression: sp.Expr, field: Field) -> sp.Expr:
 
 def is_analytic(term: sp.Expr) -> bool:
     """Whether `over_boxes` takes it on complex boxes, where a finite enclosure shows that it has no singularity."""
-    return all(isinstance(part, _ANALYTIC) or part.is_number for part in parts(term) if part.is_Function)
+    calls = (part for part in parts(term) if part.is_Function and not part.is_number)
+    return all(facts_of(call).analytic or isinstance(call, logistic | softplus) for call in calls)
 
 
 def over_boxes(x: sp.Symbol, expressions: Sequence[sp.Expr]) -> Callable[[Box], Sequence[Box]]:

@@ -14,6 +14,7 @@ from derive.evaluation.balls import ONE, ZERO, Ball, Vector
 from derive.evaluation.on_balls import lambdify
 from derive.numerics.tails.transseries import Coefficient, NoExpansion, Scale, Transseries, Undecided, enclosed, total
 from derive.symbolic.branches import branch
+from derive.symbolic.functions import in_plainer_functions
 from derive.symbolic.large_constants import applied, large_power
 from derive.symbolic.rational_functions import DivisionByZero, TooLarge
 from derive.symbolic.shared_parts import Differentiator, substitute
@@ -156,47 +157,6 @@ def _derivatives(call: sp.Expr, order: int, held: tuple[sp.Symbol, ...]) -> tupl
         raise NoExpansion from None
 
 
-_PLAINER: dict[type, Callable[..., sp.Expr]] = {
-    sp.sinh: lambda z: (_exp(z) - _exp(-z)) / 2,
-    sp.cosh: lambda z: (_exp(z) + _exp(-z)) / 2,
-    sp.tanh: lambda z: 1 - 2 / (_exp(2 * z) + 1),
-    sp.coth: lambda z: 1 + 2 / (_exp(2 * z) - 1),
-    sp.sech: lambda z: 1 / sp.cosh(z),
-    sp.csch: lambda z: 1 / sp.sinh(z),
-    sp.tan: lambda z: sp.sin(z) / sp.cos(z),
-    sp.cot: lambda z: sp.cos(z) / sp.sin(z),
-    sp.sec: lambda z: 1 / sp.cos(z),
-    sp.csc: lambda z: 1 / sp.sin(z),
-    sp.sinc: lambda z: sp.sin(z) / z,
-    sp.asinh: lambda z: sp.sign(z) * sp.log(sp.Abs(z) + sp.sqrt(z**2 + 1)),
-    sp.acosh: lambda z: sp.log(z + sp.sqrt(z**2 - 1)),
-    sp.atanh: lambda z: (sp.log(1 + z) - sp.log(1 - z)) / 2,
-    sp.acoth: lambda z: sp.atanh(1 / z),
-    sp.asin: lambda z: 2 * sp.atan(z / (1 + sp.sqrt(1 - z**2))),
-    sp.acos: lambda z: 2 * sp.atan(sp.sqrt((1 - z) / (1 + z))),
-    sp.acot: lambda z: sp.atan(1 / z),
-    sp.erf: lambda z: 1 - erfc(z),
-    sp.factorial: lambda z: _gamma(z + 1),
-    sp.beta: lambda a, b: _gamma(a) * _gamma(b) / _gamma(a + b),
-    sp.binomial: lambda n, k: _gamma(n + 1) / _gamma(k + 1) / _gamma(n - k + 1),
-    sp.zeta: lambda s, a=sp.S.One: zeta_derivative(0, s, a),
-    sp.expint: lambda n, z: z ** (n - 1) * sp.uppergamma(1 - n, z, evaluate=False),
-}
-
-
-def _exp(z: sp.Expr) -> sp.Expr:
-    return sp.exp(z, evaluate=False)
-
-
-def _gamma(z: sp.Expr) -> sp.Expr:
-    return applied(sp.gamma, z)
-
-
-def in_plainer_functions(node: sp.Expr) -> sp.Expr | None:
-    rule = next((_PLAINER[kind] for kind in type(node).__mro__[:3] if kind in _PLAINER), None)
-    return rule and rule(*node.args)
-
-
 @cache
 def _near(call: sp.Expr, end: sp.Expr, length: int) -> sp.Expr | None:
     """The function where `_Z` nears the end, with a bound on what is left out. None where Taylor's series will do."""
@@ -207,7 +167,7 @@ def _near(call: sp.Expr, end: sp.Expr, length: int) -> sp.Expr | None:
         return sp.sign(end) * sp.pi / 2 - sp.atan(1 / z)
     if isinstance(call, sp.erfc) and end.is_infinite:  # DLMF 7.12.1
         terms = (sp.rf(sp.S.Half, k) * (-1) ** k / z ** (2 * k + 1) for k in range(length + 1))
-        return 2 - erfc(-z) if end < 0 else _exp(-(z**2)) / sp.sqrt(sp.pi) * _enveloping(terms)
+        return 2 - erfc(-z) if end < 0 else sp.exp(-(z**2), evaluate=False) / sp.sqrt(sp.pi) * _enveloping(terms)
     if isinstance(call, sp.loggamma | sp.polygamma) and call.args[-1] == z and end in (0, sp.oo):
         if not ((order := first + 1 if call.args[1:] else sp.S.Zero).is_Integer and order >= 0):
             return None
@@ -218,12 +178,16 @@ def _near(call: sp.Expr, end: sp.Expr, length: int) -> sp.Expr | None:
     if isinstance(call, sp.besseli | sp.besselk) and first != z:
         return _bessel(call, end, length)
     if isinstance(call, sp.besseli) and call.args[1] != z and end is sp.oo:  # in the order, by DLMF 10.25.2
-        return (call.args[1] / 2) ** z / _gamma(z + 1) * _exp(_SHARE * call.args[1] ** 2 / (4 * z))
+        return (
+            (call.args[1] / 2) ** z
+            / applied(sp.gamma, z + 1)
+            * sp.exp(_SHARE * call.args[1] ** 2 / (4 * z), evaluate=False)
+        )
     if isinstance(call, zeta_derivative) and call.args[1] == z:
         return _zeta(int(first), call.args[2], end, length)
     if isinstance(call, sp.uppergamma) and first.is_Rational and end is sp.oo:  # DLMF 8.11.2
         terms = (sp.ff(first - 1, k) / z**k for k in range(max(length, sp.ceiling(first)) + 1))
-        return z ** (first - 1) * _exp(-z) * _enveloping(terms) if first < 64 else None
+        return z ** (first - 1) * sp.exp(-z, evaluate=False) * _enveloping(terms) if first < 64 else None
     return None
 
 
@@ -240,10 +204,10 @@ def _bessel(call: sp.Expr, end: sp.Expr, length: int) -> sp.Expr | None:
             sp.rf(sp.S.Half - order, k) * sp.rf(sp.S.Half + order, k) / factorial(k) / ((2 if growing else -2) * z) ** k
             for k in range(length + 1)
         )
-        bracket = sp.Add(*terms, _EITHER * 2 * (length + 1) * last * _exp(abs(4 * order**2 - 1) / z))
+        bracket = sp.Add(*terms, _EITHER * 2 * (length + 1) * last * sp.exp(abs(4 * order**2 - 1) / z, evaluate=False))
         if growing:
-            return _exp(z) / sp.sqrt(2 * sp.pi * z) * bracket + _EITHER * sp.besselk(order, z)
-        return _exp(-z) * sp.sqrt(sp.pi / (2 * z)) * bracket
+            return sp.exp(z, evaluate=False) / sp.sqrt(2 * sp.pi * z) * bracket + _EITHER * sp.besselk(order, z)
+        return sp.exp(-z, evaluate=False) * sp.sqrt(sp.pi / (2 * z)) * bracket
     if end is -sp.oo and growing and order.is_Integer:
         return (-1) ** order * sp.besseli(order, -z, evaluate=False)
     if end != 0 or not order.is_Rational or (growing and order.is_Integer) or abs(order) > 64:
