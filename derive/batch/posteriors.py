@@ -68,8 +68,8 @@ class PosteriorMeans(_ManyModes):
                 y = mode[:, part, None] + np.moveaxis(scales[part] @ rule.nodes, 1, 0)
                 values = self.functions[0](*y, *parameters[0][:, part, None])
                 noisy = self.functions[1](*y[..., rule.coarse], *parameters[1][:, part, None])
-                fine, sizes, rim = _moments(values, rule.weights, rule.rim)
-                rough = (rule.weights[rule.coarse] * 2 ** len(mode), rule.rim[rule.coarse])
+                fine, sizes, rim = _moments(values, rule.weights, rule.shell)
+                rough = (rule.weights[rule.coarse] * 2 ** len(mode), rule.shell[rule.coarse])
                 coarse, noise = _moments(values[..., rule.coarse], *rough)[0], _moments(noisy, *rough)[0]
                 # Halving the step about squares the error; the power 3/2 leaves room.
                 error = sizes * ((np.abs(coarse - fine) / sizes) ** 1.5 + 10 * rim)
@@ -81,9 +81,10 @@ class PosteriorMeans(_ManyModes):
         return result
 
 
-def _moments(values: Array, weights: Array, rim: Array) -> tuple[Array, Array, Array]:
+def _moments(values: Array, weights: Array, shell: Array) -> tuple[Array, Array, Array]:
     """The log-mass and the means, the scale of each, and the share of each that lies on the rim."""
     usable = np.isfinite(values).all(axis=0)
+    rim = shell >= np.where(usable, shell.max(), shell - 1).min(axis=-1, keepdims=True)  # an overflow ends the rule
     values = np.where(usable, values, 0)
     top = np.where(usable, values[0], -np.inf).max(axis=-1, keepdims=True, initial=-np.inf)
     density = np.where(usable, np.exp(values[0] - top), 0) * weights
@@ -92,7 +93,7 @@ def _moments(values: Array, weights: Array, rim: Array) -> tuple[Array, Array, A
     totals, sizes = terms.sum(axis=-1), np.abs(terms).sum(axis=-1)
     means = totals / totals[0]
     means[0] = np.log(totals[0]) + top[:, 0]
-    return means, sizes / totals[0], np.abs(terms[..., rim]).sum(axis=-1) / sizes
+    return means, sizes / totals[0], np.abs(terms * rim).sum(axis=-1) / sizes
 
 
 class ShortestLengths(_ManyModes):

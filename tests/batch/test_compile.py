@@ -1,5 +1,6 @@
 """compile() against the parameters that made the means, textbook formulas and the high-precision engine."""
 
+import mpmath
 import numpy as np
 import pytest
 from scipy import special
@@ -107,3 +108,14 @@ def test_a_row_that_overflows_costs_only_itself():
     with pytest.warns(RuntimeWarning, match="1 of 2 rows"):
         found = derive.bias_corrected(families.poisson()).compile()(10, [1e-300, 1])[:, 0]
     assert found == pytest.approx([np.nan, np.exp(1 / 20)], nan_ok=True)
+
+
+def test_a_tail_that_overflows_before_it_is_negligible():
+    """In u = ln(5 rate) the mean of 1/rate is 5 ∫ k du / ∫ k exp(u) du, with k = exp(−x exp(u)/5)/(1 + u²)."""
+    bayes = derive.projected_bayes(families.exponential(), derive.Prior("1/(rate*(1 + log(5*rate)^2))", "standard"))
+
+    def total(power):
+        cuts = [-mpmath.inf, -100, -10, -1, 1, 4, 7, 12]
+        return mpmath.quad(lambda u: mpmath.exp(power * u - 0.0236 * mpmath.exp(u) / 5) / (1 + u * u), cuts)
+
+    assert bayes.compile("eta")(1, [[0.0236]])[0, 0] == pytest.approx(float(5 * total(0) / total(1)), rel=1e-9)

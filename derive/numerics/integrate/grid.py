@@ -14,7 +14,11 @@ class Grid:
     nodes: Array
     weights: Array
     coarse: Array
-    rim: Array
+    shell: Array  # how many steps each node lies from the centre, along its furthest axis
+
+    @property
+    def rim(self) -> Array:
+        return self.shell == self.shell.max()
 
 
 def grid(size: int, step: float, reach: float) -> Grid:
@@ -24,7 +28,7 @@ def grid(size: int, step: float, reach: float) -> Grid:
         3 * np.sinh(ticks * step / 3),
         (step * np.cosh(ticks * step / 3)).prod(axis=0),
         (ticks % 2 == 0).all(axis=0),
-        (np.abs(ticks) == half).any(axis=0),
+        np.abs(ticks).max(axis=0),
     )
 
 

@@ -139,7 +139,11 @@ class _Lattice:
             if (norms[broken] < 0.75 * radius).any():
                 raise Unresolved("double precision overflows inside the posterior's bulk")
             terms[:, broken] = 0
-            totals += [terms.sum(axis=1), np.abs(terms).sum(axis=1), np.abs(terms[:, norms > radius - 0.5]).sum(axis=1)]
+            totals += [
+                terms.sum(axis=1),
+                np.abs(terms).sum(axis=1),
+                np.abs(terms[:, norms > norms[broken].min(initial=radius) - 0.5]).sum(axis=1),
+            ]
             count += len(z)
             self.request.advance(len(z))
         values, sizes, rim = totals * step**self.size
