@@ -17,11 +17,12 @@ class DoesNotExist(DeriveError):
     """The quantity is infinite, a minimum is not attained, or a correction leaves the domain.
 
     `certainty` says whether that rests on an exact argument, or on a witness that was found numerically.
+    For the integral of a prior, `where` is the limit in which it diverges.
     """
 
-    def __init__(self, message: str, certainty: Certainty = Certainty.CHECKED) -> None:
+    def __init__(self, message: str, certainty: Certainty = Certainty.CHECKED, where: str = "") -> None:
         super().__init__(message)
-        self.certainty = certainty
+        self.certainty, self.where = certainty, where
 
 
 class NoClosedForm(DeriveError):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import warnings
 from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -14,7 +15,6 @@ import numpy as np
 import sympy as sp
 
 from derive.api.family import Family
-from derive.api.public_calls import public
 from derive.coding.smml import record as storage
 from derive.coding.smml.arrays import Array
 from derive.coding.smml.cells import Interval, Polytope, Run, cells_of, support_of
@@ -26,8 +26,10 @@ from derive.files import read_path, write_whole
 from derive.inference.digits import read_digits
 from derive.laws.laplace_inversion import Counts
 from derive.models.priors import PriorDensity, read_prior
+from derive.public_calls import public
 from derive.reports.book_table import book_document
-from derive.reports.document import Displayed, Document
+from derive.reports.display import Displayed
+from derive.reports.document import Document
 from derive.reports.report import Report
 from derive.symbolic.arguments import parse_number, parse_numbers, whole_number
 
@@ -65,9 +67,9 @@ def smml(
     regions = None if regions is None else whole_number(regions, "regions", 1, MAX_VALUES)
     starts = None if starts is None else whole_number(starts, "starts", 1, MAX_STARTS)
     digits, tolerance = read_digits(digits), _read_tolerance(method, tolerance, regions, starts)
-    weight = read_prior(family.geometry, prior)
+    weight = read_prior(family.likelihood, prior)
     with np.errstate(all="ignore"):  # overflow far out in the tails is expected, and results are audited
-        problem = Problem(weight, family.means, n)
+        problem = Problem(weight, n)
         if not isinstance(problem.law, Counts):
             record = solve_continuous(problem, problem.law, regions, digits, starts, seed, tolerance)
         elif method == "auto":
@@ -82,7 +84,8 @@ def smml(
         record = replace(record, notes=(note, *record.notes))
     names = tuple(symbol.name for symbol in family.model.standard.symbols)
     return CodeBook(
-        replace(record, family=family.name, prior=weight.label, names=names, n=n, asked=regions), (family, weight)
+        replace(record, family=family.name, prior=weight.label, names=names, n=n, asked=regions),
+        (weight, family.present),
     )
 
 
@@ -118,7 +121,7 @@ class CodeBook(Displayed):
     `optimality` says what is known of other books, and `certainty` whether that and the numbers are proved.
     """
 
-    def __init__(self, record: storage.Record, origin: tuple[Family, PriorDensity] | None = None) -> None:
+    def __init__(self, record: storage.Record, origin: tuple[PriorDensity, Callable[[Any], Any]] | None = None) -> None:
         self.record, self._origin = record, origin
         for value in vars(record).values():
             if isinstance(value, np.ndarray):
@@ -209,7 +212,7 @@ class CodeBook(Displayed):
     @public
     def report(self, symbols: Any = None) -> Report:
         """The family, the conditions that an optimal book meets, and this book. `symbols` renames parameters."""
-        from derive.api.book_report import book_report
+        from derive.reports.book_report import book_report
 
         return book_report(self.record, self._origin, symbols)
 

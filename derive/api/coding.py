@@ -6,64 +6,28 @@ from typing import Any
 
 import mpmath
 
-from derive.api.comparison import Rows, read_cases
-from derive.api.estimator import Estimator
-from derive.certainty import Certainty
-from derive.coding.lengths import Redundancy
-from derive.laws.true_parameter import TrueParameter
-from derive.laws.weighted_means import SIMULATION
+from derive.api.risk_rows import Rows, read_cases
+from derive.coding.lengths import MixtureRedundancy, Redundancy
+from derive.estimators.rule import Rule
 from derive.models.priors import PriorDensity
-from derive.reports.document import Displayed, Document, Heading, Table, number
-from derive.reports.risk_plot import with_error
+from derive.reports.display import Displayed
+from derive.reports.document import Document, Table, number
+from derive.reports.risk_tables import redundancy_document
 from derive.risk.experiment import Experiment
-
-
-@dataclass(frozen=True)
-class MixtureRedundancy:
-    """`value` is R_N of Section I. `excess` is R_N − (d/2) ln(N/2πe), which tends to `limit`."""
-
-    estimator: str
-    truth: dict[str, float]
-    n: int
-    value: float
-    excess: float
-    limit: float
-    error: float
-    method: str
-    certainty: Certainty = Certainty.CHECKED  # each is a sum in doubles, or a simulation
-
-    def numbers(self) -> dict[str, tuple[float, float]]:
-        return {"R_N": (self.value, self.error), "R_N - (d/2) ln(N/(2 pi e))": (self.excess, self.error)}
 
 
 class Redundancies(Rows):
     """A sequence of `MixtureRedundancy`."""
 
     def document(self) -> Document:
-        document: Document = []
-        for title in dict.fromkeys(row.estimator for row in self.rows):
-            table = [
-                [
-                    str(TrueParameter(row.truth, ())), str(row.n),
-                    *(with_error(value, error, row.method == SIMULATION) for value, error in row.numbers().values()),
-                    with_error(row.limit, 0, False), row.method,
-                ]
-                for row in self.rows
-                if row.estimator == title
-            ]  # fmt: skip
-            header = ["truth", "N", *self.rows[0].numbers(), "its limit", "method"]
-            document += [Heading(f"Redundancy of the {title}, in nats"), Table(header, table)]
-        return document
+        return redundancy_document(self.rows)
 
 
-def redundancies(
-    estimator: Estimator, weight: PriorDensity, truth: Any, n: Any, samples: Any, seed: int
-) -> Redundancies:
-    truths, sizes = read_cases(estimator, truth, n, samples, seed)
-    means, rows = estimator.family.means, []
-    redundancy = Redundancy(weight, means)
+def redundancies(rule: Rule, weight: PriorDensity, truth: Any, n: Any, samples: Any, seed: int) -> Redundancies:
+    truths, sizes = read_cases(rule, truth, n, samples, seed)
+    redundancy, rows = Redundancy(weight), []
     for one in truths:
-        experiment = Experiment(means.geometry, one, seed)
+        experiment = Experiment(weight.likelihood, one, seed)
         for size in sizes:
             value, error, method = redundancy.at(experiment, size, samples)
             excess = value - len(one.theta) / 2 * math.log(size / (2 * math.pi * math.e))

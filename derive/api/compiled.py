@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from derive.batch.compiled import Batch
 from derive.certainty import Certainty
 from derive.errors import InvalidInput, PrecisionNotReached
+from derive.estimators.compiled import Batch
 from derive.evaluation.on_arrays import Array
 from derive.parallel import require_executor
 from derive.symbolic.array_arguments import as_doubles, as_given

@@ -8,15 +8,16 @@ from typing import Any
 import mpmath
 import sympy as sp
 
-from derive.api.public_calls import public
 from derive.certainty import Certainty
 from derive.errors import DeriveError, DoesNotExist
-from derive.estimators.rule import BiasCorrected, Rule
-from derive.estimators.warnings import outside_domain, reversed_directions
+from derive.estimators.rule import Rule
+from derive.estimators.warnings import outside_domain
 from derive.failures import Unresolved
 from derive.inference.solution import Solution
 from derive.models.scipy_distribution import scipy_arguments, scipy_distribution
-from derive.reports.document import Displayed, Document, Paragraph, Table, number
+from derive.public_calls import public
+from derive.reports.display import Displayed
+from derive.reports.document import Document, Paragraph, Table, number
 
 
 class Estimate(Displayed):
@@ -25,10 +26,8 @@ class Estimate(Displayed):
     `certainty` says whether the digits are proved or checked numerically.
     """
 
-    missing = 0  # the rows that `fit` skipped
-
-    def __init__(self, solution: Solution, digits: int, rule: Rule) -> None:
-        self._corrected = isinstance(rule, BiasCorrected)
+    def __init__(self, solution: Solution, digits: int, rule: Rule, missing: int = 0) -> None:
+        self._rule, self.missing = rule, missing  # the rows that `fit` skipped
         self.solution, self.digits, self.method = solution, digits, solution.method
         self.n, self.mean = solution.sample.n, solution.sample.mean
         geometry = solution.geometry
@@ -93,8 +92,8 @@ class Estimate(Displayed):
     @public
     def _marks(self) -> tuple[str | None, list[str]]:
         if "marks" not in self._known:
-            turned = reversed_directions(self.solution, self.digits) if self._corrected else ()
-            self._known["marks"] = outside_domain(self.solution, self.digits), list(turned)
+            turned = self._rule.warnings(self.solution, self.digits)
+            self._known["marks"] = outside_domain(self.solution, self.digits), turned
         return self._known["marks"]
 
     @property
@@ -135,7 +134,7 @@ class Estimate(Displayed):
             except DeriveError as error:
                 self._known[key] = error
         _ = self.warnings(), self.certainty
-        return {**self.__dict__, "solution": None}
+        return {**self.__dict__, "solution": None, "_rule": None}
 
     def document(self) -> Document:
         values: dict[str, mpmath.mpf] = {}

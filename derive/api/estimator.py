@@ -2,32 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from functools import cached_property, partial
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import mpmath
 import sympy as sp
 
 from derive import limits
+from derive.api.book import METHODS
 from derive.api.estimate import Estimate
 from derive.api.family import Family, require_family
 from derive.api.posterior import Posterior
-from derive.api.public_calls import public
 from derive.api.results import Assumptions, Formula, Series
 from derive.errors import DeriveError, InvalidInput, require_numbers, suggestion
-from derive.estimators.assumptions import check_assumptions
-from derive.estimators.closed_form import ClosedForm, estimating_equations
-from derive.estimators.rule import (
-    BiasCorrected,
-    MaximumLikelihood,
-    MinimumDescriptionLength,
-    ProjectedBayes,
-    Rule,
-    WithPrior,
-)
-from derive.estimators.series import expand
-from derive.estimators.solver import METHODS, Solver
+from derive.estimators.bias_corrected import BiasCorrected
+from derive.estimators.maximum_likelihood import MaximumLikelihood
+from derive.estimators.mdl.rule import MinimumDescriptionLength
+from derive.estimators.projected_bayes import ProjectedBayes
+from derive.estimators.rule import Rule
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import COORDINATE_NAMES
 from derive.inference.digits import read_digits
@@ -35,7 +28,8 @@ from derive.inference.mixture import Mixture
 from derive.inference.sample import read_sample
 from derive.models.priors import PriorDensity, read_prior
 from derive.numerics.domains.region import as_condition
-from derive.parallel import require_executor
+from derive.parallel import require_executor, spread
+from derive.public_calls import public
 from derive.symbolic.arguments import entries_of, parse, whole_number
 
 if TYPE_CHECKING:
@@ -43,8 +37,8 @@ if TYPE_CHECKING:
 
     from derive.api.coding import Redundancies, TwoPartLength
     from derive.api.compiled import Compiled
-    from derive.api.derivation import Derivation
     from derive.data.fitting import Data
+    from derive.reports.derivation import Derivation
 
 
 class Estimator:
@@ -56,20 +50,9 @@ class Estimator:
     def __repr__(self) -> str:
         return f"<{self.title} for {self.family.name}>"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"family": self.family, "rule": self.rule}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        self.family.__dict__["geometry"] = self.rule.geometry
-
     @property
     def title(self) -> str:
-        return ", ".join(filter(None, [self.rule.title, self.rule.detail]))
-
-    @cached_property
-    def solver(self) -> Solver:
-        return Solver(self.rule, self.family.means)
+        return self.rule.full_title
 
     @public
     def evaluate(self, n: Any, mean: Any, digits: int | None = None, method: str = "auto") -> Estimate:
@@ -82,8 +65,8 @@ class Estimator:
         """
         if not isinstance(method, str) or method not in METHODS:
             raise InvalidInput(f"method must be one of {', '.join(METHODS)}{suggestion(str(method), METHODS)}")
-        sample = read_sample(self.family.means, n, mean)
-        return Estimate(*self.solver.solve(sample, read_digits(digits), method), self.rule)
+        sample = read_sample(self.family.likelihood, n, mean)
+        return Estimate(*self.rule.solve(sample, read_digits(digits), method), self.rule)
 
     @public
     def fit(self, data: Any, weights: Any = None, digits: int | None = None, *, unit: str | None = None) -> Estimate:
@@ -101,15 +84,7 @@ class Estimator:
         from derive.data.support import Reading
 
         records = from_python(data, weights, len(Reading(self.family.model, unit).x))
-        return self.fit_data(Data(self.family.means, records, unit), digits)
-
-    @public
-    def fit_data(self, data: Data, digits: int | None = None) -> Estimate:
-        """As `fit`, for observations that several estimators share."""
-        digits = read_digits(digits)
-        estimate = Estimate(*data.solve(lambda sample: self.solver.solve(sample, digits, "auto"), digits), self.rule)
-        estimate.missing = data.counts.missing
-        return estimate
+        return fit_shared(self.rule, Data(self.family.likelihood, records, unit), digits)
 
     @public
     def compile(self, coords: Any = "standard") -> Compiled:
@@ -120,7 +95,7 @@ class Estimator:
         [[0.05], [0.35]]
         """
         from derive.api.compiled import Compiled
-        from derive.batch.compiled import Batch
+        from derive.estimators.compiled import Batch
 
         target = self.rule.geometry.coordinates(coords)
         return Compiled(Batch(self.rule, target), tuple(map(str, target.symbols)))
@@ -129,7 +104,6 @@ class Estimator:
         self, n: Any, means: Iterable[Any], digits: int | None = None, executor: Executor | None = None
     ) -> list[Estimate | DeriveError]:
         """`evaluate` for each mean, with one n or one for each. Where it would raise, the list holds the error."""
-        from derive.parallel import spread
 
         require_executor(executor)
         import numpy as np  # formulas never need it, and start faster without
@@ -153,7 +127,10 @@ class Estimator:
         >>> formula[1], formula.condition
         (N*variance/(N - 3), N > 3)
         """
-        form = self.closed_form(coords, written_in)
+        geometry = self.rule.geometry
+        target = geometry.coordinates(coords)
+        frame = geometry.best_frame(target, "standard") if written_in is None else geometry.frame(written_in)
+        form = self.rule.closed_form(target, frame)
         condition, symbols = as_condition(form.margins), form.frame.symbols
         values, condition, symbols, names = map(
             self.family.present, (form.values, condition, symbols, form.coordinates.symbols)
@@ -161,20 +138,12 @@ class Estimator:
         return Formula(values, condition, symbols, names, form.certainty)
 
     @public
-    def closed_form(self, coords: Any, written_in: Any = None) -> ClosedForm:
-        """The record behind `formula`, in derive's own symbols."""
-        geometry = self.rule.geometry
-        target = geometry.coordinates(coords)
-        frame = geometry.best_frame(target, "standard") if written_in is None else geometry.frame(written_in)
-        return self.solver.closed_form(target, frame)
-
-    @public
     def code(self, language: str = "python", coords: Any = "standard", order: int | None = None) -> str:
         """Source in "python", "c", "r" or "julia": the exact formula, or failing that or for an `order` the series."""
-        from derive.api.code import routines
+        from derive.codegen.routines import routines
         from derive.codegen.source import source
 
-        return source(routines(self, coords, order), language)
+        return source(routines(self.rule, coords, order), language)
 
     def derivation(self, coords: Any = "standard", order: int = 1, symbols: Any = None, mean: Any = None) -> Derivation:
         """The argument from ψ to this estimator. `symbols` renames; `mean` is the x̄ of the numeric table.
@@ -184,16 +153,13 @@ class Estimator:
         >>> steps[-1].equalities[0].value
         mu + 1/(2*n)
         """
-        from derive.api.derivation import Derivation
-
-        return Derivation([self], coords, order, symbols, mean)
+        return derivation_of([self], coords, order, symbols, mean)
 
     @public
     def equation(self, coords: Any = None) -> tuple[sp.Eq, ...]:
         """For MDL, the equations that the estimate solves, in its own values and the mean of the statistic."""
-        if not isinstance(self.rule, MinimumDescriptionLength):
+        if not (sides := self.family.present(self.rule.estimating_equations(_frame(self.rule, coords)))):
             raise InvalidInput("only the MDL estimator has an estimating equation")
-        sides = self.family.present(estimating_equations(self.rule, self._frame(coords)))
         names = ["xbar"] if len(sides) == 1 else [f"xbar_{i + 1}" for i in range(len(sides))]
         return tuple(sp.Eq(sp.Symbol(name), side, evaluate=False) for name, side in zip(names, sides, strict=True))
 
@@ -204,41 +170,15 @@ class Estimator:
         >>> projected_bayes(families.bernoulli(), "jeffreys").expansion(order=2).terms
         ((p,), (1/2 - p,), (p - 1/2,))
         """
-        return self.series("estimate", coords, order, written_in)
+        return series_of(self, "estimate", coords, order, written_in)
 
     def bias(self, of: Any = "standard", order: int = 1, written_in: Any = None) -> Series:
         """The bias of a function of the estimate, or of each of some coordinates, as a series at the true parameter."""
-        return self.series("bias", of, order, written_in)
+        return series_of(self, "bias", of, order, written_in)
 
     def mse(self, of: Any = "standard", order: int = 1, written_in: Any = None) -> Series:
         """The mean squared error, likewise."""
-        return self.series("mse", of, order, written_in)
-
-    def _frame(self, coords: Any) -> Frame:
-        geometry = self.rule.geometry
-        return geometry.best_frame("standard") if coords is None else geometry.frame(coords)
-
-    @public
-    def series(self, quantity: str, of: Any, order: int, written_in: Any) -> Series:
-        """Behind `expansion`, `bias` and `mse`. Under any other name, the estimate of a function."""
-        geometry, present, frame = self.rule.geometry, self.family.present, self._frame(written_in)
-        order = whole_number(order, "order", 0, limits.ORDER)
-        if quantity == "estimate" or isinstance(of, Mapping) or (isinstance(of, str) and of in COORDINATE_NAMES):
-            coordinates = geometry.coordinates(of)
-            names, functions = coordinates.symbols, coordinates.values
-        else:
-            functions = (parse(of, geometry.scope, "of"),)
-            names = (parse(of, {name: sp.Symbol(name, real=True) for name in geometry.scope}, "of"),)
-        terms = expand(self.rule, frame, quantity, functions, order)
-        source = self.rule, frame.coordinates, terms
-        return Series(present(terms), present(frame.symbols), names, quantity, self._warnings, source)
-
-    def _warnings(self) -> list[str]:
-        try:
-            failing = [check for check in self.assumptions() if not check.holds]
-        except DeriveError as error:
-            return [f"The paper's assumptions were not checked: {error}."]
-        return [f"This series is formal: {check.name} {check.verdict}." for check in failing]
+        return series_of(self, "mse", of, order, written_in)
 
     @public
     def assumptions(self) -> Assumptions:
@@ -248,20 +188,16 @@ class Estimator:
         >>> projected_bayes(families.normal(), "jeffreys").assumptions().condition
         N > 2
         """
-        return self._assumptions
-
-    @cached_property
-    def _assumptions(self) -> Assumptions:
-        return Assumptions(check_assumptions(self.rule, self.family.means))
+        return Assumptions(self.rule.assumptions)
 
     @public
     def posterior(self, n: Any, mean: Any, digits: int | None = None) -> Posterior:
         """The posterior under this estimator's prior."""
         prior = self._prior("posterior")
-        return Posterior(Mixture(prior, read_sample(self.family.means, n, mean), read_digits(digits)))
+        return Posterior(Mixture(prior, read_sample(self.family.likelihood, n, mean), read_digits(digits)))
 
     def _prior(self, purpose: str) -> PriorDensity:
-        if not isinstance(self.rule, WithPrior):
+        if self.rule.prior is None:
             raise InvalidInput(f"the {self.rule.title} estimator has no prior, and so no {purpose}")
         require_numbers(self.rule.symbolic)
         return self.rule.prior
@@ -277,8 +213,8 @@ class Estimator:
         from derive.api.coding import TwoPartLength
         from derive.coding.lengths import quantisation_widths, two_part_lengths
 
-        prior, sample = self._prior("code for the parameter"), read_sample(self.family.means, n, mean)
-        solution, offered = self.solver.solve(sample, read_digits(digits), "auto")
+        prior, sample = self._prior("code for the parameter"), read_sample(self.family.likelihood, n, mean)
+        solution, offered = self.rule.solve(sample, read_digits(digits))
         digits = digits or min(offered, 15)
         lengths = two_part_lengths(solution, prior, digits)
         return TwoPartLength(**lengths, widths=quantisation_widths(solution, digits), digits=digits)
@@ -288,7 +224,51 @@ class Estimator:
         """R_N of Section I for the Bayes mixture with this prior, for each truth and n as in `compare`."""
         from derive.api.coding import redundancies
 
-        return redundancies(self, self._prior("mixture"), truth, n, samples, seed)
+        return redundancies(self.rule, self._prior("mixture"), truth, n, samples, seed)
+
+
+@public
+def series_of(estimator: Estimator, quantity: str, of: Any, order: int, written_in: Any) -> Series:
+    """Behind `expansion`, `bias` and `mse`. Under any other name, the estimate of a function."""
+    geometry, present, frame = estimator.rule.geometry, estimator.family.present, _frame(estimator.rule, written_in)
+    order = whole_number(order, "order", 0, limits.ORDER)
+    if quantity == "estimate" or isinstance(of, Mapping) or (isinstance(of, str) and of in COORDINATE_NAMES):
+        coordinates = geometry.coordinates(of)
+        names, functions = coordinates.symbols, coordinates.values
+    else:
+        functions = (parse(of, geometry.scope, "of"),)
+        names = (parse(of, {name: sp.Symbol(name, real=True) for name in geometry.scope}, "of"),)
+    terms = estimator.rule.expand(frame, quantity, functions, order)
+    source = estimator.rule, frame.coordinates, terms
+    return Series(present(terms), present(frame.symbols), names, quantity, estimator.rule.caveats, source)
+
+
+def _frame(rule: Rule, coords: Any) -> Frame:
+    return rule.geometry.best_frame("standard") if coords is None else rule.geometry.frame(coords)
+
+
+@public
+def fit_shared(rule: Rule, data: Data, digits: int | None) -> Estimate:
+    """As `Estimator.fit`, for observations that several estimators share."""
+    digits = read_digits(digits)
+    return Estimate(*data.solve(lambda sample: rule.solve(sample, digits), digits), rule, data.counts.missing)
+
+
+@public
+def derivation_of(
+    estimators: Sequence[Estimator], coords: Any = "standard", order: int = 1, symbols: Any = None, mean: Any = None
+) -> Derivation:
+    """As `Estimator.derivation`, for several estimators of one family."""
+    from derive.reports.derivation import Derivation
+
+    rules = [estimator.rule for estimator in estimators]
+    if not rules or len({rule.kind for rule in rules}) < len(rules) or len({id(e.family) for e in estimators}) > 1:
+        raise InvalidInput("a derivation needs estimators of one family, and at most one of each kind")
+    family, order = estimators[0].family, whole_number(order, "order", 1, limits.ORDER)
+    target, declared = family.geometry.coordinates(coords), family.model.scope
+    if reused := [name for name, value in target.scope.items() if declared.get(name, value) != value]:
+        raise InvalidInput(f"{reused[0]} would mean two things in one derivation; give the coordinate another name")
+    return Derivation(rules, family.present, target, order, symbols, mean)
 
 
 def _attempt(estimator: Estimator, digits: int | None, row: tuple[Any, Any]) -> Estimate | DeriveError:
@@ -301,14 +281,14 @@ def _attempt(estimator: Estimator, digits: int | None, row: tuple[Any, Any]) -> 
 @public
 def mle(family: Family) -> Estimator:
     """The maximum-likelihood estimator: η = x̄."""
-    return Estimator(family, MaximumLikelihood(require_family(family).geometry))
+    return Estimator(family, MaximumLikelihood(require_family(family).likelihood))
 
 
 @public
 def bias_corrected(family: Family, unbiased_in: Any = "theta") -> Estimator:
     """The MLE with its 1/N bias removed in some coordinates, by equation (13)."""
     geometry = require_family(family).geometry
-    return Estimator(family, BiasCorrected(geometry, geometry.coordinates(unbiased_in)))
+    return Estimator(family, BiasCorrected(family.likelihood, geometry.coordinates(unbiased_in)))
 
 
 @public
@@ -317,12 +297,12 @@ def mdl(family: Family, prior: Any = "uniform-eta", local: bool = False) -> Esti
 
     With `local`, the stationary point next to the MLE; under "uniform-eta" that is Firth's estimator.
     """
-    geometry = require_family(family).geometry
-    return Estimator(family, MinimumDescriptionLength(geometry, read_prior(geometry, prior), bool(local)))
+    likelihood = require_family(family).likelihood
+    return Estimator(family, MinimumDescriptionLength(likelihood, bool(local), prior=read_prior(likelihood, prior)))
 
 
 @public
 def projected_bayes(family: Family, prior: Any = "jeffreys") -> Estimator:
     """The member closest to the Bayes mixture: its η is the posterior mean of η (Proposition 1)."""
-    geometry = require_family(family).geometry
-    return Estimator(family, ProjectedBayes(geometry, read_prior(geometry, prior)))
+    likelihood = require_family(family).likelihood
+    return Estimator(family, ProjectedBayes(likelihood, prior=read_prior(likelihood, prior)))

@@ -9,7 +9,6 @@ from typing import Any
 import sympy as sp
 
 from derive import limits
-from derive.api.public_calls import public
 from derive.certainty import Certainty
 from derive.declaration import combine
 from derive.declaration.convexity import Convexity
@@ -18,10 +17,13 @@ from derive.errors import InvalidInput
 from derive.evaluation.long_sums import LongSums
 from derive.geometry.geometry import Geometry
 from derive.inference.prior_mass import prior_mass
-from derive.models.exponential import Means
+from derive.models.exponential import FullExponential
+from derive.models.likelihood import Likelihood
 from derive.models.priors import read_prior
 from derive.numerics.domains.region import as_condition
-from derive.reports.document import Displayed, Document, Equations, Paragraph
+from derive.public_calls import public
+from derive.reports.display import Displayed
+from derive.reports.document import Document, Equations, Paragraph
 from derive.symbolic.arguments import parse, whole_number
 from derive.symbolic.shared_parts import inner, parts, substitute
 from derive.symbolic.symbols import real
@@ -108,17 +110,16 @@ class Family(Displayed):
         return family
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"model": self.model, "_own": self._own}
+        return {key: value for key, value in vars(self).items() if key in ("model", "_own", "likelihood")}
 
-    @cached_property
-    @public
+    @property
     def geometry(self) -> Geometry:
-        return Geometry(self.model)
+        return self.likelihood.geometry
 
     @cached_property
     @public
-    def means(self) -> Means:
-        return Means(self.geometry)
+    def likelihood(self) -> Likelihood:
+        return FullExponential(self.model)
 
     def present(self, value: Any) -> Any:
         """A result in the user's own symbols, if the family was declared with any."""
@@ -203,7 +204,7 @@ class Family(Displayed):
     @public
     def jeffreys_normaliser(self, digits: int | None = None) -> Any:
         """∫ √det g dθ over Θ: an expression where there is a closed form and no digits are asked for, else a number."""
-        return self.present(prior_mass(read_prior(self.geometry, "jeffreys"), self.means, digits))
+        return self.present(prior_mass(read_prior(self.likelihood, "jeffreys"), digits))
 
     @property
     @public
@@ -242,7 +243,7 @@ class Family(Displayed):
         """A prior's density with respect to these coordinates, Jacobian included."""
         frame = self.geometry.frame(coords)
         volume = self.geometry.volume(frame)
-        return self.present(frame.field.expression(frame.lift(read_prior(self.geometry, prior).density) * volume))
+        return self.present(frame.field.expression(frame.lift(read_prior(self.likelihood, prior).density) * volume))
 
     @public
     def kl(self, coords: Any = "standard") -> sp.Expr:
@@ -253,7 +254,7 @@ class Family(Displayed):
         rate*log(rate/rate_q) - rate + rate_q
         """
         second = {symbol: real(f"{symbol.name}_q") for symbol in self.geometry.coordinates(coords).symbols}
-        return self.present(self.geometry.divergence(self.geometry.frame(coords), second))
+        return self.present(self.likelihood.divergence_in(self.geometry.frame(coords), second))
 
     @property
     def density(self) -> sp.Expr:

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 import mpmath
 import sympy as sp
 
-from derive.api.public_calls import public
 from derive.certainty import Certainty
 from derive.inference.mixture import Mixture
 from derive.inference.sample import Sample
-from derive.models.exponential import Means
 from derive.models.priors import PriorDensity
+from derive.public_calls import public
 from derive.symbolic.arguments import parse, parse_numbers
 
 if TYPE_CHECKING:
@@ -50,4 +49,4 @@ class Posterior:
 
 @public
 def _posterior(weight: PriorDensity, n: sp.Expr, mean: tuple[sp.Expr, ...], digits: int) -> Posterior:
-    return Posterior(Mixture(weight, Sample(Means(weight.geometry), n, mean), digits))
+    return Posterior(Mixture(weight, Sample(weight.likelihood, n, mean), digits))

@@ -7,15 +7,16 @@ from typing import Any
 import mpmath
 import sympy as sp
 
-from derive.api.estimator import Estimator
+from derive.api.estimator import Estimator, series_of
 from derive.api.family import Family, require_family
-from derive.api.public_calls import public
 from derive.api.results import Series
 from derive.errors import InvalidInput, NoClosedForm
-from derive.estimators.rule import PosteriorAverage
+from derive.estimators.posterior_mean import PosteriorAverage
 from derive.estimators.unbiasing_prior import Unbiasing
 from derive.models.priors import Prior, read_prior
-from derive.reports.document import Displayed, Document, Equations, Paragraph
+from derive.public_calls import public
+from derive.reports.display import Displayed
+from derive.reports.document import Document, Equations, Paragraph
 from derive.symbolic.arguments import parse
 
 _TITLES = {"projected_bayes": "projected Bayes", "mdl": "MDL"}
@@ -37,7 +38,7 @@ class UnbiasingEquation(Displayed):
         geometry = require_family(family).geometry
         self.family, self.title = family, f"the {_TITLES[kind]} estimate of {of}"
         self._problem = Unbiasing(
-            geometry, geometry.best_frame("standard"), parse(of, geometry.scope, "of"), kind == "mdl"
+            family.likelihood, geometry.best_frame("standard"), parse(of, geometry.scope, "of"), kind == "mdl"
         )
 
     @property
@@ -48,7 +49,7 @@ class UnbiasingEquation(Displayed):
     @public
     def bias(self, prior: Any) -> sp.Expr:
         """The coefficient of 1/N in the bias under a candidate prior: zero if the candidate solves the equation."""
-        return self.family.present(self._problem.bias(read_prior(self.family.geometry, prior)))
+        return self.family.present(self._problem.bias(read_prior(self.family.likelihood, prior)))
 
     @public
     def prior(self) -> Prior:
@@ -94,7 +95,10 @@ class PosteriorMean:
     @public
     def __init__(self, family: Family, prior: Any, of: Any) -> None:
         geometry = require_family(family).geometry
-        self._average, self.of = Estimator(family, PosteriorAverage(geometry, read_prior(geometry, prior))), of
+        self._average, self.of = (
+            Estimator(family, PosteriorAverage(family.likelihood, prior=read_prior(family.likelihood, prior))),
+            of,
+        )
         parse(of, geometry.scope, "of")
 
     def __repr__(self) -> str:
@@ -102,7 +106,7 @@ class PosteriorMean:
 
     def expansion(self, order: int = 1, written_in: Any = None) -> Series:
         """As a formal series in 1/N about the quantity's MLE."""
-        return self._average.series("posterior mean", self.of, order, written_in)
+        return series_of(self._average, "posterior mean", self.of, order, written_in)
 
     def bias(self, order: int = 1, written_in: Any = None) -> Series:
         return self._average.bias(self.of, order, written_in)

@@ -9,23 +9,20 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import sympy as sp
 
-from derive.api.public_calls import public
 from derive.certainty import Certainty
 from derive.errors import InvalidInput
-from derive.estimators.assumptions import Assumption
 from derive.evaluation.long_sums import LongSums
-from derive.reports.document import Displayed, Document, Equations, Marked, Paragraph, Table
-from derive.symbolic.symbols import N
+from derive.expansions.series import truncated
+from derive.inference.assumptions import Assumption
+from derive.public_calls import public
+from derive.reports.display import Displayed
+from derive.reports.document import Document, Equations, Marked, Paragraph, Table
 
 if TYPE_CHECKING:
     from derive.api.compiled import Compiled
     from derive.declaration.model import Coordinates
     from derive.estimators.rule import Rule
-    from derive.estimators.series import Terms
-
-
-def truncated(terms: Terms) -> tuple[sp.Expr, ...]:
-    return tuple(sp.Add(*[term / N**k for k, term in enumerate(column)]) for column in zip(*terms, strict=True))
+    from derive.expansions.series import Terms
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,7 +78,7 @@ class Series(Displayed):
     def compile(self) -> Compiled:
         """The truncated sums as a NumPy function of n and an array of means, like `Estimator.compile`."""
         from derive.api.compiled import Compiled
-        from derive.batch.compiled import Batch
+        from derive.estimators.compiled import Batch
 
         rule, written_in, terms = self.source
         return Compiled(Batch(rule, written_in, truncated(terms)), tuple(map(str, self.coords)))

@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 
 from derive.evaluation.on_arrays import Array, on_arrays
-from derive.models.exponential import Means
+from derive.models.likelihood import Likelihood
 from derive.numerics.chart import chart_of
 from derive.numerics.optimize.on_arrays import Minimiser
 from derive.symbolic.shared_parts import symbols_in
@@ -18,11 +18,11 @@ _FAR = 1e140
 
 
 class Inverse:
-    def __init__(self, means: Means) -> None:
-        self.geometry, objective = means.geometry, means.objective
-        theta = self.geometry.theta
-        self.minimiser = Minimiser(theta, self.geometry.mean, objective.jet, objective.margins)
-        self.centre = np.array([[float(x)] for x in means.start])
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.geometry, objective = likelihood.geometry, likelihood.objective
+        theta, self.mean = self.geometry.theta, likelihood.mean
+        self.minimiser = Minimiser(theta, self.mean, objective.jet, objective.margins)
+        self.centre = np.array([[float(x)] for x in likelihood.start])
 
     def __call__(self, means: Array) -> Array:
         """From the trials of η to those of θ."""
@@ -53,7 +53,7 @@ class Inverse:
         """Eliminate the axes in which an equation is linear. If h(axis) = s(mean) is left, h can be tabulated."""
         geometry, cell = self.geometry, self.geometry.model.natural.cells[0]
         equations, solved = (
-            [eta - x for eta, x in zip(geometry.eta, geometry.mean, strict=True)],
+            [eta - x for eta, x in zip(geometry.eta, self.mean, strict=True)],
             dict[sp.Symbol, sp.Expr](),
         )
         free = list(reversed(cell.axes))
@@ -74,8 +74,8 @@ class Inverse:
         heights = on_arrays([axis], [own])(places)[0]
         order = np.argsort(heights)[: int((~np.isnan(heights)).sum())]
         heights, places = heights[order], places[order]
-        target = on_arrays(geometry.mean, [-rest])
-        theta = on_arrays([axis, *geometry.mean], [solved.get(t, t) for t in geometry.theta])
+        target = on_arrays(self.mean, [-rest])
+        theta = on_arrays([axis, *self.mean], [solved.get(t, t) for t in geometry.theta])
         return (lambda means: theta(_looked_up(target(*means)[0], heights, places), *means)) if len(order) else None
 
     def outside(self, means: Array) -> Array:

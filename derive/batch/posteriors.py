@@ -1,41 +1,33 @@
-"""Posterior means and MDL minima for many rows, for smooth priors. A row that is not plainly settled is NaN."""
-
-from itertools import product
+"""Posterior means for many rows, for smooth priors. A row that is not plainly settled is NaN."""
 
 import numpy as np
 import sympy as sp
 
-from derive.estimators.mdl.search import DescriptionLength
-from derive.estimators.mdl.starts import steps_over
-from derive.estimators.mdl.uniqueness import is_smooth
-from derive.estimators.rule import MinimumDescriptionLength
 from derive.evaluation.on_arrays import Array, on_arrays
-from derive.evaluation.stochastic_rounding import SPREAD, Perturbed
+from derive.evaluation.stochastic_rounding import SPREAD
 from derive.failures import Unresolved
-from derive.geometry.geometry import Geometry
 from derive.inference.posterior_integrals import PosteriorIntegrals
+from derive.models.likelihood import Likelihood
 from derive.numerics.cells import Cell
 from derive.numerics.chart import chart_of
 from derive.numerics.integrate.grid import grid, unit_scales
 from derive.numerics.optimize.minimise import jet_of
 from derive.numerics.optimize.on_arrays import Minimiser
 from derive.symbolic.shared_parts import substitute
-from derive.symbolic.symbols import N
 
 _STEPS = {1: (0.25, 0.0625), 2: (0.3, 0.15, 0.075, 0.0375)}  # by the number of axes
 _NODES_AT_ONCE = 1 << 15
-_RADII = np.sinh(np.linspace(0, 6, 49))[1:]  # in standard errors
 
 
-class _ManyModes:
+class ManyModes:
     """The maximum of a function on a cell, in the cell's chart. The trials given are of (N, mean, MLE)."""
 
-    def __init__(self, geometry: Geometry, cell: Cell, height: sp.Expr, with_volume: bool) -> None:
-        self.chart, self.parameters = chart_of(cell.axes, cell.bounds), (N, *geometry.mean)
+    def __init__(self, likelihood: Likelihood, cell: Cell, height: sp.Expr, with_volume: bool) -> None:
+        self.chart, self.parameters = chart_of(cell.axes, cell.bounds), likelihood.data
         self.height = substitute([height], self.chart.axes)[0] + self.chart.log_volume * int(with_volume)
         self.variables = (*self.chart.y, *self.parameters)
         self.minimiser = Minimiser(self.chart.y, self.parameters, jet_of(-self.height, self.chart.y))
-        self.locate = on_arrays(geometry.theta, self.chart.inverse)
+        self.locate = on_arrays(likelihood.theta, self.chart.inverse)
 
     def split(self, given: Array) -> tuple[Array, Array]:
         """The trials of the parameters, and the MLE's place in the chart, or its middle for one outside."""
@@ -43,7 +35,7 @@ class _ManyModes:
         return given[:, :count], np.nan_to_num(self.locate(*given[0, count:]), nan=0.1, posinf=0.1, neginf=0.1)
 
 
-class PosteriorMeans(_ManyModes):
+class PosteriorMeans(ManyModes):
     """The logarithm of the posterior's mass, then the means of the observables."""
 
     def __init__(self, expectations: PosteriorIntegrals, spread: float = SPREAD) -> None:
@@ -51,7 +43,7 @@ class PosteriorMeans(_ManyModes):
         integrand, *others = expectations.integrands
         if others or integrand.features or len(integrand.cell.axes) not in _STEPS:
             raise Unresolved("only the tuned integrator handles this posterior")
-        super().__init__(expectations.geometry, integrand.cell, integrand.log_density, with_volume=True)
+        super().__init__(expectations.weight.likelihood, integrand.cell, integrand.log_density, with_volume=True)
         expressions = [self.height, *substitute(integrand.observables, self.chart.axes)]
         self.count, self.functions = len(expressions), [on_arrays(self.variables, expressions, s) for s in (0, 1)]
 
@@ -94,42 +86,3 @@ def _moments(values: Array, weights: Array, shell: Array) -> tuple[Array, Array,
     means = totals / totals[0]
     means[0] = np.log(totals[0]) + top[:, 0]
     return means, sizes / totals[0], np.abs(terms * rim).sum(axis=-1) / sizes
-
-
-class ShortestLengths(_ManyModes):
-    """θ at the minimum reached from the MLE, provided that the length rises from it in every direction tried."""
-
-    def __init__(self, rule: MinimumDescriptionLength) -> None:
-        (piece, surface, bumps, features), *others = DescriptionLength(rule).pieces
-        if others or bumps or features or not is_smooth(rule.prior) or (rule.geometry.size > 3 and not rule.local):
-            raise Unresolved("only the full search handles this description length")
-        super().__init__(rule.geometry, piece.cell, -surface.length, with_volume=False)
-        self.local, self.length = rule.local, on_arrays(self.variables, [-self.height])
-        self.bends = [] if rule.local else rule.prior.over_jeffreys.bends
-        self.error = on_arrays(rule.geometry.theta, [rule.geometry.inverse_metric[k, k] for k, _, _ in self.bends])
-        self.theta = Perturbed(self.chart.y, [self.chart.axes[axis] for axis in rule.geometry.theta])
-
-    def __call__(self, given: Array) -> Array:
-        parameters, start = self.split(given)
-        y = self.minimiser.trials(start, parameters)
-        sure = np.isfinite(given[0]).all(axis=0) & self._rises(y[0], start - y[0], np.arange(1, 9) / 8, parameters[0])
-        mle = given[0, len(self.parameters) :]
-        for (k, position, width), variance in zip(self.bends, self.error(*mle), strict=True):
-            sure &= ~steps_over(width, np.abs(mle[k] - position) + np.sqrt(variance / parameters[0, 0]))
-        if not self.local:
-            size = len(start)
-            scales = unit_scales(self.minimiser.jet(*y[0], *parameters[0])[1 + size :].reshape(size, size, -1))
-            for direction in filter(any, product((-1.0, 0.0, 1.0), repeat=size)):
-                sure &= self._rises(y[0], (scales @ direction).T, _RADII, parameters[0])
-                sure &= self._rises(y[0], np.array(direction)[:, None], _RADII[::4] / 8, parameters[0])
-        return np.where(sure, self.theta(y), np.nan)
-
-    def _rises(self, origin: Array, direction: Array, radii: Array, parameters: Array) -> Array:
-        """Far out, where rounding blurs the length, it need only stay well above its minimum."""
-        lowest = previous = self.length(*origin, *parameters)[0]
-        rising = np.isfinite(lowest)
-        for radius in radii:
-            length = self.length(*(origin + radius * direction), *parameters)[0]
-            rising &= ~(length < np.minimum(previous - 1e-9 * (1 + np.abs(previous)), lowest + 50))
-            previous = np.where(np.isnan(length), previous, length)
-        return rising

@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from derive.api.estimate import Estimate
-from derive.api.estimator import Estimator
-from derive.api.public_calls import public
+from derive.api.estimator import Estimator, fit_shared
 from derive.certainty import Certainty
-from derive.data.fitting import Data, Expanded
+from derive.data.fitting import Data
 from derive.errors import DeriveError, DoesNotExist, InvalidInput
-from derive.estimators.rule import MaximumLikelihood, MinimumDescriptionLength, Rule
+from derive.estimators.first_order import Expanded
+from derive.estimators.rule import Rule
 from derive.inference.sample import Sample
 from derive.inference.solution import AtMean, Solution
+from derive.public_calls import public
 from derive.reports.document import Document, Paragraph, Table, number
 
 _SHOWN_DIGITS, _ERROR_DIGITS = 15, 3
@@ -30,7 +31,7 @@ class Fit:
 
 def fit_or_explain(estimator: Estimator, data: Data, digits: int | None) -> Fit:
     try:
-        return Fit(estimator, estimator.fit_data(data, digits))
+        return Fit(estimator, fit_shared(estimator.rule, data, digits))
     except InvalidInput:
         raise
     except DeriveError as error:
@@ -40,11 +41,11 @@ def fit_or_explain(estimator: Estimator, data: Data, digits: int | None) -> Fit:
         _require_mle_inside(data)
     except DeriveError:
         return Fit(estimator, None, failure)
-    if isinstance(rule, MinimumDescriptionLength) and not rule.local:
+    for name, other in rule.substitutes().items():
         with suppress(DeriveError):
-            if (local := Estimator(estimator.family, replace(rule, local=True)).fit_data(data, digits)).in_domain:
-                return Fit(estimator, local, failure, "local solution")
-    if not isinstance(rule, MaximumLikelihood):
+            if (estimate := fit_shared(other, data, digits)).in_domain:
+                return Fit(estimator, estimate, failure, name)
+    if rule.shifts_mle:
         with suppress(DeriveError):
             return Fit(estimator, _expansion(rule, data, digits), failure, "expansion")
     return Fit(estimator, None, failure)
@@ -53,7 +54,7 @@ def fit_or_explain(estimator: Estimator, data: Data, digits: int | None) -> Fit:
 @public
 def _require_mle_inside(data: Data) -> None:
     def inside(sample: Sample) -> tuple[Solution, int]:
-        if not sample.interior or sample.means.geometry.model.domain.side(sample.located.theta) <= 0:
+        if not sample.interior or sample.likelihood.geometry.model.domain.side(sample.located.theta) <= 0:
             raise DoesNotExist("the MLE is not inside the domain")
         return AtMean(sample, "newton"), 1
 

@@ -7,14 +7,13 @@ import sympy as sp
 
 from derive.api.estimator import Estimator
 from derive.api.family import Family
-from derive.api.public_calls import public
 from derive.api.results import Formula
 from derive.errors import DoesNotExist, InvalidInput, NoClosedForm, PrecisionNotReached
-from derive.estimators.rule import MaximumLikelihood, MinimumDescriptionLength
 from derive.failures import Unresolved
 from derive.inference.prior_mass import PriorMass, exact_mass, prior_mass
 from derive.models.priors import read_prior
 from derive.numerics.domains.region import as_condition, as_inequality
+from derive.public_calls import public
 from derive.reports.abbreviate import abbreviate
 from derive.reports.document import Document, Equations, Heading, Label, Paragraph, Table
 from derive.reports.family_steps import MAX_LISTED_T, cumulants, inverse, potential, standard, vector
@@ -24,13 +23,13 @@ _QUICK_NODES = 2_000
 
 def _jeffreys_mass(family: Family) -> sp.Expr | None:
     """Exact, infinite, or to ten digits where that is quick; otherwise None."""
-    weight = read_prior(family.geometry, "jeffreys")
+    weight = read_prior(family.likelihood, "jeffreys")
     try:
         if (mass := exact_mass(weight)) is not None or weight.region.constants:
             return mass
         if family.dimension <= 2:
-            return sp.Float(prior_mass(weight, family.means, 10, _QUICK_NODES), 10)
-        PriorMass(weight, family.means)
+            return sp.Float(prior_mass(weight, 10, _QUICK_NODES), 10)
+        PriorMass(weight)
         return None
     except DoesNotExist:
         return sp.oo
@@ -138,12 +137,11 @@ class FormulaSummary:
     def _written_in(estimator: Estimator, coords: Any) -> Any:
         return estimator.rule.geometry.best_frame(coords, "standard").coordinates
 
+    @public
     def _equation(self, estimator: Estimator, exact: Any) -> Sequence[sp.Eq]:
-        return (
-            estimator.equation()
-            if isinstance(estimator.rule, MinimumDescriptionLength) and not isinstance(exact, Formula)
-            else ()
-        )
+        rule = estimator.rule
+        wanted = not isinstance(exact, Formula) and rule.estimating_equations(rule.geometry.best_frame("standard"))
+        return estimator.equation() if wanted else ()
 
     def document(self) -> Document:
         document: Document = [
@@ -160,7 +158,7 @@ class FormulaSummary:
                     Paragraph("A stationary point solves, in its own parameters:"),
                     Equations([(e.lhs, e.rhs) for e in equations]),
                 ]
-            if not isinstance(estimator.rule, MaximumLikelihood):
+            if estimator.rule.shifts_mle:
                 document += [Paragraph("As a series:"), *series.document()]
         unchecked = [block for block in document if isinstance(block, Paragraph) and "were not checked" in block.text]
         return [block for block in document if block not in unchecked] + unchecked[:1]

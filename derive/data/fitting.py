@@ -13,19 +13,15 @@ from derive.data.centred import centred_sums
 from derive.data.columns import Records
 from derive.data.exact import Sums, Tally
 from derive.data.support import Reading
-from derive.declaration.model import Coordinates
 from derive.errors import DoesNotExist, PrecisionNotReached
-from derive.estimators.bias_corrected import Correction
-from derive.estimators.rule import Rule
-from derive.estimators.warnings import outside_domain
 from derive.evaluation.balls import NAN, ONE, ZERO, Ball, Vector, accurate, dot, finite, sharpen, solve, square, widen
 from derive.evaluation.on_balls import across_holes, ball, lambdify
 from derive.geometry.geometry import Geometry
 from derive.inference.digits import certain_digits, error_digits
 from derive.inference.sample import Sample
-from derive.inference.solution import AtMean, Solution
+from derive.inference.solution import Solution
 from derive.models.densities.normalisation import require_matching
-from derive.models.exponential import Means, Place
+from derive.models.likelihood import Likelihood, Place
 from derive.precision import bits_for, working_bits
 
 EXACT_ROWS = 20_000  # up to here every observation is taken exactly
@@ -102,40 +98,12 @@ class Measured(Solution):
         return int(max(0, min(digits, reached)))
 
 
-class Expanded(AtMean):
-    """The series to order 1/N, taken in whichever coordinates are read, with the MLE's standard errors."""
-
-    def __init__(self, rule: Rule, sample: Sample) -> None:
-        super().__init__(sample, "expansion to order 1/N")
-        self.rule, self._members = rule, dict[tuple[sp.Expr, ...], Solution]()
-
-    def eta(self, digits: float) -> Vector:
-        return self.values(self.geometry.eta, digits)
-
-    def values(self, functions: Sequence[sp.Expr], digits: float) -> Vector:
-        geometry = self.geometry
-        name = "theta" if functions is geometry.theta else "eta" if functions is geometry.eta else "standard"
-        return self._member(geometry.coordinates(name), digits).values(functions, digits)
-
-    def _member(self, coordinates: Coordinates, digits: float) -> Solution:
-        if coordinates.values not in self._members:
-            try:
-                member = Correction(self.rule, coordinates).solve(self.sample)
-            except DoesNotExist:
-                member = None
-            if member is None or outside_domain(member, int(digits)):
-                names = ", ".join(map(str, coordinates.symbols))
-                raise DoesNotExist(f"in {names}, the series to order 1/N gives no member of the family")
-            self._members[coordinates.values] = member
-        return self._members[coordinates.values]
-
-
 class Data:
     """Observations of a family. Their sums are made once, and only as precisely as the digits need."""
 
-    def __init__(self, means: Means, records: Records, unit: str | None) -> None:
-        model = means.geometry.model
-        self.means, self.records, self.reading = means, records, Reading(model, unit)
+    def __init__(self, likelihood: Likelihood, records: Records, unit: str | None) -> None:
+        model = likelihood.geometry.model
+        self.likelihood, self.records, self.reading = likelihood, records, Reading(model, unit)
         require_matching(model.psi, self.reading.observation, model.domain)
         self._located: dict[int, tuple[Sums, Sample, Ball | None]] = {}
 
@@ -169,7 +137,7 @@ class Data:
         if bits not in self._located:
             sums = self._tally.sums(bits) if bits else self._centred
             assert sums is not None
-            sample = Sample(self.means, sums.n, sums.mean)
+            sample = Sample(self.likelihood, sums.n, sums.mean)
             self._located[bits] = sums, sample, _distance(sample, sums) if sums.errors and sample.interior else None
         return self._located[bits]
 
@@ -203,7 +171,7 @@ def _metric(geometry: Geometry) -> Callable[..., Vector]:
 
 def _distance(sample: Sample, sums: Sums) -> Ball:
     """A bound on the mean's error in the Fisher metric: by Cauchy–Schwarz, on any parameter's, in its deviations."""
-    metric, point = _metric(sample.means.geometry), [x.mid() for x in sample.located.theta]
+    metric, point = _metric(sample.likelihood.geometry), [x.mid() for x in sample.located.theta]
 
     def lengths() -> Vector:
         matrix = square(metric(*point))

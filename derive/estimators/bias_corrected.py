@@ -1,128 +1,95 @@
-"""The maximum-likelihood estimate and its bias correction."""
+"""The bias-corrected MLE of equation (13)."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import sympy as sp
-from flint import arb
 
 from derive.declaration.model import Coordinates
-from derive.errors import DoesNotExist, InvalidInput
+from derive.estimators.first_order import Correction
 from derive.estimators.rule import Rule
-from derive.estimators.series import first_correction
-from derive.evaluation.balls import NAN, ONE, ZERO, Ball, Vector, finite, resolved, rising_bits, short, solve
-from derive.evaluation.on_balls import Bound, ball, lambdify
-from derive.failures import Unresolved
+from derive.estimators.warnings import reversed_directions
+from derive.expansions.calculus import Calculus, Element
+from derive.expansions.series import Expander
+from derive.geometry.frame import Frame
+from derive.inference.closed_form import ClosedForm, inside, unchanged
 from derive.inference.sample import Sample
-from derive.inference.solution import AtMean, GivenTheta, Solution, over_ball
-from derive.models.exponential import Place
-from derive.numerics.optimize.newton import System, refine_root, system_of
-from derive.precision import working_bits
-from derive.symbolic.shared_parts import Differentiator
+from derive.inference.solution import Solution
+from derive.symbolic.matrices import eliminate
 from derive.symbolic.symbols import N
 
-
-def maximum_likelihood(sample: Sample) -> Solution:
-    place = sample.located.place
-    if place is Place.EDGE:
-        raise DoesNotExist(f"there is no MLE: the mean {sample} lies {place.value}, as when all observations are equal")
-    if place is Place.GAP:
-        raise DoesNotExist(
-            f"there is no interior MLE: the mean {sample} lies {place.value}, "
-            "and the likelihood is largest on the boundary of the natural domain"
-        )
-    return AtMean(sample, "newton")
+if TYPE_CHECKING:
+    from derive.batch.plan import Plan
 
 
-class Correction:
-    """The member whose coordinates are the MLE's plus a rule's 1/N term: equation (13), for the bias correction."""
+@dataclass(frozen=True, eq=False)
+class BiasCorrected(Rule):
+    unbiased_in: Coordinates
+    kind, name = "bias_corrected", "bias-corrected MLE"
 
-    def __init__(self, rule: Rule, coordinates: Coordinates) -> None:
-        self.rule, self.geometry, self.coordinates = rule, rule.geometry, coordinates
-        self.terms = first_correction(rule, self.coordinates.values)
-        corrected = [u + term / N for u, term in zip(self.coordinates.values, self.terms, strict=True)]
-        self.corrected = lambdify((N, *self.geometry.theta), corrected)
-
-    def solve(self, sample: Sample) -> Solution:
-        mle = maximum_likelihood(sample)
-        if not any(self.terms):
-            return mle
-        if not sample.interior:
-            raise DoesNotExist(
-                f"the mean {sample} lies on the boundary, and equation (13) needs an MLE inside the domain"
-            )
-
-        def target(bits: int) -> Vector:
-            for working in rising_bits(bits + 32, 16 * bits + 4096):
-                values = over_ball(
-                    lambda *x: self.corrected(ball(sample.n), *x), mle.theta(working * 0.3), working * 0.3
-                )
-                if resolved(bits, bits)(values):
-                    return values
-            raise Unresolved("the bias correction cannot be evaluated at the MLE")
-
-        start = self._first_solution(sample, target(2 * sample.means.reach(sample.log_scale)))
-        if self.coordinates.values == self.geometry.theta:
-            return GivenTheta(sample, "newton", target, mle)
-        return GivenTheta(sample, "newton", lambda bits: refine_root(self._system(target(bits)), start, bits))
+    @property
+    def detail(self) -> str:
+        return f"unbiased in {', '.join(map(str, self.unbiased_in.symbols))}"
 
     @cached_property
-    def _equations(self) -> tuple[list[sp.Expr], list[sp.Symbol]]:
-        differentiate, values = Differentiator(), self.coordinates.values
-        goals = [sp.Dummy(real=True) for _ in values]
-        slopes = [differentiate(u, axis) for u in values for axis in self.geometry.theta]
-        return [*(u - goal for u, goal in zip(values, goals, strict=True)), *slopes], goals
+    def _correction(self) -> Correction:
+        return Correction(self, self.unbiased_in)
 
-    def _system(self, target: Vector) -> System:
-        equations, goals = self._equations
-        return system_of(Bound(equations, self.geometry.theta, goals, target))
+    def solution(self, sample: Sample, digits: int | None, method: str) -> Solution:
+        return self._correction.solve(sample)
 
-    def _first_solution(self, sample: Sample, target: Vector) -> Vector:
-        """A rough θ at which the coordinates take their corrected values."""
-        natural, reach = self.geometry.model.natural, sample.means.reach(sample.log_scale)
-        with working_bits(2 * reach):
-            if frame := self.geometry.find_frame(self.coordinates):
-                theta = lambdify(frame.symbols, frame.theta)(*target)
-            else:
-                theta = self._follow(sample.located.theta, target, reach)
-            if finite(theta) and natural.side(theta) > 0:
-                residuals, _ = self._system(target)(theta)
-                if frame is None or all(residual.contains(0) for residual in residuals):
-                    return [x.mid() for x in theta]
-        names = self.coordinates.symbols
-        values = ", ".join(
-            f"{name} = {short(ZERO if u.contains(0) else u)}" for name, u in zip(names, target, strict=True)
-        )
-        raise DoesNotExist(
-            f"at N = {sample.n} the bias correction leaves the natural domain: it gives {values}; "
-            "remove the bias in other coordinates, or use mdl(..., local=True)"
-        )
+    def warnings(self, solution: Solution, digits: int) -> list[str]:
+        return list(reversed_directions(solution, digits))
 
-    def _follow(self, theta: Vector, target: Vector, reach: int) -> Vector:
-        """Continuation from the MLE, along a straight line in the coordinates."""
-        natural = self.geometry.model.natural
-        origin, done, stride = natural.function(self.coordinates.values)(*theta), ZERO, ONE
-        while done < 1 and stride > arb(-reach / 4).exp():
-            share = min(done + stride, ONE)
-            system = self._system([a + (b - a) * share for a, b in zip(origin, target, strict=True)])
-            point, sizes = list(theta), list[Ball]()
-            for _ in range(6):
-                step = solve(*reversed(system(point)))
-                point = [(x - s).mid() for x, s in zip(point, step, strict=True)]
-                sizes.append(sum(map(abs, step), ZERO))
-            if (
-                finite(sizes)
-                and natural.side(point) > 0
-                and not sizes[-1] > sizes[0] * 1e-12
-                and not sizes[1] > sizes[0] / 2
-            ):
-                theta, done, stride = point, share, stride * 2
-            else:
-                stride /= 4
-        if done >= 1:
-            return theta
-        margins = natural.function(natural.positive)(*theta)
-        if all(margin > 1e-6 for margin in margins) and all(abs(x) < 1e6 for x in theta):
-            raise InvalidInput(
-                f"the coordinates are singular at {natural.describe(theta)}, on the way to the corrected estimate"
-            )
-        return [NAN] * len(theta)
+    def expander(self, calculus: Calculus) -> Expander:
+        return _CorrectedSeries(self, calculus)
+
+    def _corrected(self, frame: Frame) -> tuple[sp.Expr, ...] | None:
+        """None if the MLE has no bias to remove."""
+        own, terms = self.expand(frame, "estimate", self.unbiased_in.values, 1)
+        return tuple(u + term / N for u, term in zip(own, terms, strict=True)) if any(terms) else None
+
+    def solved(self, target: Coordinates, frame: Frame) -> ClosedForm:
+        if (values := self._corrected(frame)) is None:
+            return unchanged(target, frame)
+        margins = inside(self.geometry, self.unbiased_in, self.geometry.model.natural, values)
+        return ClosedForm(self.unbiased_in, values, margins, frame)
+
+    def plan(self, plan: "Plan", target: Coordinates) -> Sequence[sp.Expr]:
+        if (values := self._corrected(frame := self.geometry.best_frame("standard"))) is None:
+            return plan.read(plan.mle, target)
+        return plan.read(plan.with_values(self.unbiased_in, plan.at_mle(values, frame.coordinates)), target)
+
+
+class _CorrectedSeries(Expander):
+    in_eta = False
+
+    def __init__(self, rule: BiasCorrected, calculus: Calculus) -> None:
+        super().__init__(calculus, rule.geometry.eta, rule.likelihood.sampling_moments(calculus))
+        self.unbiased = rule.unbiased_in.values
+
+    @cached_property
+    def _rates(self) -> list[list[Element]]:
+        """∂u/∂v, for the coordinates v in which bias is removed."""
+        frame, size = self.calculus.frame, range(len(self.unbiased))
+        by_theta = eliminate([[frame.d(frame.lift(v), i) for i in size] for v in self.unbiased], invert=True)[1]
+        zero, adopt = frame.field.number(0), self.calculus.adopt
+        return [
+            [adopt(sum((row[j] * by_theta[j][a] for j in size if by_theta[j][a]), zero)) for a in size]
+            for row in self.calculus.theta_rates
+        ]
+
+    def step(self, axis: int, order: int) -> Element:
+        """ṽ = v̂ − bias/N exactly; beyond first order, the linear term must cancel the higher ones."""
+        series = map(self.taylor, self.unbiased)
+        wanted = [self.sampling.average(v, 1) if order == 1 else self.shift.average(v, order, (), 2) for v in series]
+        return -self.calculus.dot(zip(self._rates[axis], wanted, strict=True))
+
+    def estimate(self, function: sp.Expr, order: int) -> list[Element]:
+        if function not in self.unbiased:
+            return super().estimate(function, order)
+        taylor, zero = self.taylor(function), self.calculus.zero
+        bias = self.sampling.average(taylor, 1) if order and function not in self.eta else zero
+        return [taylor.function, -bias, *[zero] * order][: order + 1]

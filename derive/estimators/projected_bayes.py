@@ -1,76 +1,146 @@
-"""The projected Bayes estimate: the member whose mean is the posterior mean of η (Proposition 1)."""
+"""The projected Bayes estimator: the member whose mean is the posterior mean of η (Proposition 1)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING
 
-from derive import limits
+import sympy as sp
+
 from derive.certainty import Certainty
-from derive.errors import PrecisionNotReached
+from derive.declaration.model import Coordinates
+from derive.errors import NoClosedForm, PrecisionNotReached
+from derive.estimators.rule import Rule
 from derive.evaluation.balls import Vector, accurate, sharpen
 from derive.evaluation.on_balls import ball, lambdify
+from derive.expansions.calculus import Calculus, Element
+from derive.expansions.series import Expander
 from derive.failures import Unresolved
+from derive.geometry.frame import Frame
+from derive.inference.assumptions import Assumption, integrability
+from derive.inference.closed_form import ClosedForm, conjugate_form
 from derive.inference.digits import certain_digits, error_digits
-from derive.inference.posterior_forms import BayesForms, Conjugacy
-from derive.inference.posterior_integrals import MAX_NESTED, PATIENT_NODES, QUICK_NODES, PosteriorIntegrals, ratios
+from derive.inference.posterior_forms import Conjugacy, Integrated, conjugacy, integrate_exactly, regularity
+from derive.inference.posterior_integrals import MAX_NESTED, MOST_NODES, QUICK_NODES, PosteriorIntegrals, ratios
 from derive.inference.sample import Sample
-from derive.inference.solution import AtMean, GivenEta, Solution
+from derive.inference.solution import GivenEta, Solution, conjugate_update
+from derive.models.priors import PriorDensity
 from derive.precision import bits_for, working_bits
+from derive.symbolic.shared_parts import substitute, symbols_in
+
+if TYPE_CHECKING:
+    from derive.batch.plan import Plan
+
 
 _LATTICE_DIGITS = 10  # up to here, double precision is worth a try before balls
 
 
-class Projection:
-    def __init__(self, forms: BayesForms) -> None:
-        self.forms, self.geometry = forms, forms.weight.geometry
-        self.expectations = PosteriorIntegrals(forms.weight, self.geometry.eta, "eta")
+@dataclass(frozen=True, eq=False)
+class ProjectedBayes(Rule):
+    prior: PriorDensity = field(kw_only=True)
+    kind, name, is_posterior_mean = "projected_bayes", "projected Bayes", True
 
-    def solve(self, sample: Sample, digits: int | None, method: str) -> tuple[Solution, int]:
-        """The solution and the digits to report."""
-        if method == "auto" and (solution := self._closed_form(sample)):
-            return solution, digits or limits.DEFAULT_DIGITS
-        expectations = self.expectations
-        if self.geometry.size > 1 and self.forms.integrated:  # exact conditions see funnels, which no ray follows
-            expectations.require_conditions(self.forms.integrated.conditions, sample)
-        expectations.require_finite(sample)
-        expectations.require_reachable(digits or 1)
-        if expectations.dimension > MAX_NESTED and method == "mpmath":
-            raise PrecisionNotReached(f"method='mpmath' handles up to {MAX_NESTED} dimensions", 0)
-        if expectations.dimension > MAX_NESTED:
-            solution = self._on_lattice(sample, digits, PATIENT_NODES if digits else QUICK_NODES)
-            return solution, digits or _reached(solution)
+    @cached_property
+    def _conjugate(self) -> tuple[Conjugacy, Certainty] | None:
+        """Diaconis and Ylvisaker (1979): in a regular family the posterior mean of η is then linear in x̄."""
+        found = conjugacy(self.prior)
+        return (found, regular) if found and (regular := regularity(self.geometry)) else None
+
+    @cached_property
+    def _integrated(self) -> Integrated | None:
+        found = integrate_exactly(self.prior, self.geometry.eta)
+        return found if found and not symbols_in(*found.means) & set(self.geometry.theta) else None
+
+    @cached_property
+    def _integrals(self) -> PosteriorIntegrals:
+        return PosteriorIntegrals(self.prior, self.geometry.eta, "eta")
+
+    @property
+    def integration_axes(self) -> int:
+        return 0 if self._conjugate or self._integrated else self._integrals.dimension
+
+    def solution(self, sample: Sample, digits: int | None, method: str) -> Solution:
+        integrals = self._integrals
+        if method == "auto" and self._conjugate:
+            prior, certainty = self._conjugate
+            if solution := conjugate_update(prior, sample, certainty):
+                return solution
+            integrals.require_finite(sample)  # it says where the integral diverges
+            of_mass = sample.n + prior.strength > 0
+            raise integrals.failure(of_mass, "θ approaches the boundary", sample, "", Certainty.CHECKED)
+        if (method == "auto" or self.geometry.size > 1) and (exact := self._integrated):
+            integrals.require_conditions(exact.conditions, sample)  # they see funnels, which no ray follows
+            if method == "auto":
+                return GivenEta(sample, "closed form", _in_numbers(lambdify(self.likelihood.data, exact.means), sample))
+        integrals.require_finite(sample)
+        integrals.require_reachable(digits or 1)
+        return self._by_quadrature(sample, digits, method)
+
+    def _by_quadrature(self, sample: Sample, digits: int | None, method: str) -> Solution:
+        integrals = self._integrals
+        if integrals.dimension > MAX_NESTED:
+            if method == "mpmath":
+                raise PrecisionNotReached(f"method='mpmath' handles up to {MAX_NESTED} dimensions", 0)
+            return self._on_lattice(sample, digits)
         few = method != "mpmath" if digits is None else method == "auto" and digits <= _LATTICE_DIGITS
-        if expectations.dimension == MAX_NESTED and few:
+        if integrals.dimension == MAX_NESTED and few:
             with suppress(Unresolved):
-                solution = self._on_lattice(sample, None, QUICK_NODES)
-                if (reached := _reached(solution)) >= (digits or 0):
-                    return solution, digits or reached
+                if (solution := self._on_lattice(sample, None)).quick_digits >= (digits or 0):
+                    return solution
 
         def compute(working: float) -> Vector:
-            return ratios(expectations.integrals(sample, working, method == "mpmath"), working)
+            return ratios(integrals.integrals(sample, working, method == "mpmath"), working)
 
-        label = "mpmath" if method == "mpmath" else "quadrature"
-        return GivenEta(sample, label, compute, cheap=False), digits or expectations.quick_digits
+        return GivenEta(sample, "mpmath" if method == "mpmath" else "quadrature", compute, integrals.quick_digits)
 
-    def _on_lattice(self, sample: Sample, digits: int | None, budget: int) -> Solution:
-        shifts = ratios(self.expectations.on_lattice(sample, (digits or 12) + 1, budget, self.geometry.mean), 20)
+    def _on_lattice(self, sample: Sample, digits: int | None) -> Solution:
+        nodes = MOST_NODES if digits else QUICK_NODES
+        shifts = ratios(self._integrals.on_lattice(sample, (digits or 12) + 1, nodes, self.likelihood.mean), 20)
         with working_bits(128):
             eta = [ball(x) + shift for x, shift in zip(sample.mean, shifts, strict=True)]
-        return GivenEta(sample, "quadrature (double precision)", lambda working: eta, cheap=False)
+        reporting = partial(GivenEta, sample, "quadrature (double precision)", lambda working: eta)
+        return reporting(digits or _reached(reporting(1)))
 
-    def _closed_form(self, sample: Sample) -> Solution | None:
-        if prior := self.forms.conjugacy:
-            if solution := conjugate_update(prior, sample, self.forms.certainty):
-                return solution
-            self.expectations.require_finite(sample)  # it says where the integral diverges
-            raise self.expectations.failure(
-                sample.n + prior.strength > 0, "θ approaches the boundary", sample, "", Certainty.CHECKED
+    def expander(self, calculus: Calculus) -> Expander:
+        return BayesSeries(self, calculus)
+
+    def solved(self, target: Coordinates, frame: Frame) -> ClosedForm:
+        if self._conjugate:
+            prior, certainty = self._conjugate
+            return replace(conjugate_form(self.likelihood, prior, target, frame), certainty=certainty)
+        if not self._integrated:
+            raise NoClosedForm(
+                "the posterior mean of eta has no closed form that conjugacy or Gaussian, gamma and beta integrals "
+                "give; use expansion() for a series or evaluate() for numbers"
             )
-        if not (integrated := self.forms.integrated):
-            return None
-        self.expectations.require_conditions(integrated.conditions, sample)
-        return GivenEta(
-            sample, "closed form", in_numbers(lambdify(self.expectations.parameters, integrated.means), sample)
-        )
+        data = dict(zip(self.likelihood.mean, map(frame.field.expression, frame.eta), strict=True))
+        margins = substitute([condition.margin for condition in self._integrated.conditions], data)
+        values = substitute(self._integrated.means, data)
+        return ClosedForm(self.geometry.eta_coordinates, tuple(values), tuple(margins), frame)
+
+    def plan(self, plan: "Plan", target: Coordinates) -> Sequence[sp.Expr]:
+        from derive.batch.posteriors import PosteriorMeans  # formulas never need NumPy, and start faster without
+
+        if self._conjugate:
+            return plan.read(plan.updated(self._conjugate[0]), target)
+        if self._integrated:
+            plan.require([condition.margin for condition in self._integrated.conditions])
+            return plan.read(plan.with_mean(self._integrated.means), target)
+        _, *eta = plan.near_peak(PosteriorMeans(self._integrals, plan.tolerance), self.geometry.size + 1)
+        return plan.read(plan.with_mean(eta), target)
+
+    def conditions_on_prior(self) -> Sequence[Assumption]:
+        return integrability(self.prior)
+
+
+class BayesSeries(Expander):
+    def __init__(self, rule: ProjectedBayes, calculus: Calculus) -> None:
+        super().__init__(calculus, rule.geometry.eta, rule.likelihood.sampling_moments(calculus))
+        self.posterior = cache(partial(rule.likelihood.posterior_moments, calculus, rule.prior))
+
+    def step(self, axis: int, order: int) -> Element:
+        return self.posterior().along_eta((), axis, order)
 
 
 def _reached(solution: Solution) -> int:
@@ -87,7 +157,7 @@ def _reached(solution: Solution) -> int:
     return int(digits)
 
 
-def in_numbers(function: Callable[..., Vector], sample: Sample) -> Callable[[float], Vector]:
+def _in_numbers(function: Callable[..., Vector], sample: Sample) -> Callable[[float], Vector]:
     def compute(digits: float) -> Vector:
         with working_bits(bits_for(digits) + 32):
             return sharpen(
@@ -95,11 +165,3 @@ def in_numbers(function: Callable[..., Vector], sample: Sample) -> Callable[[flo
             )
 
     return compute
-
-
-def conjugate_update(prior: Conjugacy, sample: Sample, basis: Certainty = Certainty.PROVED) -> Solution | None:
-    """None if the updated mean is not interior, in which case no estimate exists."""
-    if not (sample.n + prior.strength).is_positive:
-        return None
-    updated = Sample(sample.means, sample.n, prior.updated(sample.n, sample.mean))
-    return AtMean(sample, "closed form", updated, basis) if updated.interior else None

@@ -1,21 +1,52 @@
-"""The four estimators, as plain records of what defines them."""
+"""What an estimator is. A new one subclasses `Rule`, and needs only `solution` and `expander`."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from derive.declaration.model import Coordinates
+from derive.errors import DeriveError, DoesNotExist, InvalidInput, NoClosedForm, require_numbers
+from derive.expansions.calculus import Calculus
+from derive.expansions.series import Expander, Terms, expand
+from derive.failures import Unresolved
+from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
+from derive.inference.assumptions import Assumption, finite_crossings, steepness
+from derive.inference.closed_form import ClosedForm, converted
+from derive.inference.sample import Sample
+from derive.inference.solution import Solution
+from derive.models.likelihood import Likelihood
 from derive.models.priors import PriorDensity
+from derive.public_calls import public
+from derive.symbolic.rational_functions import TooLarge
+
+if TYPE_CHECKING:
+    from derive.batch.plan import Plan
 
 
 @dataclass(frozen=True, eq=False)
-class Rule:
-    geometry: Geometry
-    kind: ClassVar[str]
+class Rule(ABC):
+    likelihood: Likelihood
+    prior: PriorDensity | None = field(default=None, kw_only=True)
+
+    kind: ClassVar[str]  # in JSON and in generated code
     name: ClassVar[str]
+    shifts_mle: ClassVar[bool] = True
+    is_posterior_mean: ClassVar[bool] = False  # then it is continuous in the data, and never on the boundary
+    formula_is_complete: ClassVar[bool] = True  # where its condition fails, there is no estimate
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @property
+    def geometry(self) -> Geometry:
+        return self.likelihood.geometry
 
     @property
     def title(self) -> str:
@@ -23,79 +54,105 @@ class Rule:
 
     @property
     def detail(self) -> str:
-        return ""
+        return f"prior {self.prior.label}" if self.prior else ""
+
+    @property
+    def full_title(self) -> str:
+        return ", ".join(filter(None, [self.title, self.detail]))
 
     @property
     def constants(self) -> tuple[sp.Symbol, ...]:
         """Those that are still symbolic."""
-        return self.geometry.model.domain.constants
+        return (self.prior.region if self.prior else self.likelihood.model.domain).constants
 
     @property
     def symbolic(self) -> tuple[sp.Expr, ...]:
         """What stands in the way of numbers."""
-        return self.constants
+        return *self.constants, *(self.prior.given.atoms(AppliedUndef) if self.prior else ())
 
+    # Its value
 
-@dataclass(frozen=True, eq=False)
-class MaximumLikelihood(Rule):
-    kind = "mle"
-    name = "maximum likelihood"
+    @abstractmethod
+    def solution(self, sample: Sample, digits: int | None, method: str) -> Solution: ...
 
-
-@dataclass(frozen=True, eq=False)
-class BiasCorrected(Rule):
-    """Equation (13)."""
-
-    unbiased_in: Coordinates
-    kind = "bias_corrected"
-    name = "bias-corrected MLE"
+    def solve(self, sample: Sample, digits: int | None, method: str = "auto") -> tuple[Solution, int]:
+        """The solution, and the digits to report."""
+        require_numbers(self.symbolic)
+        solution = self.solution(sample, digits, method)
+        return solution, digits or solution.quick_digits
 
     @property
-    def detail(self) -> str:
-        return f"unbiased in {', '.join(map(str, self.unbiased_in.symbols))}"
+    def integration_axes(self) -> int:
+        """Of the quadrature that each estimate costs."""
+        return 0
 
+    def warnings(self, solution: Solution, digits: int) -> list[str]:
+        return []
 
-@dataclass(frozen=True, eq=False)
-class WithPrior(Rule):
-    prior: PriorDensity
+    def substitutes(self) -> dict[str, "Rule"]:
+        """What may be shown where there is no estimate, by its name."""
+        return {}
+
+    # Its series
+
+    @abstractmethod
+    def expander(self, calculus: Calculus) -> Expander: ...
+
+    def expand(self, frame: Frame, quantity: str, functions: Sequence[sp.Expr], order: int) -> Terms:
+        return expand(self.expander, self.geometry, frame, quantity, functions, order)
+
+    # Its formula
+
+    def solved(self, target: Coordinates, frame: Frame) -> ClosedForm:
+        """In whichever coordinates come easiest."""
+        raise NoClosedForm(f"the {self.title} estimator has no closed form")
+
+    def closed_form(self, target: Coordinates, frame: Frame) -> ClosedForm:
+        try:
+            form = converted(self.geometry, self.solved(target, frame), target)
+            if self.prior is None:
+                return form
+            # The conditions were shortened for an MLE inside Θ, which a restriction does not grant.
+            margins = [*form.margins, *map(frame.express, self.geometry.model.restrictions), *self.prior.assumed]
+            return replace(form, margins=tuple(dict.fromkeys(margins)))
+        except TooLarge:
+            raise NoClosedForm(f"the {self.title} estimator's formula is too large to work out") from None
+
+    def find_closed_form(self, target: Coordinates, frame: Frame) -> ClosedForm | None:
+        with suppress(NoClosedForm, DoesNotExist):
+            return self.closed_form(target, frame)
+        return None
+
+    def estimating_equations(self, frame: Frame) -> tuple[sp.Expr, ...]:
+        """Functions of the estimate that equal the mean of the statistic, for an estimator that is defined so."""
+        return ()
+
+    # Its batch plan
+
+    def plan(self, plan: "Plan", target: Coordinates) -> Sequence[sp.Expr]:
+        """The target coordinates for many rows at once. Raises `Unresolved` where each row needs `solve`."""
+        raise Unresolved(f"the {self.title} estimator has no batch plan")
+
+    # What it rests on
+
+    def conditions_on_prior(self) -> Sequence[Assumption]:
+        """The first is the one that makes the estimate exist."""
+        return ()
+
+    @cached_property
+    def assumptions(self) -> tuple[Assumption, ...]:
+        if self.constants:
+            raise InvalidInput(f"{self.constants[0]} is symbolic, and the assumptions may depend on its value")
+        return steepness(self.geometry), *[finite_crossings()] * bool(self.prior), *self.conditions_on_prior()
 
     @property
-    def detail(self) -> str:
-        return f"prior {self.prior.label}"
+    def existence(self) -> Assumption:
+        return self.assumptions[2]
 
-    @property
-    def constants(self) -> tuple[sp.Symbol, ...]:
-        return self.prior.region.constants
-
-    @property
-    def symbolic(self) -> tuple[sp.Expr, ...]:
-        return *self.constants, *self.prior.given.atoms(AppliedUndef)
-
-
-@dataclass(frozen=True, eq=False)
-class MinimumDescriptionLength(WithPrior):
-    """Section V."""
-
-    local: bool = False
-    kind = "mdl"
-    name = "MDL"
-
-    @property
-    def title(self) -> str:
-        return f"local {self.name}" if self.local else self.name
-
-
-@dataclass(frozen=True, eq=False)
-class ProjectedBayes(WithPrior):
-    """Proposition 1."""
-
-    kind = "projected_bayes"
-    name = "projected Bayes"
-
-
-@dataclass(frozen=True, eq=False)
-class PosteriorAverage(ProjectedBayes):
-    """The posterior mean of a function itself, rather than the function at the posterior mean of η."""
-
-    kind = "posterior_mean"
-    name = "posterior mean"
+    def caveats(self) -> list[str]:
+        """Of a series."""
+        try:
+            checks = public(lambda: self.assumptions)()
+        except DeriveError as error:
+            return [f"The paper's assumptions were not checked: {error}."]
+        return [f"This series is formal: {check.name} {check.verdict}." for check in checks if not check.holds]

@@ -10,9 +10,8 @@ import sympy as sp
 
 from derive.errors import InvalidInput
 from derive.expansions.calculus import Cancelling, Taylor
-from derive.expansions.moments import SamplingMoments
 from derive.geometry.frame import Frame
-from derive.geometry.geometry import Geometry
+from derive.models.likelihood import Likelihood
 from derive.models.priors import PriorDensity
 from derive.symbolic.bounded_calls import bounded_call
 from derive.symbolic.rational_functions import Ratio, TooLarge
@@ -23,13 +22,14 @@ from derive.symbolic.shared_parts import symbols_in
 class Unbiasing:
     """The equation V^i ∂_i ln w + source = 0, in one frame."""
 
-    def __init__(self, geometry: Geometry, frame: Frame, quantity: sp.Expr, for_mdl: bool) -> None:
+    def __init__(self, likelihood: Likelihood, frame: Frame, quantity: sp.Expr, for_mdl: bool) -> None:
+        geometry = likelihood.geometry
         self.geometry, self.frame, self.field, self.for_mdl = geometry, frame, frame.field, for_mdl
         calculus, self.quantity = Cancelling(frame), frame.lift(quantity)
         self.direction = [calculus.by_eta(self.quantity, i) for i in range(geometry.size)]
         if not any(self.direction):
             raise InvalidInput("the quantity does not depend on the parameters")
-        self.source = SamplingMoments(calculus).average(Taylor(calculus, self.quantity), 1)
+        self.source = likelihood.sampling_moments(calculus).average(Taylor(calculus, self.quantity), 1)
         if for_mdl:
             self.source -= self.along(frame.jeffreys_score)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import sympy as sp
 
@@ -11,13 +11,20 @@ from derive.budget import Budget
 from derive.evaluation.balls import square
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
-from derive.models.priors import PriorDensity
 from derive.symbolic.matrices import Matrix
 from derive.symbolic.rational_functions import Ratio, TooLarge
 from derive.symbolic.taylor import Index, TaylorArithmetic, products
 
 Element = Any  # a Ratio or a sympy expression
 _TERM_PAIRS = 40_000
+
+
+class Density(Protocol):
+    """A prior, as a series needs it."""
+
+    def score(self, frame: Frame) -> list[Ratio]: ...
+
+    def logarithm(self) -> sp.Expr: ...
 
 
 class Taylor:
@@ -74,7 +81,7 @@ class Calculus:
         """Each i for which ∂u_axis/∂η_i is not zero, with that rate and the series of η_i, if it bends."""
         raise NotImplementedError
 
-    def score(self, prior: PriorDensity) -> list[Element]:
+    def score(self, prior: Density) -> list[Element]:
         """∂_i ln w."""
         return [self.adopt(slope) for slope in prior.score(self.frame)]
 
@@ -162,9 +169,9 @@ class Structured(Calculus):
             rates = [[rate.function for rate in row] for row in self.rates]
             return [[self.dot(zip(row, column, strict=True)) for column in inverse] for row in rates]
 
-    def score(self, prior: PriorDensity) -> list[Element]:
+    def score(self, prior: Density) -> list[Element]:
         try:
             return super().score(prior)
         except TooLarge:
-            logarithm = self.frame.rewrite(prior.logarithm(prior.given))
+            logarithm = self.frame.rewrite(prior.logarithm())
             return [self.by_theta(logarithm, axis) for axis in range(self.size)]

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from derive.expansions.calculus import Calculus, Cancelling, Element, Taylor
-from derive.models.priors import PriorDensity
+from derive.expansions.calculus import Calculus, Cancelling, Density, Element, Taylor
 from derive.symbolic.taylor import Index, products
 
 
@@ -66,7 +65,7 @@ class SamplingMoments(Moments):
 class PosteriorMoments(Moments):
     """From N·E[(η_i − x̄_i) f] = E[∂_i f + f ∂_i ln w], which is equation (3) without its boundary term."""
 
-    def __init__(self, calculus: Calculus, prior: PriorDensity) -> None:
+    def __init__(self, calculus: Calculus, prior: Density) -> None:
         super().__init__(calculus)
         self.score = [Taylor(calculus, slope) for slope in calculus.score(prior)]
 

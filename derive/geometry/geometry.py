@@ -20,7 +20,7 @@ from derive.symbolic.field import Field
 from derive.symbolic.matrices import eliminate, eliminate_structured
 from derive.symbolic.parser import quote
 from derive.symbolic.rational_functions import Ratio, TooLarge
-from derive.symbolic.shared_parts import Differentiator, inner, substitute, symbols_in
+from derive.symbolic.shared_parts import Differentiator, inner, substitute
 from derive.symbolic.singularities import must_be_positive
 from derive.symbolic.symbols import real
 
@@ -50,11 +50,7 @@ class Geometry:
         self.opaque = self.bulky and self.size == 1  # nothing of such a ψ cancels, and factoring it is slow
         self.native = NativeFrame(model, self.field, self.eta, self._detour, self.opaque)
         self._frames: dict[Coordinates, Frame | None] = {self.native.coordinates: self.native}
-        self.mean = tuple(sp.Dummy(f"x{i + 1}", real=True) for i in range(self.size))  # x̄, in derived expressions
         self._orientations: dict[Coordinates, int] = {}
-
-    def __reduce__(self) -> tuple[type, tuple[Model]]:
-        return Geometry, (self.model,)
 
     @cached_property
     def metric(self) -> sp.ImmutableMatrix:
@@ -114,19 +110,6 @@ class Geometry:
     @cached_property
     def dual_potential(self) -> sp.Expr:
         return inner(self.theta, self.eta) - self.model.psi
-
-    def divergence(self, frame: Frame, second: Mapping[sp.Symbol, sp.Symbol]) -> sp.Expr:
-        """D(p‖q) = (θ_p − θ_q)·η_p − ψ_p + ψ_q, with q written in the `second` symbols."""
-        back = {other: symbol for symbol, other in second.items()}
-        psi, eta = frame.express(self.model.psi), map(frame.field.expression, frame.eta)
-        other_psi, *other_theta = substitute([psi, *frame.theta], second)
-
-        def oracle(factor: sp.Expr) -> int:
-            mixed = symbols_in(factor) & back.keys() and symbols_in(factor) & second.keys()
-            return 0 if mixed else frame.field.sign(substitute([factor], back)[0])
-
-        terms = [(mine - theirs) * mean for mine, theirs, mean in zip(frame.theta, other_theta, eta, strict=True)]
-        return Field((), oracle).tidy(sp.Add(*terms) - psi + other_psi)
 
     @cached_property
     def eta_coordinates(self) -> Coordinates:

@@ -16,6 +16,7 @@ from derive.certainty import Certainty, weakest
 from derive.errors import PrecisionNotReached
 from derive.evaluation.balls import Ball
 from derive.evaluation.on_balls import ball
+from derive.models.likelihood import Likelihood
 from derive.models.priors import Piece, PriorDensity
 from derive.numerics.cells import Cell
 from derive.numerics.domains.features import find_features
@@ -38,16 +39,17 @@ class Need(NamedTuple):
 
 @dataclass(frozen=True)
 class Tail:
-    """Along one ray whose terms are θ, ψ, ln w and the log-size of the observables."""
+    """Along one ray whose terms are the likelihood's, ln w and the log-size of the observables."""
 
     ray: Ray
+    likelihood: Likelihood
     of_integral: bool
     of_mass: bool
     mean: Sequence[sp.Expr]
     landmark: Mapping[sp.Symbol, Ball] | None
 
     def weights(self, n: sp.Expr, rest: int = 1) -> list[sp.Expr]:
-        return [*(n * x for x in self.mean), -n, sp.Integer(rest), sp.Integer(rest and not self.of_mass)]
+        return [*self.likelihood.weights(n, self.mean), sp.Integer(rest), sp.Integer(rest and not self.of_mass)]
 
     def at(self, n: sp.Expr) -> Verdict:
         return self.ray.growth(self.weights(n), self.of_integral, self.landmark)
@@ -132,9 +134,9 @@ class PosteriorTails:
         self._rays: dict[int, list[Ray]] = {}
 
     def _follow(self, reach: int) -> list[Ray]:
-        geometry = self.weight.geometry
+        geometry, terms = self.weight.geometry, self.weight.likelihood.terms
         return [
-            Ray(piece.cell, course, [*geometry.theta, geometry.model.psi, log_prior, size], reach)
+            Ray(piece.cell, course, [*terms, log_prior, size], reach)
             for piece in self.pieces
             for size in [log_size_of(piece.observables or self.observables)]
             for component in self.weight.components(piece)
@@ -149,7 +151,10 @@ class PosteriorTails:
         point = landmark and dict(zip(self.weight.geometry.theta, landmark, strict=True))
         if reach not in self._rays:
             self._rays[reach] = self._follow(reach)
-        return [Tail(ray, self.of_integral, not self.observables, mean, point or None) for ray in self._rays[reach]]
+        return [
+            Tail(ray, self.weight.likelihood, self.of_integral, not self.observables, mean, point or None)
+            for ray in self._rays[reach]
+        ]
 
 
 def _through_features(cell: Cell, component: sp.Expr) -> Iterator[Course]:

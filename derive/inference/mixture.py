@@ -51,7 +51,7 @@ class Mixture:
         if not all(value.is_real for value in statistic):
             raise InvalidInput(f"the statistic is not finite at {', '.join(map(str, x))}")
         mean = tuple((sample.n * old + new) / (sample.n + 1) for old, new in zip(sample.mean, statistic, strict=True))
-        extended = Sample(sample.means, sample.n + 1, mean)
+        extended = Sample(sample.likelihood, sample.n + 1, mean)
         self.mass.require_finite(extended)
 
         def compute(working: float) -> Vector:
@@ -65,7 +65,7 @@ class Mixture:
         try:
             known = exact_mass(self.weight) if normalise else sp.S.One
             if known is None:
-                prior = PriorMass(self.weight, self.sample.means)
+                prior = PriorMass(self.weight)
         except DoesNotExist as error:
             raise DoesNotExist(
                 f"{error}, so the marginal likelihood has no scale; restrict the domain, or pass normalise=False "

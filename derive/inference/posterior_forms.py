@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from derive.certainty import Certainty
 from derive.geometry.geometry import Geometry, facts
-from derive.models.exponential import Means, Place, magnitude
+from derive.models.likelihood import Likelihood, Place, magnitude
 from derive.models.priors import Piece, PriorDensity
 from derive.numerics.integrate.closed_form import Condition, Marginal, integrate_all
 from derive.numerics.tails.rays import Growth
@@ -18,16 +18,11 @@ from derive.symbolic.shared_parts import inner, symbols_in
 from derive.symbolic.symbols import N
 
 
-def log_likelihood(geometry: Geometry) -> sp.Expr:
-    """N (θ·x̄ − ψ), which is ln F_N(x̄, θ) of Section III."""
-    return N * (inner(geometry.theta, geometry.mean) - geometry.model.psi)
-
-
 def marginals(
     weight: PriorDensity, observables: tuple[sp.Expr, ...], likelihood: bool = True, pieces: Sequence[Piece] = ()
 ) -> list[tuple[Marginal, sp.Expr]]:
     """One integrand for each component of each piece of the prior, with that component."""
-    data = log_likelihood(weight.geometry) if likelihood else sp.S.Zero
+    data = weight.likelihood.log(N, weight.likelihood.mean) if likelihood else sp.S.Zero
     return [
         (Marginal(piece.cell, data + weight.logarithm(component), piece.observables or observables), component)
         for piece in pieces or weight.pieces
@@ -42,15 +37,19 @@ class Conjugacy:
     offset: tuple[sp.Expr, ...]
     strength: sp.Expr
 
+    @property
+    def is_flat(self) -> bool:
+        return not self.strength and not any(self.offset)
+
     def updated(self, n: sp.Expr, mean: tuple[sp.Expr, ...]) -> tuple[sp.Expr, ...]:
         return tuple((n * x + a) / (n + self.strength) for x, a in zip(mean, self.offset, strict=True))
 
-    def place(self, geometry: Geometry) -> Place | None:
+    def place(self, likelihood: Likelihood) -> Place | None:
         """Of the earlier observations' mean, if their number is positive. Each estimate lies between it and x̄."""
-        if symbols_in(self.strength, *self.offset, geometry.model.psi) - set(geometry.theta) or not self.strength > 0:
+        if symbols_in(self.strength, *self.offset, *likelihood.terms) - set(likelihood.theta) or not self.strength > 0:
             return None
         centre = [a / self.strength for a in self.offset]
-        return Means(geometry).locate(centre, magnitude(*centre)).place
+        return likelihood.locate(centre, magnitude(*centre)).place
 
 
 def conjugacy(weight: PriorDensity) -> Conjugacy | None:
@@ -59,7 +58,7 @@ def conjugacy(weight: PriorDensity) -> Conjugacy | None:
     if geometry.model.restricted or weight.given.has(AppliedUndef) or not weight.smooth:
         return None
     frame, field = geometry.easiest, geometry.easiest.field
-    smoothed = PriorDensity(geometry, "", weight.pieces[0].given, weight.tilt, weight.power)
+    smoothed = replace(weight, given=weight.pieces[0].given)
     try:
         score = smoothed.score(frame)
         strength = -frame.d(score[0], 0) / frame.metric[0][0]
@@ -134,30 +133,3 @@ def integrate_exactly(
     columns = zip(*(result.observables for result in done), strict=True)
     means = tuple(inner(odds, column) / sp.Add(*odds) for column in columns)
     return Integrated(done[0].log_density + sp.log(sp.Add(*odds)), means, conditions)
-
-
-class BayesForms:
-    """The two routes to an exact projected Bayes estimate, each worked out once."""
-
-    def __init__(self, weight: PriorDensity) -> None:
-        self.weight = weight
-
-    @cached_property
-    def conjugacy(self) -> Conjugacy | None:
-        """Diaconis and Ylvisaker (1979): in a regular family the posterior mean of η is then linear in x̄."""
-        found = conjugacy(self.weight)
-        return found if found and self.regularity else None
-
-    @cached_property
-    def regularity(self) -> Certainty | None:
-        return regularity(self.weight.geometry)
-
-    @property
-    def certainty(self) -> Certainty:
-        """Of the closed form."""
-        return (self.conjugacy and self.regularity) or Certainty.PROVED
-
-    @cached_property
-    def integrated(self) -> Integrated | None:
-        found = integrate_exactly(self.weight, self.weight.geometry.eta)
-        return found if found and not symbols_in(*found.means) & set(self.weight.geometry.theta) else None

@@ -18,7 +18,7 @@ from derive.geometry.geometry import facts
 from derive.inference.existence import PosteriorTails, worst_failure
 from derive.inference.posterior_forms import marginals
 from derive.inference.sample import Sample
-from derive.models.exponential import magnitude
+from derive.models.likelihood import magnitude
 from derive.models.priors import PriorDensity
 from derive.numerics.domains.features import find_features, is_log_concave
 from derive.numerics.domains.pieces import require_real
@@ -30,7 +30,7 @@ from derive.progress import progress
 from derive.symbolic.shared_parts import symbols_in
 from derive.symbolic.symbols import N
 
-QUICK_NODES, PATIENT_NODES = 10_000_000, 100_000_000
+QUICK_NODES, MOST_NODES = 10_000_000, 100_000_000
 MAX_NESTED = 3
 
 
@@ -53,7 +53,7 @@ class PosteriorIntegrals:
         self.most_nodes = most_nodes
         self.weight, self.observables, self.name, self.likelihood = weight, tuple(observables), name, likelihood
         self.geometry = weight.geometry
-        self.parameters = (N, *self.geometry.mean)
+        self.parameters = weight.likelihood.data
         self._searched = bool(self._user_observables) and not analytic
         self.pieces = weight.pieces_for(self.observables) if self._searched else weight.pieces
         for piece in self.pieces:
@@ -74,7 +74,8 @@ class PosteriorIntegrals:
             features = tuple(feature for feature in features if feature.level < len(marginal.cell.axes))
             whole = len(marginal.cell.axes) == self.geometry.size
             reserve = cache(partial(find_features, self.geometry.model.psi if whole else sp.S.One, marginal.cell.axes))
-            uneven = not is_log_concave(component, self.geometry.theta), bool(self._user_observables and self.name)
+            one_peak = self.weight.likelihood.is_concave and is_log_concave(component, self.geometry.theta)
+            uneven = not one_peak, bool(self._user_observables and self.name)
             integrand = Integrand(
                 marginal.cell, self.parameters, marginal.log_density, marginal.observables, features, reserve, *uneven
             )
@@ -105,13 +106,13 @@ class PosteriorIntegrals:
         return max(len(integrand.cell.axes) for integrand in self.integrands)
 
     def reach(self, sample: Sample) -> int:
-        return sample.means.reach(max(sample.log_scale, self.scale))
+        return sample.likelihood.reach(max(sample.log_scale, self.scale))
 
     def failure(
         self, of_mass: bool, where: str, sample: Sample, when: str = "", certainty: Certainty = Certainty.PROVED
     ) -> DoesNotExist:
         if not self.likelihood:
-            return DoesNotExist(f"the prior is improper: its integral diverges as {where}", certainty)
+            return DoesNotExist(f"the prior is improper: its integral diverges as {where}", certainty, where)
         what = "the posterior is improper" if of_mass else f"the posterior mean of {self.name} is infinite"
         when = when or f"at N = {sample.n}"
         if not sample.interior:
@@ -175,7 +176,7 @@ class PosteriorIntegrals:
         self.require_reachable(digits)
         if self.dimension <= MAX_NESTED:
             return self.integrals(sample, working)
-        return self.on_lattice(sample, working, PATIENT_NODES, [sp.S.Zero] * len(self.observables))
+        return self.on_lattice(sample, working, MOST_NODES, [sp.S.Zero] * len(self.observables))
 
     def rough(self, sample: Sample) -> list[Ball]:
         """The sizes of the integrals of the absolute values, to within a modest factor."""

@@ -10,12 +10,11 @@ from derive.certainty import Certainty
 from derive.declaration.model import Coordinates, Model
 from derive.errors import DoesNotExist, NoClosedForm
 from derive.evaluation.balls import NAN, ONE, Ball
-from derive.geometry.geometry import Geometry
 from derive.inference.digits import certify, read_digits
 from derive.inference.posterior_forms import integrate_exactly
 from derive.inference.posterior_integrals import PosteriorIntegrals
 from derive.inference.sample import central_sample
-from derive.models.exponential import Means
+from derive.models.exponential import FullExponential
 from derive.models.priors import PriorDensity
 from derive.numerics.domains.region import Region
 from derive.precision import bits_for, working_bits
@@ -36,10 +35,10 @@ def exact_mass(weight: PriorDensity) -> sp.Expr | None:
 class PriorMass:
     """By quadrature. Raises `DoesNotExist` if the prior is improper."""
 
-    def __init__(self, weight: PriorDensity, means: Means, most_nodes: float = math.inf) -> None:
+    def __init__(self, weight: PriorDensity, most_nodes: float = math.inf) -> None:
         self.factors = []
         for factor in _independent_factors(weight) or [weight]:
-            sample = central_sample(means if factor is weight else Means(factor.geometry))
+            sample = central_sample(factor.likelihood)
             (integral := PosteriorIntegrals(factor, (), "", likelihood=False, most_nodes=most_nodes)).require_finite(
                 sample
             )
@@ -81,13 +80,13 @@ def _independent_factors(weight: PriorDensity) -> list[PriorDensity]:
         domain = line.narrowed([margin for margin in signed if margin.has(u)])
         own = [part for part in parts if part.has(u) or (not found and not symbols_in(part))]
         model = Model(u.name, u**2 / 2, line, domain, Coordinates((u,), (u,)), (), None)
-        found.append(PriorDensity(Geometry(model), weight.label, sp.Mul(*own)))
+        found.append(PriorDensity(FullExponential(model), weight.label, sp.Mul(*own)))
     return found
 
 
-def prior_mass(weight: PriorDensity, means: Means, digits: int | None, most_nodes: float = math.inf) -> Any:
+def prior_mass(weight: PriorDensity, digits: int | None, most_nodes: float = math.inf) -> Any:
     if read_digits(digits) is None and (mass := exact_mass(weight)) is not None:
         return mass
-    integral = PriorMass(weight, means, most_nodes)
+    integral = PriorMass(weight, most_nodes)
     digits = digits or integral.quick_digits
     return certify(lambda working: [integral(working, digits)], digits, lambda: [NAN], cheap=False)[0]

@@ -11,7 +11,7 @@ import sympy as sp
 from derive.errors import InvalidInput, PrecisionNotReached
 from derive.evaluation.balls import finite, log_size, pivots, rising_bits, sharpen, square, to_rational
 from derive.evaluation.on_balls import ball
-from derive.models.exponential import Located, Means, Place, magnitude
+from derive.models.likelihood import Likelihood, Located, Place, magnitude
 from derive.precision import working_bits
 from derive.symbolic.arguments import parse_number, parse_numbers
 from derive.symbolic.shared_parts import parts
@@ -19,7 +19,7 @@ from derive.symbolic.shared_parts import parts
 
 @dataclass(frozen=True)
 class Sample:
-    means: Means
+    likelihood: Likelihood
     n: sp.Expr
     mean: tuple[sp.Expr, ...]
 
@@ -31,7 +31,7 @@ class Sample:
     def located(self) -> Located:
         with working_bits(64):  # exp(-1000) is as near 0 as a fraction of 435 digits
             sizes = [abs(log_size(ball(part))) for part in parts(*self.mean) if part.is_Pow or isinstance(part, sp.exp)]
-        return self.means.locate(self.mean, max([magnitude(*self.mean), *sizes]))
+        return self.likelihood.locate(self.mean, max([magnitude(*self.mean), *sizes]))
 
     @property
     def interior(self) -> bool:
@@ -41,11 +41,12 @@ class Sample:
     def log_scale(self) -> float:
         """The logarithm of the most extreme scale in the problem."""
         own = max(
-            self.means.scale, abs(math.log(self.n.p) - math.log(self.n.q)) if self.n.is_Rational else magnitude(self.n)
+            self.likelihood.scale,
+            abs(math.log(self.n.p) - math.log(self.n.q)) if self.n.is_Rational else magnitude(self.n),
         )
         if not self.interior:
             return max(own, magnitude(*self.mean))
-        objective, theta = self.means.objective, self.located.theta
+        objective, theta = self.likelihood.objective, self.located.theta
         function = objective.bind([*objective.jet[1 + len(theta) :], *objective.margins], self.mean).filled
 
         def scales() -> list[Any]:
@@ -64,34 +65,38 @@ def _brief(number: sp.Expr) -> str:
     return str(number) if magnitude(number) < 120 else str(sp.N(number, 20))
 
 
-def sample_at(means: Means, y: Sequence[float]) -> Sample:
+def sample_at(likelihood: Likelihood, y: Sequence[float]) -> Sample:
     """One observation whose mean is that of the member at these coordinates of Θ's chart."""
-    domain = means.geometry.model.domain
-    function = domain.function(means.geometry.eta)
+    domain = likelihood.geometry.model.domain
+    function = domain.function(likelihood.geometry.eta)
     for bits in rising_bits(256, 1 << 15):  # far out, η can lose thousands of bits to cancellation
         with working_bits(bits):
             eta = function(*domain.place(domain.cells[0], y))
         if finite(eta) and all(value.contains(0) or value.rel_accuracy_bits() > 64 for value in eta):
             break
-        if finite(eta) and means.geometry.model.summed:  # a sum's error is not cancellation, and more bits are dear
+        if (
+            finite(eta) and likelihood.geometry.model.summed
+        ):  # a sum's error is not cancellation, and more bits are dear
             break
     if not finite(eta):
         raise PrecisionNotReached("the mean of the statistic cannot be evaluated at a point inside the domain", 0)
     with working_bits(64):
-        return Sample(means, sp.S.One, tuple(to_rational(+value.mid()) for value in eta))
+        return Sample(likelihood, sp.S.One, tuple(to_rational(+value.mid()) for value in eta))
 
 
-def central_sample(means: Means) -> Sample:
-    return sample_at(means, [0.2 + 0.1 * k for k in range(means.geometry.size)])
+def central_sample(likelihood: Likelihood) -> Sample:
+    return sample_at(likelihood, [0.2 + 0.1 * k for k in range(likelihood.geometry.size)])
 
 
-def read_sample(means: Means, n: Any, mean: Any) -> Sample:
+def read_sample(likelihood: Likelihood, n: Any, mean: Any) -> Sample:
     size, values = parse_number(n, "n"), parse_numbers(mean, "mean")
     if not size.is_positive:
         raise InvalidInput(f"n must be positive, not {size}")
-    if len(values) != means.geometry.size:
-        raise InvalidInput(f"mean has {len(values)} components, but the family's statistic has {means.geometry.size}")
-    sample = Sample(means, size, values)
+    if len(values) != likelihood.geometry.size:
+        raise InvalidInput(
+            f"mean has {len(values)} components, but the family's statistic has {likelihood.geometry.size}"
+        )
+    sample = Sample(likelihood, size, values)
     if sample.located.place is Place.OUTSIDE:
         raise InvalidInput(f"the mean {sample} lies outside the convex support of the statistic: no data can have it")
     return sample

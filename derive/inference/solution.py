@@ -8,6 +8,7 @@ import mpmath
 import sympy as sp
 from flint import arb, arb_mat
 
+from derive import limits
 from derive.certainty import Certainty
 from derive.errors import DoesNotExist, PrecisionNotReached
 from derive.evaluation.balls import NAN, ZERO, Vector, accurate, finite, resolved, scale_of, sharpen, widen
@@ -15,8 +16,9 @@ from derive.evaluation.on_balls import across_holes, ball, lambdify, radii_are_b
 from derive.failures import Unresolved
 from derive.inference.boundary_limits import exact_limits, limits_at
 from derive.inference.digits import certify
+from derive.inference.posterior_forms import Conjugacy
 from derive.inference.sample import Sample
-from derive.models.exponential import Located, Place
+from derive.models.likelihood import Located, Place
 from derive.precision import bits_for, working_bits
 from derive.symbolic.shared_parts import Differentiator, holds
 from derive.symbolic.singularities import must_be_positive
@@ -26,9 +28,10 @@ class Solution:
     """`theta` and `eta` aim at a number of digits, and their balls say what was reached."""
 
     cheap = True
+    quick_digits = limits.DEFAULT_DIGITS  # what it reports unless more are asked for
 
     def __init__(self, sample: Sample, method: str) -> None:
-        self.sample, self.method, self.geometry = sample, method, sample.means.geometry
+        self.sample, self.method, self.geometry = sample, method, sample.likelihood.geometry
 
     def theta(self, digits: float) -> Vector:
         raise NotImplementedError
@@ -53,7 +56,7 @@ class Solution:
     def _has_mean(self, eta: Vector, digits: float) -> bool:
         theta = self.theta(digits)
         with working_bits(4 * bits_for(digits) + 256):
-            return self.sample.means.encloses(eta, [widen(x, x.rad() * 8) for x in theta])
+            return self.sample.likelihood.encloses(eta, [widen(x, x.rad() * 8) for x in theta])
 
     def values(self, functions: Sequence[sp.Expr], digits: float) -> Vector:
         """Functions of θ at the estimate."""
@@ -188,10 +191,13 @@ class GivenTheta(Solution):
 class GivenEta(Solution):
     """θ follows by Newton's method, with the radius of η carried through."""
 
-    def __init__(self, sample: Sample, method: str, compute: Callable[[float], Vector], cheap: bool = True) -> None:
-        """A `cheap` η comes from a closed form."""
+    def __init__(
+        self, sample: Sample, method: str, compute: Callable[[float], Vector], quick_digits: int | None = None
+    ) -> None:
+        """An η from a quadrature says how many digits come quickly."""
         super().__init__(sample, method)
-        self.compute, self.cheap = compute, cheap
+        self.compute, self.cheap = compute, quick_digits is None
+        self.quick_digits = quick_digits or limits.DEFAULT_DIGITS
         self.best: tuple[float, Vector] = 0.0, ()
         self.located: Located | None = None
 
@@ -201,11 +207,11 @@ class GivenEta(Solution):
         return self.best[1]
 
     def theta(self, digits: float) -> Vector:
-        eta, means = self.eta(digits), self.sample.means
+        eta, likelihood = self.eta(digits), self.sample.likelihood
         middle, start = [value.mid() for value in eta], self.sample.located.theta if self.sample.interior else None
         scale = max(self.sample.log_scale, self.best[0] * math.log(10) / 2)
         try:
-            self.located = means.locate(middle, scale, start) if finite(eta) else None
+            self.located = likelihood.locate(middle, scale, start) if finite(eta) else None
             if self.located and self.located.place is Place.GAP:
                 raise DoesNotExist(
                     "the family is not steep, and the posterior mean of eta is not the mean of any member: "
@@ -213,7 +219,7 @@ class GivenEta(Solution):
                 )
             if self.located and self.located.place is Place.INTERIOR:
                 bits = bits_for(self.best[0]) + int(2 * self.sample.log_scale)  # enough to keep θ off a near wall
-                theta = means.refine(eta, self.located.theta, bits)
+                theta = likelihood.refine(eta, self.located.theta, bits)
                 if self._linear(theta):
                     return theta
         except Unresolved:
@@ -264,7 +270,7 @@ class AtMean(Solution):
     def theta(self, digits: float) -> Vector:
         if not self.target.interior:
             return self.values(self.geometry.theta, digits)
-        return self.sample.means.refine(self.target.mean, self.target.located.theta, bits_for(digits))
+        return self.sample.likelihood.refine(self.target.mean, self.target.located.theta, bits_for(digits))
 
     def values(self, functions: Sequence[sp.Expr], digits: float) -> Vector:
         if self.target.interior:
@@ -278,3 +284,11 @@ class AtMean(Solution):
         if not self.target.interior:
             return (mpmath.nan,) * len(functions)
         return super().certified_errors(functions, digits, wanted)
+
+
+def conjugate_update(prior: Conjugacy, sample: Sample, basis: Certainty = Certainty.PROVED) -> Solution | None:
+    """None if the updated mean is not interior, in which case no estimate exists."""
+    if not (sample.n + prior.strength).is_positive:
+        return None
+    updated = Sample(sample.likelihood, sample.n, prior.updated(sample.n, sample.mean))
+    return AtMean(sample, "closed form", updated, basis) if updated.interior else None

@@ -36,7 +36,7 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Density:
+class SumDensity:
     axes: tuple[Axis, ...]
     log_carrier: sp.Expr  # in the gaps
     unimodal: bool = True  # whether every member is known to have one peak
@@ -68,7 +68,7 @@ class Counts:
 
 
 @lru_cache(maxsize=32)
-def law_of_sum(geometry: Geometry, n: int) -> Density | Counts:
+def law_of_sum(geometry: Geometry, n: int) -> SumDensity | Counts:
     observation = geometry.model.observation
     discrete = bool(observation and observation.integer)
     if geometry.size == 1 and (counts := _quadratic_variance(geometry, n)):
@@ -106,7 +106,7 @@ def _placed(axes: tuple[Axis, ...]) -> dict[sp.Symbol, sp.Expr]:
     return placed
 
 
-def _inverted(geometry: Geometry, n: int) -> Density | None:
+def _inverted(geometry: Geometry, n: int) -> SumDensity | None:
     """Invert the transform one axis at a time. What is left after each step is a transform in the other axes."""
     theta, rest = list(geometry.theta), n * geometry.model.psi
     known, axes = facts(geometry.model, geometry.model.natural), tuple[Axis, ...]()
@@ -126,7 +126,7 @@ def _inverted(geometry: Geometry, n: int) -> Density | None:
         edge = sp.expand(substitute([axis.edge], back)[0])
         back[axis.gap] = (axis.side or 1) * (axis.total - edge)
         written.append(Axis(axis.index, axis.total, axis.gap, axis.side, edge))
-    return Density(tuple(written), Field().tidy(rest))
+    return SumDensity(tuple(written), Field().tidy(rest))
 
 
 def _invert_axis(
@@ -232,7 +232,7 @@ def _convolved(observation: Observation, n: int) -> Counts:
     )
 
 
-def _changed_variable(observation: Observation) -> Density | None:
+def _changed_variable(observation: Observation) -> SumDensity | None:
     """For one observation whose statistic is a monotone function of it."""
     if (ends := _interval(observation)) is None:
         return None
@@ -257,4 +257,4 @@ def _changed_variable(observation: Observation) -> Density | None:
     edge = {1: low, -1: high, 0: sp.S.Zero}[side]
     axis = Axis(0, total, gap, side, edge, high - low if (high - low).is_finite else None)
     carrier = (observation.carrier / (direction * slope)).subs(x, inverses[0].subs(total, _placed((axis,))[total]))
-    return Density((axis,), Field().tidy(sp.log(carrier)), unimodal=False)
+    return SumDensity((axis,), Field().tidy(sp.log(carrier)), unimodal=False)

@@ -11,9 +11,9 @@ import numpy as np
 import sympy as sp
 
 from derive.evaluation.on_arrays import Array, on_arrays
-from derive.geometry.geometry import Geometry
 from derive.laws.true_parameter import TrueParameter
 from derive.laws.weighted_means import QUADRATURE, Law
+from derive.models.likelihood import Likelihood
 from derive.numerics.chart import chart_of
 from derive.numerics.integrate.grid import grid
 from derive.symbolic.matrices import eliminate
@@ -26,8 +26,9 @@ _TEST_N = 9
 
 
 class Saddlepoint:
-    def __init__(self, geometry: Geometry) -> None:
-        self.geometry = geometry
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood = likelihood
+        self.geometry = geometry = likelihood.geometry
         # The standard parameters' MLEs are usually independent, so that a product rule suits them.
         self.frame = frame = geometry.native if geometry.size == 1 else geometry.best_frame("standard")
         sides = [geometry.field.sign(value) for value in frame.coordinates.values]
@@ -38,7 +39,7 @@ class Saddlepoint:
     @cached_property
     def divergence(self) -> sp.Expr:
         """D(p‖q), with p in the frame's symbols and q in the `second` ones."""
-        divergence = self.geometry.divergence(self.frame, self.second)
+        divergence = self.likelihood.divergence_in(self.frame, self.second)
         for p, q in self.second.items():
             if self.chart.axes[p].is_Symbol and divergence.is_polynomial(p):  # (p − q)² must not be multiplied out
                 gap = sp.Dummy(real=True)

@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -17,7 +18,7 @@ from derive.evaluation.on_balls import across_holes, ball, lambdify
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import COORDINATE_NAMES, Geometry
 from derive.laws.angles import angles_in, nearest_branch
-from derive.models.exponential import Means, magnitude
+from derive.models.likelihood import Likelihood, magnitude
 from derive.precision import working_bits
 from derive.symbolic.arguments import entries_of, parse_number, parse_numbers
 from derive.symbolic.shared_parts import inner, substitute
@@ -46,11 +47,10 @@ class TrueParameter:
         exponent = inner(self.theta, observation.statistic) - self.of(geometry, [psi])[0]
         return sp.log(observation.carrier, evaluate=False) + exponent
 
-    def losses(self, geometry: Geometry, of: Coordinates) -> tuple[sp.Expr, ...]:
+    def losses(self, likelihood: Likelihood, of: Coordinates) -> tuple[sp.Expr, ...]:
         """In the estimate's θ: its error in each coordinate, then D(truth ‖ estimate)."""
-        psi, *eta = self.of(geometry, [geometry.model.psi, *geometry.eta])
-        tangent = sp.Add(*[(t - true) * e for t, true, e in zip(geometry.theta, self.theta, eta, strict=True)])
-        return *self.errors(geometry, of), geometry.model.psi - psi - tangent
+        geometry = likelihood.geometry
+        return *self.errors(geometry, of), likelihood.divergence(partial(self.of, geometry), list)
 
     def errors(self, geometry: Geometry, of: Coordinates) -> list[sp.Expr]:
         """With each angle on the branch that is nearest to its true value."""
@@ -78,28 +78,30 @@ def _require_few(count: int) -> None:
         raise InvalidInput(f"there are {count} truths, past the limit of {limits.CASES}")
 
 
-def read_truths(means: Means, source: Any) -> list[TrueParameter]:
+def read_truths(likelihood: Likelihood, source: Any) -> list[TrueParameter]:
     """Standard parameters in order, or a mapping by name, whose values may be lists; or a list of either."""
-    geometry = means.geometry
+    geometry = likelihood.geometry
     if isinstance(source, Mapping):
         choices = [geometry.coordinates(name) for name in reversed(COORDINATE_NAMES)]
         given = {str(name): parse_numbers(values, str(name)) for name, values in source.items()}
         if (coordinates := next((c for c in choices if c.scope.keys() == given.keys()), None)) is None:
             raise InvalidInput(f"truth must give {', '.join(choices[0].scope)}, not {', '.join(given) or 'nothing'}")
         _require_few(math.prod(map(len, given.values())))
-        return [_truth(means, coordinates, values) for values in product(*(given[name] for name in coordinates.scope))]
+        return [
+            _truth(likelihood, coordinates, values) for values in product(*(given[name] for name in coordinates.scope))
+        ]
     entries = list(entries_of(source)) if _is_list(source) else [source]
     _require_few(len(entries))
     if any(map(_is_list, entries)):
-        return [truth for entry in entries for truth in read_truths(means, entry)]
+        return [truth for entry in entries for truth in read_truths(likelihood, entry)]
     values, standard = parse_numbers(entries if _is_list(source) else source, "truth"), geometry.model.standard
     if geometry.size > 1 and len(values) != geometry.size:
         raise InvalidInput(f"truth must give {', '.join(standard.scope)}, but has {len(values)} numbers")
-    return [_truth(means, standard, values[k : k + geometry.size]) for k in range(0, len(values), geometry.size)]
+    return [_truth(likelihood, standard, values[k : k + geometry.size]) for k in range(0, len(values), geometry.size)]
 
 
-def _truth(means: Means, coordinates: Coordinates, values: Sequence[sp.Expr]) -> TrueParameter:
-    geometry = means.geometry
+def _truth(likelihood: Likelihood, coordinates: Coordinates, values: Sequence[sp.Expr]) -> TrueParameter:
+    geometry = likelihood.geometry
     given = {name: float(parse_number(value, name)) for name, value in zip(coordinates.scope, values, strict=True)}
     for (name, rounded), value in zip(given.items(), values, strict=True):
         if value != 0 and not sys.float_info.min <= abs(rounded) < math.inf:
@@ -107,9 +109,9 @@ def _truth(means: Means, coordinates: Coordinates, values: Sequence[sp.Expr]) ->
     outside = InvalidInput(f"the truth {TrueParameter(given, ())} is not inside the family's natural domain")
     with working_bits(BITS):
         if coordinates.values == geometry.eta:
-            if (located := means.locate(values, magnitude(*values))).place.name != "INTERIOR":
+            if (located := likelihood.locate(values, magnitude(*values))).place.name != "INTERIOR":
                 raise outside
-            solved = means.refine(values, located.theta, BITS)
+            solved = likelihood.refine(values, located.theta, BITS)
             return TrueParameter(given, tuple(_fractions(solved)), _exact(geometry.find_frame(coordinates), values))
         frame = geometry.frame(coordinates)
         theta = lambdify(frame.symbols, frame.theta)(*map(ball, values))

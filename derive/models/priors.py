@@ -15,6 +15,7 @@ from derive.declaration.model import read_constants
 from derive.errors import InvalidInput, suggestion
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
+from derive.models.likelihood import Likelihood
 from derive.numerics.cells import Cell
 from derive.numerics.domains.features import fixed_features
 from derive.numerics.domains.pieces import require_real, smooth_pieces
@@ -22,7 +23,7 @@ from derive.numerics.domains.region import Region
 from derive.symbolic.arguments import parse, parse_list
 from derive.symbolic.matrices import eliminate
 from derive.symbolic.rational_functions import Ratio
-from derive.symbolic.shared_parts import inner, parts, substitute, symbols_in
+from derive.symbolic.shared_parts import parts, substitute, symbols_in
 
 NAMES = ["jeffreys", "uniform-theta", "uniform-eta", "uniform-standard"]
 _MAX_COMPONENTS = 64
@@ -77,12 +78,16 @@ class Piece:
 class PriorDensity:
     """w(θ) = given · exp(tilt) · (det g)**power. Only `given` can have corners, zeros or bumps."""
 
-    geometry: Geometry
+    likelihood: Likelihood
     label: str
     given: sp.Expr = sp.S.One
     tilt: sp.Expr = sp.S.Zero
     power: sp.Rational = sp.S.Zero
     constants: tuple[sp.Symbol, ...] = ()
+
+    @property
+    def geometry(self) -> Geometry:
+        return self.likelihood.geometry
 
     @cached_property
     def density(self) -> sp.Expr:
@@ -103,10 +108,10 @@ class PriorDensity:
             return score
         return [own + volume * (2 * self.power) for own, volume in zip(score, frame.jeffreys_score, strict=True)]
 
-    def logarithm(self, given: sp.Expr) -> sp.Expr:
-        """ln w with this in place of `given`, in a form that cannot overflow."""
+    def logarithm(self, given: sp.Expr | None = None) -> sp.Expr:
+        """ln w, or the same with one piece or component as `given`, in a form that cannot overflow."""
         terms, plain = [self.tilt], []
-        for factor in sp.Mul.make_args(given):
+        for factor in sp.Mul.make_args(self.given if given is None else given):
             base, exponent = factor.as_base_exp()
             if base is sp.E:
                 terms.append(exponent)
@@ -169,15 +174,15 @@ class PriorDensity:
         return [sp.Mul(*chosen) for chosen in product(*choices)]
 
 
-def read_prior(geometry: Geometry, prior: Any) -> PriorDensity:
+def read_prior(likelihood: Likelihood, prior: Any) -> PriorDensity:
     """From whatever a user may pass as a prior."""
     if isinstance(prior, str) and prior.strip().lower() in NAMES:
         name = prior.strip().lower()
         if name == "jeffreys":
-            return PriorDensity(geometry, name, power=sp.S.Half)
-        return replace(read_prior(geometry, Prior(1, name.removeprefix("uniform-"))), label=name)
+            return PriorDensity(likelihood, name, power=sp.S.Half)
+        return replace(read_prior(likelihood, Prior(1, name.removeprefix("uniform-"))), label=name)
     try:
-        weight = _read(geometry, prior if isinstance(prior, Prior) else Prior(prior))
+        weight = _read(likelihood, prior if isinstance(prior, Prior) else Prior(prior))
     except InvalidInput as error:
         if isinstance(prior, str) and (hint := suggestion(prior, NAMES)):
             raise InvalidInput(f"unknown prior {prior!r}{hint}") from error
@@ -187,11 +192,12 @@ def read_prior(geometry: Geometry, prior: Any) -> PriorDensity:
     return weight
 
 
-def _read(geometry: Geometry, prior: Prior) -> PriorDensity:
+def _read(likelihood: Likelihood, prior: Prior) -> PriorDensity:
+    geometry = likelihood.geometry
     if isinstance(prior.density, _Conjugate):
-        return _conjugate(geometry, prior.density)
+        return _conjugate(likelihood, prior.density)
     if isinstance(prior.density, sp.FunctionClass):
-        return PriorDensity(geometry, str(prior.density(*geometry.theta)), prior.density(*geometry.theta))
+        return PriorDensity(likelihood, str(prior.density(*geometry.theta)), prior.density(*geometry.theta))
     coordinates, constants = geometry.coordinates(prior.coords), read_constants(prior.constants)
     meaning = geometry.scope | coordinates.scope
     if shared := constants.keys() & meaning.keys():
@@ -199,7 +205,7 @@ def _read(geometry: Geometry, prior: Prior) -> PriorDensity:
     given = _complements_apart(geometry, parse(prior.density, meaning | constants, "the prior"))
     shown = prior.density if isinstance(prior.density, str) else str(prior.density)
     label = f"({' '.join(shown.split())}) {' '.join(f'd{symbol}' for symbol in coordinates.symbols)}"
-    weight = PriorDensity(geometry, label, given, constants=tuple(v for v in constants.values() if v.is_Symbol))
+    weight = PriorDensity(likelihood, label, given, constants=tuple(v for v in constants.values() if v.is_Symbol))
     if coordinates.values == geometry.eta:
         return replace(weight, power=sp.S.One)
     if coordinates.values == geometry.theta:
@@ -221,7 +227,8 @@ def _complements_apart(geometry: Geometry, given: sp.Expr) -> sp.Expr:
     return substitute([given], quotients)[0] if quotients else given
 
 
-def _conjugate(geometry: Geometry, prior: _Conjugate) -> PriorDensity:
+def _conjugate(likelihood: Likelihood, prior: _Conjugate) -> PriorDensity:
+    geometry = likelihood.geometry
     given = [prior.n0, *(prior.mean0 if isinstance(prior.mean0, list | tuple) else [prior.mean0])]
     free = sorted({s for value in given if isinstance(value, sp.Basic) for s in value.free_symbols}, key=str)
     own = {s.name: sp.Symbol(s.name, real=True, positive=s.is_positive) for s in free}
@@ -229,9 +236,9 @@ def _conjugate(geometry: Geometry, prior: _Conjugate) -> PriorDensity:
     n0, mean0 = parse(prior.n0, scope, "n0"), parse_list(prior.mean0, scope, "mean0")
     if len(mean0) != geometry.size:
         raise InvalidInput(f"mean0 has {len(mean0)} components, but the family has {geometry.size}")
-    tilt = n0 * (inner(geometry.theta, mean0) - geometry.model.psi)
+    tilt = likelihood.log(n0, mean0)
     constants = tuple(symbol for name, symbol in own.items() if scope[name] is symbol)
-    return PriorDensity(geometry, f"conjugate(n0={n0}, mean0={mean0})", tilt=tilt, constants=constants)
+    return PriorDensity(likelihood, f"conjugate(n0={n0}, mean0={mean0})", tilt=tilt, constants=constants)
 
 
 def _require_density(weight: PriorDensity) -> None:

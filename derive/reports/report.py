@@ -8,7 +8,8 @@ from pathlib import Path
 from derive.errors import DeriveError, InvalidInput
 from derive.limits import python_limits
 from derive.reports import as_latex
-from derive.reports.document import Displayed, Document, Heading
+from derive.reports.display import Displayed
+from derive.reports.document import Document, Heading
 from derive.reports.layout import with_shared_names
 
 _SECONDS = 120

@@ -11,11 +11,11 @@ import mpmath
 import numpy as np
 import sympy as sp
 
-from derive.batch.compiled import Batch
 from derive.certainty import Certainty, weakest
 from derive.declaration.model import Coordinates
 from derive.errors import DoesNotExist, PrecisionNotReached
-from derive.estimators.rule import MinimumDescriptionLength, Rule
+from derive.estimators.compiled import Batch
+from derive.estimators.rule import Rule
 from derive.evaluation.on_arrays import Array
 from derive.evaluation.stochastic_rounding import Perturbed, jittered, signs
 from derive.failures import Unresolved
@@ -94,7 +94,7 @@ class Assessor:
     def _default_samples(self) -> int:
         if self._rough.program is None:
             return ENGINE_SAMPLES
-        return QUADRATURE_SAMPLES if self.estimator.integration_axes else SAMPLES
+        return QUADRATURE_SAMPLES if self.rule.integration_axes else SAMPLES
 
     def _batch_for(self, law: Law) -> Batch:
         return self._rough if law.method == SIMULATION else self.batch
@@ -136,13 +136,13 @@ class Assessor:
     def _failure(self, experiment: Experiment, law: Law, n: int, absent: Array) -> DoesNotExist:
         """Why there is no estimate at the likeliest of these points."""
         mean = law.exact_mean(int(np.where(absent, law.weights, -1).argmax()), n)
-        reason = exactly(self.batch, n, mean, experiment.truth.losses(self.rule.geometry, self.of), 3)
+        reason = exactly(self.batch, n, mean, experiment.truth.losses(self.rule.likelihood, self.of), 3)
         if not isinstance(reason, DoesNotExist):
             raise PrecisionNotReached("double precision cannot tell at which means there is an estimate")
         return reason
 
     def _never_exists(self, experiment: Experiment, n: int) -> bool:
-        formula = self.estimator.formula(experiment.mle_range, experiment.mle_range.frame)
+        formula = self.estimator.formula(experiment.mle_range.frame)
         return formula is not None and any(margin.is_number for margin in formula.conditions(self.of, n))
 
     def _undefined(self, found: Assessment, reason: DoesNotExist) -> Assessment:
@@ -153,7 +153,7 @@ class Assessor:
     def _by_formula(self, experiment: Experiment, law: Law, n: int) -> Array | None:
         """The trials of the losses at each point, from the estimator's formula in the MLE. NaN where there is none."""
         saddlepoint, geometry = experiment.saddlepoint, experiment.geometry
-        if law.mles is None or (formula := self.estimator.formula(experiment.mle_range, saddlepoint.frame)) is None:
+        if law.mles is None or (formula := self.estimator.formula(saddlepoint.frame)) is None:
             return None
         symbols, true = formula.frame.symbols, experiment.truth.of(geometry, formula.frame.coordinates.values)
         pair = dict(zip([*symbols, *saddlepoint.second.values()], [*true, *symbols], strict=True))
@@ -166,12 +166,12 @@ class Assessor:
             return np.full((1, len(losses), len(law.weights)), np.nan)
         trials, margins = np.split(Perturbed(symbols, expressions)(jittered(law.mles)), [len(losses)], axis=1)
         absent = (signs(margins) < 0).any(axis=0)
-        if absent.any() and isinstance(self.rule, MinimumDescriptionLength):
-            return None  # its conditions are only sufficient
+        if absent.any() and not self.rule.formula_is_complete:
+            return None
         return np.where(absent, np.nan, np.where(np.isfinite(trials), trials, _TOO_LARGE))
 
     def _by_batch(self, experiment: Experiment, law: Law, n: int) -> Array:
-        losses = experiment.truth.losses(self.rule.geometry, self.of)
+        losses = experiment.truth.losses(self.rule.likelihood, self.of)
         data = np.vstack([np.full(len(law.weights), float(n)), law.means])
         theta, open_rows = self._batch_for(law).quickly(data)
         trials = Perturbed(self.rule.geometry.theta, losses)(jittered(theta))
@@ -199,7 +199,7 @@ class Assessor:
         for index, row in enumerate(trials[0]):
             for sign in np.unique(np.sign(row[np.isinf(row)])):
                 mean = law.exact_mean(int(np.where(row == sign * np.inf, law.weights, -1).argmax()), n)
-                where = f"the mean is {Sample(experiment.means, sp.S.One, parse_numbers(mean, 'mean'))}"
+                where = f"the mean is {Sample(experiment.likelihood, sp.S.One, parse_numbers(mean, 'mean'))}"
                 search.found.findings.append(InfiniteMoment(index, 1, int(sign), where, Certainty.CHECKED))
         verdicts = [self._verdict(search.found.of(index, power), index, power) for index, power in self.wanted]
         finite = [pair for pair, verdict in zip(self.wanted, verdicts, strict=True) if verdict is None]

@@ -31,7 +31,7 @@ def expectation(
         ]
         digits, nodes = _LIMITS[len(mle_range.symbols)]
         mass, total = integrate(
-            integrands, Request((), digits, mle_range.means.reach(experiment.scale(n)), most_nodes=nodes)
+            integrands, Request((), digits, mle_range.likelihood.reach(experiment.scale(n)), most_nodes=nodes)
         )
     except (Diverges, Unresolved, InvalidInput, PrecisionNotReached):
         return None

@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import sympy as sp
 
-from derive.batch.plan import exact_form
 from derive.declaration.model import Coordinates
-from derive.estimators.rule import MaximumLikelihood, WithPrior
-from derive.estimators.solver import Solver
+from derive.estimators.rule import Rule
 from derive.geometry.frame import Frame
 from derive.laws.angles import angles_in
 from derive.laws.true_parameter import TrueParameter
-from derive.models.exponential import Means
-from derive.symbolic.shared_parts import inner, substitute
+from derive.models.likelihood import Likelihood
+from derive.symbolic.shared_parts import substitute
 from derive.symbolic.singularities import must_be_positive
 from derive.symbolic.symbols import N
 
@@ -45,24 +44,21 @@ class EstimatorFormula:
         found = [*substitute(self.margins, {N: sp.Integer(n)}), *self.at(self.written(needs), n)]
         return [margin for margin in dict.fromkeys(found) if not (margin.is_number and margin.is_positive)]
 
-    def losses(self, errors: Sequence[sp.Expr], truth: TrueParameter, means: Means, n: int) -> list[sp.Expr]:
+    def losses(self, errors: Sequence[sp.Expr], truth: TrueParameter, likelihood: Likelihood, n: int) -> list[sp.Expr]:
         """From functions of θ, followed by D(truth ‖ estimate)."""
-        geometry = means.geometry
-        dual, *eta = truth.of(geometry, [geometry.dual_potential, *geometry.eta])
-        *errors, psi = self.written([*errors, geometry.model.psi])
-        return self.at([*errors, psi - inner(self.frame.theta, eta) + dual], n)
+        divergence = likelihood.divergence(partial(truth.of, likelihood.geometry), self.written)
+        return self.at([*self.written(errors), divergence], n)
 
 
-def formula_of(solver: Solver, means: Means, frame: Frame) -> EstimatorFormula | None:
-    """`means` and `frame` are of the whole natural domain."""
-    rule = solver.rule
-    if isinstance(rule, MaximumLikelihood):
+def formula_of(rule: Rule, frame: Frame) -> EstimatorFormula | None:
+    """The frame is of the whole natural domain."""
+    if not rule.shifts_mle:
         return EstimatorFormula(frame, frame.symbols)
-    if rule.geometry.model.restricted and isinstance(rule, WithPrior):
-        return None  # a formula would say nothing of an MLE outside Θ
-    if rule.geometry is not means.geometry and not isinstance(rule, WithPrior):
-        solver = Solver(replace(rule, geometry=means.geometry), means)
-    elif rule.geometry is not means.geometry:
+    if rule.geometry.model.restricted:
+        if rule.prior:
+            return None  # a formula would say nothing of an MLE outside Θ
+        rule = replace(rule, likelihood=rule.likelihood.unrestricted)
+    else:
         frame = rule.geometry.frame(frame.coordinates)
-    form = exact_form(solver, frame.coordinates, frame)
+    form = rule.find_closed_form(frame.coordinates, frame)
     return None if form is None else EstimatorFormula(frame, form.values, form.margins)

@@ -10,11 +10,11 @@ from derive.certainty import Certainty
 from derive.errors import PrecisionNotReached
 from derive.evaluation.balls import Vector
 from derive.failures import Unresolved
-from derive.geometry.geometry import Geometry
 from derive.laws.convolution import DEEPEST, Atoms, convolved, enumerate_atoms
 from derive.laws.simulation import Sampler, sampler_for, simulated
 from derive.laws.true_parameter import BITS, TrueParameter
 from derive.laws.weighted_means import Law
+from derive.models.likelihood import Likelihood
 from derive.numerics.domains.decomposition import decompose
 from derive.numerics.domains.region import margins_of
 from derive.numerics.tails.rays import Growth
@@ -28,9 +28,9 @@ from derive.symbolic.singularities import factors, singularities
 
 
 class Experiment:
-    def __init__(self, geometry: Geometry, truth: TrueParameter, seed: int) -> None:
-        self.mle_range, self.truth, self.seed = mle_range_of(geometry), truth, seed
-        self.means, self.geometry = self.mle_range.means, self.mle_range.geometry
+    def __init__(self, likelihood: Likelihood, truth: TrueParameter, seed: int) -> None:
+        self.mle_range, self.truth, self.seed = mle_range_of(likelihood), truth, seed
+        self.likelihood, self.geometry = self.mle_range.likelihood, self.mle_range.geometry
         self.saddlepoint = self.mle_range.saddlepoint
         self.ends, self.omitted = cache(self._ends), cache(self._omitted)
         self.exact_law, self.simulated_law = cache(self._exact_law), cache(self._simulated_law)
@@ -63,7 +63,7 @@ class Experiment:
         """The logarithm of the most extreme scale."""
         with working_bits(BITS):
             distances = [abs(float(y)) for y in self.mle_range.centre(self.truth)[2] if y.is_finite()]
-        return max(self.means.scale, math.log(n), *distances)
+        return max(self.likelihood.scale, math.log(n), *distances)
 
     def _ends(self, n: int) -> list[RangeEnd]:
         if self.atoms and self.atoms.exhausted:

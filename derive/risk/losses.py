@@ -1,25 +1,22 @@
 """What is known of an estimator's losses whatever the truth and N."""
 
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache, partial
 
 import mpmath
 import sympy as sp
 
-from derive.batch.compiled import Batch
 from derive.declaration.model import Coordinates
 from derive.errors import DoesNotExist, InvalidInput, PrecisionNotReached
-from derive.estimators.rule import ProjectedBayes, WithPrior
+from derive.estimators.compiled import Batch
 from derive.evaluation.balls import to_mpf
 from derive.evaluation.on_balls import ball
-from derive.geometry.frame import Frame
-from derive.inference.posterior_integrals import PosteriorIntegrals
 from derive.inference.sample import read_sample
 from derive.inference.solution import AtMean
 from derive.laws.true_parameter import BITS
-from derive.models.exponential import Place
+from derive.models.likelihood import Place
 from derive.precision import working_bits
-from derive.risk.estimator_formula import EstimatorFormula, formula_of
+from derive.risk.estimator_formula import formula_of
 from derive.risk.mle_range import MleRange
 from derive.risk.poles import Pole, find_poles, may_blow_up
 from derive.risk.tail_moments import is_power_law
@@ -32,10 +29,10 @@ def exactly(
     observation = batch.rule.geometry.model.observation
     try:
         with working_bits(64):
-            sample = read_sample(batch.means, n, mean)
+            sample = read_sample(batch.rule.likelihood, n, mean)
             if sample.located.place in (Place.EDGE, Place.ATOM) and not (observation and observation.integer):
                 raise InvalidInput(f"the mean {sample} is rounded onto the boundary of its support")
-            solution = batch.solver.solve(sample, digits, "auto")[0]
+            solution = batch.rule.solve(sample, digits)[0]
             constants, values = zip(*(loss.as_coeff_Add() for loss in losses), strict=True)
             if isinstance(solution, AtMean) and not solution.target.interior:
                 # A truth next to the boundary would hide in a limit. And no member there can produce all the data.
@@ -58,16 +55,11 @@ class EstimatorLosses:
 
     def __init__(self, batch: Batch, of: Coordinates, conditional: bool) -> None:
         self.batch, self.rule, self.of, self.conditional = batch, batch.rule, of, conditional
-        self.formula, self.poles, self.is_tame = cache(self._formula), cache(self._poles), cache(self._is_tame)
-
-    @cached_property
-    def integration_axes(self) -> int:
-        if not isinstance(self.rule, ProjectedBayes) or not self.batch.solver.integrates:
-            return 0
-        return PosteriorIntegrals(self.rule.prior, self.rule.geometry.eta, "eta").dimension
-
-    def _formula(self, mle_range: MleRange, frame: Frame) -> EstimatorFormula | None:
-        return formula_of(self.batch.solver, mle_range.means, frame)
+        self.formula, self.poles, self.is_tame = (
+            cache(partial(formula_of, batch.rule)),
+            cache(self._poles),
+            cache(self._is_tame),
+        )
 
     def _poles(self, mle_range: MleRange) -> list[Pole]:
         """Of the coordinates themselves, in Θ or on its edge."""
@@ -77,13 +69,12 @@ class EstimatorLosses:
             for k, u in values.items()
             if self.of.values[k] not in mle_range.geometry.eta and may_blow_up(mle_range, u)
         }
-        margins = mle_range.written(self.rule.geometry.model.restrictions if isinstance(self.rule, WithPrior) else [])
+        margins = mle_range.written(self.rule.geometry.model.restrictions if self.rule.prior else [])
         return list(find_poles(mle_range, values, list(values.values()), margins)) if values else []
 
     def _is_tame(self, mle_range: MleRange) -> bool:
         """Whether the prior is below a power law at every end, and so weighs no more than a few observations."""
-        if not isinstance(self.rule, WithPrior):
+        if (prior := self.rule.prior) is None:
             return False
-        prior = self.rule.prior
         logarithm = mle_range.frame.rewrite(prior.tilt + sp.log(prior.given, evaluate=False))
         return all(is_power_law(ray, logarithm) for ray in mle_range.rays)

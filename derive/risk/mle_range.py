@@ -6,13 +6,11 @@ That density is the saddlepoint's, √det g·exp(−N D(θ̂‖θ)). The true on
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import product
 
 import sympy as sp
 
-from derive.declaration.model import Coordinates
 from derive.errors import InvalidInput
 from derive.evaluation.balls import ONE, ZERO, Vector, finite, log_size, sharpen, to_rational
 from derive.evaluation.on_balls import across_holes, ball, lambdify
@@ -20,7 +18,7 @@ from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
 from derive.laws.saddlepoint import Saddlepoint
 from derive.laws.true_parameter import TrueParameter
-from derive.models.exponential import Means
+from derive.models.likelihood import Likelihood
 from derive.numerics.cells import Cell
 from derive.numerics.domains.region import Region
 from derive.numerics.tails.rays import Course, Ray, everywhere, log_size_of
@@ -28,7 +26,7 @@ from derive.precision import working_bits
 from derive.risk.tail_moments import is_power_law
 from derive.symbolic.matrices import eliminate
 from derive.symbolic.rational_functions import TooLarge
-from derive.symbolic.shared_parts import Differentiator, holds, inner
+from derive.symbolic.shared_parts import Differentiator, holds
 from derive.symbolic.singularities import must_be_positive
 
 _EVERY_DIAGONAL, _SKEWED = 5, 2  # the most parameters for which each is worked out
@@ -64,12 +62,12 @@ def _suits_theta(geometry: Geometry) -> bool:
 class MleRange:
     """Everything is written in the symbols of `frame`."""
 
-    def __init__(self, geometry: Geometry) -> None:
-        self.geometry, self.means = geometry, Means(geometry)
-        self.saddlepoint = Saddlepoint(geometry)
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood, self.geometry = likelihood, likelihood.geometry
+        self.saddlepoint = Saddlepoint(likelihood)
         self.frame, self.region, self.cells = self._chart()
         self.symbols = self.frame.symbols
-        self.eta = self.written(geometry.eta)
+        self.eta = self.written(self.geometry.eta)
 
     @cached_property
     def rays(self) -> list[Ray]:
@@ -119,14 +117,14 @@ class MleRange:
         pairs = zip(geometry.metric.diagonal(), geometry.theta, strict=True) if geometry.size <= _SKEWED else []
         return log_size_of([self.frame.rewrite(differentiate(g, axis) ** 2 / g**3) for g, axis in pairs])
 
-    @cached_property
-    def _dual(self) -> sp.Expr:
-        return self.written([self.geometry.dual_potential])[0]
-
     def divergence(self, truth: TrueParameter) -> sp.Expr:
         """D(θ̂‖θ)."""
-        (psi,) = truth.of(self.geometry, [self.geometry.model.psi])
-        return self._dual - inner(truth.exact or truth.theta, self.eta) + psi
+        exact = dict(zip(self.geometry.theta, truth.exact or truth.theta, strict=True))
+
+        def true(functions: Sequence[sp.Expr]) -> list[sp.Expr]:
+            return [exact[f] if f in exact else truth.of(self.geometry, [f])[0] for f in functions]
+
+        return self.likelihood.divergence(self.written, true)
 
     def where(self, ray: Ray) -> str:
         """In the standard parameter, if there is one alone."""
@@ -158,14 +156,5 @@ class MleRange:
 
 
 @lru_cache(maxsize=4)
-def mle_range_of(geometry: Geometry) -> MleRange:
-    """The MLE knows nothing of a restriction of Θ."""
-    model = geometry.model
-    if not model.restricted:
-        return MleRange(geometry)
-    whole = Geometry(replace(model, domain=model.natural))
-    try:
-        whole.orientation(model.standard)
-    except InvalidInput:
-        whole = Geometry(replace(whole.model, standard=Coordinates(model.theta, model.theta)))
-    return MleRange(whole)
+def mle_range_of(likelihood: Likelihood) -> MleRange:
+    return MleRange(likelihood.unrestricted)

@@ -80,7 +80,7 @@ def _vanishes(ray: Ray, factor: sp.Expr) -> bool:
 
 
 def means_around(mle_range: MleRange, cells: Sequence[Cell]) -> Iterator[tuple[sp.Expr, ...]]:
-    """Means whose MLEs lie on every side of the pole, from the middle of each cell outwards."""
+    """Likelihood whose MLEs lie on every side of the pole, from the middle of each cell outwards."""
     for y in (0.1, 2.1, -2.1, 5.1, -5.1):
         for cell in cells:
             with working_bits(128):

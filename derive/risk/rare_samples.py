@@ -9,17 +9,16 @@ import mpmath
 import numpy as np
 import sympy as sp
 
-from derive.batch.compiled import Batch
 from derive.certainty import Certainty, weakest
 from derive.errors import DoesNotExist, InvalidInput, PrecisionNotReached
-from derive.estimators.rule import MinimumDescriptionLength, ProjectedBayes, WithPrior
+from derive.estimators.compiled import Batch
 from derive.evaluation.balls import ball_sign, from_mpf
 from derive.evaluation.on_arrays import Array
 from derive.evaluation.on_balls import lambdify
 from derive.failures import Unresolved
 from derive.inference.sample import Sample
 from derive.laws.weighted_means import Law
-from derive.models.exponential import magnitude, reach_for
+from derive.models.likelihood import magnitude, reach_for
 from derive.numerics.cells import Cell
 from derive.numerics.tails.rays import NEAREST, Growth, Ray, Verdict, log_size_of
 from derive.precision import working_bits
@@ -64,7 +63,10 @@ class RareSamples:
         """`failure` is one that the law's own points showed."""
         self.estimator, self.rule, self.batch = estimator, estimator.rule, batch
         self.experiment, self.mle_range, self.n = experiment, experiment.mle_range, n
-        self.losses, self.found = experiment.truth.losses(self.rule.geometry, estimator.of), RareEvents(failure=failure)
+        self.losses, self.found = (
+            experiment.truth.losses(self.rule.likelihood, estimator.of),
+            RareEvents(failure=failure),
+        )
         self.mle = EstimatorFormula(self.mle_range.frame, self.mle_range.symbols)
         self.formula: EstimatorFormula | None = None
         self.ends = [] if law.is_complete else [end for end in experiment.ends(n) if not experiment.meets_atoms(end)]
@@ -89,12 +91,12 @@ class RareSamples:
 
     def sizes(self, formula: EstimatorFormula) -> list[sp.Expr]:
         """They grow as the losses do, and the series of all but the last serve every truth."""
-        return formula.losses(self.estimator.of.values, self.experiment.truth, self.mle_range.means, self.n)
+        return formula.losses(self.estimator.of.values, self.experiment.truth, self.mle_range.likelihood, self.n)
 
     def exact_losses(self, formula: EstimatorFormula) -> list[sp.Expr]:
         truth = self.experiment.truth
         return formula.losses(
-            truth.errors(self.mle_range.geometry, self.estimator.of), truth, self.mle_range.means, self.n
+            truth.errors(self.mle_range.geometry, self.estimator.of), truth, self.mle_range.likelihood, self.n
         )
 
     @property
@@ -117,7 +119,7 @@ class RareSamples:
 
     def _at_corners(self) -> None:
         for mean in self.experiment.corners(self.n):
-            where = f"the mean is {Sample(self.mle_range.means, sp.S.One, mean)}"
+            where = f"the mean is {Sample(self.mle_range.likelihood, sp.S.One, mean)}"
             for index, value in enumerate(self._ask(mean) or ()):
                 if mpmath.isinf(value):
                     self.found.findings.append(
@@ -126,7 +128,7 @@ class RareSamples:
 
     def _beyond_walls(self) -> None:
         for end in filter(self.experiment.meets_wall, self.ends):
-            if not isinstance(self.rule, WithPrior):
+            if not self.rule.prior:
                 self.found.failure = self.found.failure or DoesNotExist(_NO_MLE)
                 return
             wall = self.mle_range.mean_at(end.ray.cell.axes, list(stations(end.ray, end.ray.reach))[-1])
@@ -137,12 +139,12 @@ class RareSamples:
 
     def _choose_formula(self) -> None:
         """It serves if it holds wherever there is an estimate. Where a condition fails, the estimator is asked."""
-        if (formula := self.estimator.formula(self.mle_range, self.mle_range.frame)) is None:
+        if (formula := self.estimator.formula(self.mle_range.frame)) is None:
             return
         for margin in formula.conditions(self.estimator.of, self.n):
             if (witness := self._against(margin)) is None:
                 continue
-            if self._ask(witness) is not None or isinstance(self.rule, MinimumDescriptionLength):
+            if self._ask(witness) is not None or not self.rule.formula_is_complete:
                 return
             if self._is_over:
                 break
@@ -192,14 +194,14 @@ class RareSamples:
         """With several parameters there are many rays, so the MLE vouches for those where it can."""
         sizes, vouches = self.sizes(self.mle), self.mle_range.geometry.size > 1 and self._is_like_mle
         if vouches:
-            exists = self.batch.assumption
+            exists = self.rule.existence
             vouches = exists.holds and not exists.depends_on_mean and bool(self.n > (exists.threshold or 0))
         for end in self.ends:
             doubts = end.judge(sizes) if vouches else [InfiniteMoment(k, 1, 0, end.where) for k in range(len(sizes))]
             doubts = [doubt for doubt in doubts if not self._is_known(doubt)] if vouches else doubts
             # That a simulation has no variance is not worth a quadrature in several dimensions.
             matter = [doubt for doubt in doubts if doubt.power <= 2 - (doubt.loss == len(sizes) - 1)]
-            worthwhile = matter if self.estimator.integration_axes > 1 else doubts
+            worthwhile = matter if self.rule.integration_axes > 1 else doubts
             measured = self._measure(end, sizes) if worthwhile and not self._is_out_of_reach(end.ray) else None
             unsettled = [doubt._replace(sign=0, certainty=None) for doubt in doubts]
             self.found.findings += unsettled if measured is None else measured
@@ -213,14 +215,14 @@ class RareSamples:
     def _is_out_of_reach(self, ray: Ray) -> bool:
         """Along an axis with no bound, a posterior in several dimensions narrows to a needle."""
         free = [side and bounds == (None, None) for side, bounds in zip(ray.course.sides, ray.cell.bounds, strict=True)]
-        return self.estimator.integration_axes > 1 and any(free)
+        return self.rule.integration_axes > 1 and any(free)
 
     def _measure(self, end: RangeEnd, sizes: list[sp.Expr]) -> list[InfiniteMoment] | None:
         """From the estimates at the stations, which stand beyond every scale of the problem. None if there are none."""
-        prior = [self.rule.prior.given, self.rule.prior.tilt] if isinstance(self.rule, WithPrior) else []
+        prior = [self.rule.prior.given, self.rule.prior.tilt] if self.rule.prior else []
         scale = max(self.experiment.scale(self.n), magnitude(*prior))
         distance = full = float(min(reach_for(scale, 64), end.ray.reach * 4))
-        digits = _DIGITS + (0 if self.estimator.integration_axes else int(full / 2))  # θ may be that near a wall
+        digits = _DIGITS + (0 if self.rule.integration_axes else int(full / 2))  # θ may be that near a wall
         while (rows := self._at_stations(end.ray, distance, digits)) is None:
             if (distance := distance / 2) < NEAREST:
                 return None
@@ -299,7 +301,7 @@ class RareSamples:
         """An estimate with no formula must be seen to cross a pole."""
         crosses = cache(self._crosses)
         for pole in self.estimator.poles(self.mle_range):
-            if pole.on_edge and isinstance(self.rule, ProjectedBayes):
+            if pole.on_edge and self.rule.is_posterior_mean:
                 continue  # a posterior mean nears the edge only far out along a ray
             if pole.on_edge or pole.wall is None or not crosses(pole.wall, pole.cells):
                 self._doubt(f"the estimate may reach a pole of {names[pole.loss]}", [pole.loss])
@@ -321,7 +323,7 @@ class RareSamples:
                 ends[value > 0] = mean, abs(value)
             if len(ends) == 2:
                 break
-        if len(ends) < 2 or isinstance(self.rule, ProjectedBayes):  # a posterior mean cannot jump
+        if len(ends) < 2 or self.rule.is_posterior_mean:  # a posterior mean cannot jump
             return len(ends) == 2
         span = ends[True][1] + ends[False][1]
         for _ in range(_BISECTIONS):

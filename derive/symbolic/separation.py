@@ -64,10 +64,10 @@ def common_denominator(field: Field, values: Sequence[Ratio], symbols: Collectio
 def basis(field: Field, values: Sequence[Ratio], symbols: Collection[sp.Symbol]) -> list[dict[int, Ratio]]:
     """Each value as a combination of the earliest independent ones, with weights free of the symbols."""
     below = common_denominator(field, values, symbols)
-    return combinations(field, [monomials(field, value, symbols, below) for value in values])
+    return dependencies(field, [monomials(field, value, symbols, below) for value in values])
 
 
-def combinations(field: Field, vectors: Sequence[dict[Any, Ratio]]) -> list[dict[int, Ratio]]:
+def dependencies(field: Field, vectors: Sequence[dict[Any, Ratio]]) -> list[dict[int, Ratio]]:
     zero, rows, found = field.number(0), [], []  # type: ignore[var-annotated]
 
     def less(first: dict, second: dict, weight: Ratio) -> dict:
@@ -109,7 +109,7 @@ def separate(
     """Of the logarithm. Functions of x are compared through the views, since they need only agree on the support."""
     one, zero = field.number(1), field.number(0)
     functions, weights = _cut_down(field, cases, x, parameters, views)
-    functions, weights = _merged(functions, weights, _dependencies(field, functions, x, views))
+    functions, weights = _merged(functions, weights, _relations(field, functions, x, views))
     rest = [one, *weights[1:]]
     coefficients, statistic = _merged(rest, [zero, *functions[1:]], basis(field, rest, parameters))
     in_x, in_parameters = statistic[0], weights[0]
@@ -159,14 +159,14 @@ def _is_finite(value: sp.Expr) -> bool:
     return not value.has(sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I)
 
 
-def _dependencies(field: Field, functions: list[Ratio], x: sp.Symbol, views: Sequence[View]) -> list[dict[int, Ratio]]:
+def _relations(field: Field, functions: list[Ratio], x: sp.Symbol, views: Sequence[View]) -> list[dict[int, Ratio]]:
     written, vectors = list(map(field.expression, functions)), [dict[Any, Ratio]() for _ in functions]
     for position, view in enumerate(views):
         values = [field(value if _is_finite(value) else sp.Dummy()) for value in map(view, written)]
         below = common_denominator(field, values, [x])
         for vector, value in zip(vectors, values, strict=True):
             vector |= {(position, key): weight for key, weight in monomials(field, value, [x], below).items()}
-    return combinations(field, vectors)
+    return dependencies(field, vectors)
 
 
 def _merged(

@@ -87,7 +87,7 @@ def substitute(expressions: Iterable[sp.Basic], values: Mapping[sp.Basic, sp.Bas
     return [visit(expression) for expression in expressions]
 
 
-def partial(call: sp.Expr, position: int) -> sp.Expr:
+def partial_derivative(call: sp.Expr, position: int) -> sp.Expr:
     """The derivative of a function call in one argument, away from its kinks and jumps."""
     if (own := facts_of(call).slope) and position == len(call.args) - 1:
         return own(*call.args)
@@ -135,5 +135,5 @@ class Differentiator:
                 base, power = node.args
                 terms.append(slope * (node * sp.log(base) if position else power * base ** (power - 1)))
             else:
-                terms.append(slope * partial(node, position))
+                terms.append(slope * partial_derivative(node, position))
         return sp.Add(*terms)

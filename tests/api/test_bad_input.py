@@ -156,7 +156,7 @@ def test_saving_keeps_a_link_and_permissions(tmp_path):
 def test_a_true_direction_may_be_an_exact_multiple_of_pi(direction, angle):
     from derive.laws.true_parameter import read_truths
 
-    (truth,) = read_truths(families.von_mises().means, {"direction": direction, "concentration": 2})
+    (truth,) = read_truths(families.von_mises().likelihood, {"direction": direction, "concentration": 2})
     assert list(map(float, truth.theta)) == pytest.approx([2 * math.cos(angle), 2 * math.sin(angle)])
 
 

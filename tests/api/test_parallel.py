@@ -72,7 +72,7 @@ def test_a_pool_forks_while_another_thread_computes():
     estimator, begun, done = derive.mle(families.poisson()), threading.Event(), threading.Event()
 
     def compute():
-        with working_bits(500), getattr(type(estimator).solver, "lock", nullcontext()):
+        with working_bits(500), getattr(type(estimator.family).likelihood, "lock", nullcontext()):
             begun.set()
             done.wait()
 

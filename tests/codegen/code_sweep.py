@@ -17,7 +17,7 @@ import sympy as sp
 
 import derive
 import families
-from derive.api.code import routines
+from derive.codegen.routines import routines
 from derive.symbolic.shared_parts import symbols_in
 
 ESTIMATORS = {
@@ -96,7 +96,7 @@ class Case:
 
     def __init__(self, estimator, coords="standard", order=None):
         self.code = functools.cache(lambda language: estimator.code(language, coords, order))
-        routine, geometry = routines(estimator, coords, order)[-1], estimator.rule.geometry
+        routine, geometry = routines(estimator.rule, coords, order)[-1], estimator.rule.geometry
         formula, self.name = routine.formula, routine.name
         frame = geometry.frame("eta") if self.name == "mle" else geometry.best_frame(coords, "standard")
         target = geometry.coordinates("eta" if self.name == "expected_statistic" else coords)

@@ -29,7 +29,7 @@ def quiet():
 
 
 def search(family, prior, n=1):
-    problem = Problem(read_prior(family.geometry, prior), family.means, n)
+    problem = Problem(read_prior(family.likelihood, prior), n)
     return BookSearch(problem, problem.law, 0, Budget(np.inf, AssertionError()))
 
 

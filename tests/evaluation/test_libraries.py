@@ -11,8 +11,8 @@ from flint import ctx
 
 import families
 from derive import Family, bias_corrected, mle, projected_bayes
-from derive.batch.compiled import hull_corners
 from derive.errors import InvalidInput
+from derive.estimators.compiled import hull_corners
 from derive.evaluation.stochastic_rounding import Perturbed, agree, jittered
 from derive.precision import working_bits
 from derive.symbolic import bounded_calls

@@ -123,9 +123,9 @@ def test_a_structured_series_has_the_value_of_the_cancelled_one(build, quantity,
         series = method(3, coords) if quantity == "expansion" else method(coords, 3)
         return [float(v) for v in at_point([term for row in series.terms for term in row], series.symbols, point)]
 
-    monkeypatch.setattr("derive.estimators.series._READABLE", 10**6)
+    monkeypatch.setattr("derive.expansions.series._READABLE", 10**6)
     cancelled = [values(coords) for coords in (mixed, "eta")]
-    monkeypatch.setattr("derive.estimators.series._cancelled", lambda *_: [])
+    monkeypatch.setattr("derive.expansions.series._cancelled", lambda *_: [])
     assert [values(coords) for coords in (mixed, "eta")] == [pytest.approx(v, rel=1e-13, abs=1e-40) for v in cancelled]
 
 

@@ -11,7 +11,7 @@ from registry import REGISTRY
 import derive
 import families
 from derive import Family, InvalidInput, N
-from derive.api.derivation import Derivation
+from derive.api.estimator import derivation_of
 from derive.cli.summaries import GeometrySummary
 from derive.reports.as_text import render
 from derive.reports.document import Equations
@@ -190,7 +190,7 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_every_displayed_equality(name):
     (point, options, order), family = CASES[name], getattr(families, name)()
-    derivation = Derivation(four(family, options.get("prior"), options.get("unbiased_in", "theta")), order=order)
+    derivation = derivation_of(four(family, options.get("prior"), options.get("unbiased_in", "theta")), order=order)
     seen = check(derivation, Reference(family, point, **options), order)
     assert seen >= {"psi", "eta", "g", "g_inv", "T", "contraction", "bias", "score", "estimating_equation", "exact"}
 
@@ -199,7 +199,7 @@ def test_every_displayed_equality(name):
 def test_the_equalities_across_the_catalogue(name):
     arguments, point, _ = REGISTRY[name]
     family = getattr(families, name)(*arguments)
-    seen = check(Derivation(four(family)), Reference(family, list(map(str, point))))
+    seen = check(derivation_of(four(family)), Reference(family, list(map(str, point))))
     assert seen >= {"psi", "eta", "g", "eta_series"}
 
 
@@ -231,7 +231,7 @@ def test_the_displayed_density_is_the_textbook_one():
 
 def test_named_parts_are_defined_once_and_stand_for_the_steps():
     family = families.beta()
-    derivation, reference = Derivation(four(family)[:3]), Reference(family, ["2.3", "1.6"])
+    derivation, reference = derivation_of(four(family)[:3]), Reference(family, ["2.3", "1.6"])
     blocks = [block for block in derivation.document() if isinstance(block, Equations)]
     known = {}
     for block, step in zip(blocks, [step for step in derivation.steps if step.equalities], strict=True):

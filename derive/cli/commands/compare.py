@@ -53,7 +53,7 @@ def _plain(value: Any) -> Any:
 
 def run(arguments: Namespace) -> options.Output:
     import derive
-    from derive.api.comparison import Rows
+    from derive.api.risk_rows import Rows
     from derive.cli import reading, writing
     from derive.reports import risk_plot
 

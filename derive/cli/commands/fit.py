@@ -100,7 +100,7 @@ def _read(family: Family, arguments: Namespace) -> tuple[list[str], dict[str | N
     if len(groups) > _MAX_GROUPS:
         raise InvalidInput(f"--by {arguments.by} gives {len(groups)} groups, past the limit of {_MAX_GROUPS}")
     found = {
-        label: _Group(Data(family.means, table.records(columns, weights, rows), arguments.unit), table.lines(rows))
+        label: _Group(Data(family.likelihood, table.records(columns, weights, rows), arguments.unit), table.lines(rows))
         for label, rows in groups.items()
     }
     if not arguments.all_rows:
@@ -153,7 +153,7 @@ def _what_was_read(columns: list[str], group: _Group) -> str:
 def _entry(fit: Fit, digits: int | None) -> dict[str, Any]:
     from derive.cli import writing
 
-    prior = getattr(fit.estimator.rule, "prior", None)
+    prior = fit.estimator.rule.prior
     entry = {"estimator": fit.estimator.rule.kind, "title": fit.estimator.title, "prior": prior and prior.label}
     numbers: dict[str, Any] = {}
     if estimate := fit.estimate:

@@ -25,10 +25,12 @@ def run(arguments: Namespace) -> options.Output:
     estimators = reading.estimators(reading.family(arguments), arguments)
     coords = reading.coordinates(arguments.coords, "standard")
     if arguments.format in LANGUAGES:
-        from derive.api.code import routines
+        from derive.codegen.routines import routines
         from derive.codegen.source import source
 
-        code = source([r for each in estimators for r in routines(each, coords, arguments.order)], arguments.format)
+        code = source(
+            [r for each in estimators for r in routines(each.rule, coords, arguments.order)], arguments.format
+        )
         return options.Output(lambda: code, lambda: {"language": arguments.format, "code": code})
     summary = FormulaSummary(estimators, coords, 1 if arguments.order is None else arguments.order)
     return options.Output(lambda: writing.rendered(summary.document(), arguments.format), summary.data)

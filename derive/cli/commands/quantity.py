@@ -25,6 +25,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> options.Output:
     import derive
+    from derive.api.estimator import series_of
     from derive.cli import reading, writing
     from derive.reports.document import Heading
 
@@ -37,7 +38,7 @@ def run(arguments: Namespace) -> options.Output:
     sections = {
         "plug_in": (
             f"{of} at the estimate: {estimator.title}",
-            estimator.series("plug-in", of, order, None),
+            series_of(estimator, "plug-in", of, order, None),
             estimator.bias(of, order),
         )
     }

@@ -36,7 +36,7 @@ def read_style(path: Path, arguments: Namespace) -> dict[str, str] | None:
 
 
 def run(arguments: Namespace) -> options.Output:
-    from derive.api.derivation import Derivation
+    from derive.api.estimator import derivation_of
     from derive.cli import reading
 
     path = arguments.output
@@ -44,6 +44,6 @@ def run(arguments: Namespace) -> options.Output:
     arguments.estimator = list(dict.fromkeys(arguments.estimator or ()))
     estimators = reading.estimators(reading.family(arguments), arguments)
     coords = reading.coordinates(arguments.coords, "standard")
-    derivation = Derivation(estimators, coords, arguments.order, symbols, arguments.mean)
+    derivation = derivation_of(estimators, coords, arguments.order, symbols, arguments.mean)
     write_whole(path, derivation.content(path.name, arguments.fragment))
     return options.Output(lambda: f"wrote {path}", lambda: {"output": str(path)})

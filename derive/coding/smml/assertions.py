@@ -40,7 +40,7 @@ def member(problem: Problem, q: Ball, centre: Ball) -> CellAssertion:
         return CellAssertion(q, centre, NAN, NAN, NAN, NAN, [NAN] * 3)
     expressions = [geometry.model.psi, geometry.eta[0], value, geometry.metric[0, 0], sp.diff(value, t)]
     function = across_holes(lambdify((t,), expressions))
-    theta = problem.means.refine([(centre / n).mid()], [arb(start)], current_bits() - 24)[0].mid()
+    theta = problem.likelihood.refine([(centre / n).mid()], [arb(start)], current_bits() - 24)[0].mid()
     psi, eta, standard, metric, slope = function(theta)
     error, gap = 1 / (n * metric).sqrt(), centre - n * eta
     doubt = arb(0, 2 * (gap * error**2).abs_upper())

@@ -17,14 +17,14 @@ from derive.coding.smml.record import Record, stored
 from derive.coding.smml.search import MAX_REGIONS, RESIDUAL, WORK, BookSearch
 from derive.coding.smml.second_order import FLAT
 from derive.errors import InvalidInput, PrecisionNotReached
-from derive.laws.laplace_inversion import Density
+from derive.laws.laplace_inversion import SumDensity
 
 _MAX_NOT_GAUSSIAN = {1: MAX_REGIONS, 2: 150, 3: 16}  # regions, by dimension
 
 
 def solve_continuous(
     problem: Problem,
-    law: Density,
+    law: SumDensity,
     regions: int | None,
     digits: int | None,
     starts: int | None,
@@ -112,13 +112,13 @@ def _cuts(state: State) -> Array:
     return -np.diff(state.sites.offset) / np.diff(state.sites.theta[:, 0])
 
 
-def _ends(law: Density, n: int) -> list[sp.Expr]:
+def _ends(law: SumDensity, n: int) -> list[sp.Expr]:
     (axis,) = law.axes
     ends = [axis.edge, axis.edge + axis.side * (axis.width or sp.oo)][:: axis.side] if axis.side else [-sp.oo, sp.oo]
     return [end / n for end in ends]
 
 
-def _support(law: Density, n: int) -> tuple[str, ...]:
+def _support(law: SumDensity, n: int) -> tuple[str, ...]:
     means = {axis.total: n * sp.Symbol(f"m{axis.index + 1}", real=True) for axis in law.axes}
     gaps = [(axis.side * (axis.total - axis.edge), axis.width) for axis in law.axes if axis.side]
     margins = [gap for gap, _ in gaps] + [width - gap for gap, width in gaps if width is not None]

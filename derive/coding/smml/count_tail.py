@@ -44,7 +44,7 @@ class CountTail:
         except (PrecisionNotReached, Unresolved):
             # C is the prior's mean of n(θη − ψ), plus the mean entropy of the members, which is from 0 to I₀.
             conjugate = inner(geometry.theta, geometry.eta) - geometry.model.psi
-            PriorMeans(problem.weight, problem.means, [conjugate], "too heavy a tail")
+            PriorMeans(problem.weight, [conjugate], "too heavy a tail")
             raise
         (psi,) = across_holes(lambdify(geometry.theta, [geometry.model.psi]))(arb(theta))
         linear, most, least = theta * moment - mass * problem.n * psi, mass.abs_upper(), mass.abs_lower()

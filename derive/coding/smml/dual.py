@@ -1,7 +1,6 @@
 """ψ, its derivatives and the inverse μ⁻¹ of equation (6), for n observations and many points at once."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +9,7 @@ from flint import arb
 
 from derive.coding.smml.arrays import Array, on_rows
 from derive.evaluation.on_balls import across_holes, lambdify
-from derive.models.exponential import Means
+from derive.models.likelihood import Likelihood
 from derive.precision import working_bits
 from derive.symbolic.shared_parts import symbols_in
 from derive.symbolic.singularities import factors, poles
@@ -20,9 +19,9 @@ _NEWTON_STEPS, _HALVINGS = 200, 60
 
 
 class Dual:
-    def __init__(self, means: Means, n: int) -> None:
-        self.means, self.n, self.size = means, n, means.geometry.size
-        geometry = means.geometry
+    def __init__(self, likelihood: Likelihood, n: int) -> None:
+        self.likelihood, self.n, self.size = likelihood, n, likelihood.geometry.size
+        geometry = likelihood.geometry
         self.flat = not symbols_in(*geometry.metric)
         self._psi = on_rows(geometry.theta, [geometry.model.psi])
         self._jet = on_rows(geometry.theta, [geometry.model.psi, *geometry.eta, *geometry.metric])
@@ -63,11 +62,10 @@ class Dual:
 
     @cached_property
     def _inverse(self) -> Callable[[Array], Array] | None:
-        geometry = self.means.geometry
-        coordinates = geometry.eta_coordinates
-        if geometry.model.restricted:  # a formula found on Θ need not hold on the whole natural domain
-            geometry = type(geometry)(replace(geometry.model, domain=geometry.model.natural))
-        frame = geometry.find_frame(coordinates)
+        geometry = (
+            self.likelihood.unrestricted.geometry
+        )  # a formula found on Θ need not hold on the whole natural domain
+        frame = geometry.find_frame(geometry.eta_coordinates)
         return (
             None
             if frame is None or any(t.has(sp.LambertW) for t in frame.theta)
@@ -85,7 +83,9 @@ class Dual:
         return found
 
     def _by_newton(self, totals: Array, start: Array | None) -> Array:
-        theta = np.broadcast_to([float(t) for t in self.means.start] if start is None else start, totals.shape).copy()
+        theta = np.broadcast_to(
+            [float(t) for t in self.likelihood.start] if start is None else start, totals.shape
+        ).copy()
         found, rows = np.full(totals.shape, np.nan), np.flatnonzero(np.isfinite(totals).all(axis=1))
         for _ in range(_NEWTON_STEPS):
             psi, mean, covariance = self.jet(theta[rows])

@@ -72,7 +72,7 @@ def _quadratic_part(marginal: MarginalDensity) -> tuple[list[tuple[int, int, flo
     axes = [order[level] for level in levels]
     half = geometry.metric.extract(axes, axes).inv() / (2 * problem.n)
     centred = sp.Matrix([problem.n * geometry.eta[k] - to_rational(arb(marginal.mean[k])) for k in axes])
-    _, (mean,) = PriorMeans(problem.weight, problem.means, [centred.dot(half * centred)], "no second moment")(16)
+    _, (mean,) = PriorMeans(problem.weight, [centred.dot(half * centred)], "no second moment")(16)
     terms = [(i, j, float(half[a, b])) for a, i in enumerate(levels) for b, j in enumerate(levels)]
     return terms, float(mean) + len(axes) / 2
 

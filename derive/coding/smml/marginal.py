@@ -19,7 +19,7 @@ from derive.coding.smml.problem import Problem
 from derive.coding.smml.table import ChebyshevTiles
 from derive.errors import InvalidInput, PrecisionNotReached
 from derive.evaluation.balls import to_rational
-from derive.laws.laplace_inversion import Density
+from derive.laws.laplace_inversion import SumDensity
 from derive.precision import working_bits
 from derive.symbolic.field import Field
 from derive.symbolic.shared_parts import symbols_in
@@ -30,7 +30,7 @@ _NARROW = 0.1  # on the chart, where the main peak has a width of about one
 
 
 class MarginalDensity:
-    def __init__(self, problem: Problem, law: Density, budget: Budget) -> None:
+    def __init__(self, problem: Problem, law: SumDensity, budget: Budget) -> None:
         self.problem, self.law, self.size, self.budget = problem, law, problem.size, budget
         self.order = np.array([axis.index for axis in law.axes])
         totals = [axis.total for axis in law.axes]

@@ -13,7 +13,7 @@ from derive.coding.smml.arrays import Array, on_rows
 from derive.coding.smml.problem import Problem
 from derive.evaluation.balls import to_rational
 from derive.failures import Diverges, Unresolved
-from derive.laws.laplace_inversion import Density
+from derive.laws.laplace_inversion import SumDensity
 from derive.numerics.cells import Cell
 from derive.numerics.domains.features import find_features
 from derive.numerics.integrate.iterated import Integrand, Job, Request
@@ -22,7 +22,7 @@ from derive.numerics.integrate.line import Line
 _DIGITS = 76  # peaks so far below the highest still show in the lightest cells
 
 
-def landmarks(problem: Problem, law: Density) -> tuple[Array, Array]:
+def landmarks(problem: Problem, law: SumDensity) -> tuple[Array, Array]:
     """Sums, and their widths along each axis given the earlier ones, both in the order of the law's axes."""
     order, found = [axis.index for axis in law.axes], []
     for part in problem.prior_parts:
@@ -47,7 +47,7 @@ def between_peaks(part: Integrand, reach: float) -> list[Cell]:
     return [replace(part.cell, bounds=(ends,)) for ends in pairwise([low, *cuts, high])]
 
 
-def _of_member(law: Density, theta: float, reach: float) -> list[list[Array]]:
+def _of_member(law: SumDensity, theta: float, reach: float) -> list[list[Array]]:
     (axis,), (total,) = law.axes, law.totals
     cell = Cell(law.gaps, ((sp.S.Zero if axis.side else None, axis.width),), ())
     log_density = law.log_carrier + to_rational(arb(theta)) * total

@@ -17,7 +17,7 @@ from derive.coding.smml.problem import Problem
 from derive.coding.smml.reduction import Reduced, reduced
 from derive.errors import PrecisionNotReached
 from derive.inference.posterior_forms import marginals
-from derive.laws.laplace_inversion import Density
+from derive.laws.laplace_inversion import SumDensity
 from derive.symbolic.field import Field
 
 _ENTRIES, _ROWS = 60_000, 2000  # in a block
@@ -39,7 +39,7 @@ def log_normal_mass(low: Array, high: Array) -> Array:
 
 
 class Mixing:
-    def __init__(self, problem: Problem, law: Density, budget: Budget) -> None:
+    def __init__(self, problem: Problem, law: SumDensity, budget: Budget) -> None:
         parts = [reduced(problem.geometry, part) for part, _ in marginals(problem.weight, ())]
         if problem.size == 1:
             parts = [
@@ -62,7 +62,7 @@ class Mixing:
 class _MixturePart:
     """One smooth piece of the prior."""
 
-    def __init__(self, problem: Problem, law: Density, part: Reduced, budget: Budget) -> None:
+    def __init__(self, problem: Problem, law: SumDensity, part: Reduced, budget: Budget) -> None:
         self.cell, self.n, self.budget, axes = part.cell, problem.n, budget, part.cell.axes
         expressions = [problem.at(expression, law.totals) for expression in (part.log_density, *part.ends)]
         if law.curved:

@@ -21,13 +21,13 @@ from derive.inference.posterior_forms import integrate_exactly, marginals
 from derive.inference.posterior_integrals import PosteriorIntegrals
 from derive.inference.sample import central_sample
 from derive.laws.laplace_inversion import law_of_sum
-from derive.models.exponential import Means, magnitude, reach_for
+from derive.models.likelihood import magnitude, reach_for
 from derive.models.priors import PriorDensity
 from derive.numerics.cells import Cell
 from derive.numerics.domains.features import find_features, is_log_concave
 from derive.numerics.integrate.iterated import Integrand, Request, integrate
 from derive.precision import bits_for, working_bits
-from derive.symbolic.shared_parts import inner, substitute, symbols_in
+from derive.symbolic.shared_parts import substitute, symbols_in
 from derive.symbolic.symbols import N
 
 MAX_DIMENSION = 3
@@ -36,8 +36,8 @@ MAX_DIMENSION = 3
 class PriorMeans:
     """Of functions of θ. Raises `DoesNotExist` if one is infinite, which means that the marginal has that `fault`."""
 
-    def __init__(self, weight: PriorDensity, means: Means, observables: Sequence[sp.Expr], fault: str) -> None:
-        self.means = means
+    def __init__(self, weight: PriorDensity, observables: Sequence[sp.Expr], fault: str) -> None:
+        self.likelihood = weight.likelihood
         self.expectations = PosteriorIntegrals(weight, observables, "", likelihood=False, analytic=True)
         self._exact = integrate_exactly(weight, tuple(observables), likelihood=False)
         no_moment = f"the marginal of the statistic has {fault}, so no code book has a finite length: the integral"
@@ -50,25 +50,25 @@ class PriorMeans:
                         Certainty.PROVED,
                     )
             return
-        self._exact, sample = None, central_sample(means)
+        self._exact, sample = None, central_sample(self.likelihood)
         PosteriorIntegrals(weight, (), "", likelihood=False).require_finite(sample)
         try:
             self.expectations.require_finite(sample)
         except DoesNotExist as error:
-            raise DoesNotExist(f"{no_moment} {str(error).partition('its integral ')[2]}", error.certainty) from None
+            raise DoesNotExist(f"{no_moment} diverges as {error.where}", error.certainty) from None
 
     def __call__(self, digits: int) -> tuple[Ball, list[Ball]]:
         """ln Z, and the means."""
         with working_bits(bits_for(digits) + 64):
             if self._exact:
                 return ball(self._exact.log_mass), list(map(ball, self._exact.means))
-            mass, *moments = self.expectations.totals(central_sample(self.means), digits + 1, digits)
+            mass, *moments = self.expectations.totals(central_sample(self.likelihood), digits + 1, digits)
             return mass.log(), [moment / mass for moment in moments]
 
 
 class Problem:
-    def __init__(self, weight: PriorDensity, means: Means, n: int) -> None:
-        self.weight, self.means, self.n, self.geometry = weight, means, n, weight.geometry
+    def __init__(self, weight: PriorDensity, n: int) -> None:
+        self.weight, self.likelihood, self.n, self.geometry = weight, weight.likelihood, n, weight.geometry
         self.size = self.geometry.size
         if unknown := weight.region.constants:
             raise InvalidInput(f"{unknown[0]} has no value; a code book needs one for every constant")
@@ -77,9 +77,9 @@ class Problem:
         if self.size > MAX_DIMENSION:
             raise InvalidInput(f"code books have a limit of {MAX_DIMENSION} dimensions, and this has {self.size}")
         self.law = law_of_sum(self.geometry, n)
-        self._prior = PriorMeans(weight, means, self.geometry.eta, "no first moment")
-        self.dual = Dual(means, n)
-        self.reach = reach_for(max(means.scale, self._prior.expectations.scale, magnitude(sp.Integer(n))))
+        self._prior = PriorMeans(weight, self.geometry.eta, "no first moment")
+        self.dual = Dual(self.likelihood, n)
+        self.reach = reach_for(max(self.likelihood.scale, self._prior.expectations.scale, magnitude(sp.Integer(n))))
 
     def prior_moments(self, digits: int) -> tuple[Ball, list[Ball]]:
         """ln Z, and the mean of s."""
@@ -104,8 +104,8 @@ class Problem:
 
     def divergence_from(self, theta: float) -> sp.Expr:
         """D(θ ‖ theta) for n observations, in one dimension."""
-        (t,), psi, other = self.geometry.theta, self.geometry.model.psi, to_rational(arb(theta))
-        return self.n * (inner([t - other], self.geometry.eta) - psi + substitute([psi], {t: other})[0])
+        other = {self.geometry.theta[0]: to_rational(arb(theta))}
+        return self.n * self.likelihood.divergence(list, lambda functions: substitute(functions, other))
 
     def prior_beyond(self, theta: float, side: int, observables: Sequence[sp.Expr]) -> list[Ball]:
         """In one dimension: Z times the prior's mass, and its integral of each observable, on one side of a member."""
@@ -139,7 +139,7 @@ class Problem:
 
     def at(self, expression: sp.Expr, totals: Sequence[sp.Expr]) -> sp.Expr:
         """An expression in N and the mean, in terms of the sum."""
-        means = {mean: total / self.n for mean, total in zip(self.geometry.mean, totals, strict=True)}
+        means = {mean: total / self.n for mean, total in zip(self.likelihood.mean, totals, strict=True)}
         with sp.evaluate(False):  # sympy would turn loggamma(10001) into a number of 35,000 digits
             numbers = {call: call.xreplace({N: sp.Integer(self.n)}) for call in expression.atoms(sp.loggamma)}
         held = {call: sp.Dummy() for call in numbers if symbols_in(call) <= {N}}

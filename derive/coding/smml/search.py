@@ -16,7 +16,7 @@ from derive.coding.smml.record import GAIN
 from derive.coding.smml.second_order import FLAT, Curvature, curvature_of, free_rotations
 from derive.coding.smml.starts import Starts
 from derive.errors import InvalidInput, PrecisionNotReached
-from derive.laws.laplace_inversion import Density
+from derive.laws.laplace_inversion import SumDensity
 from derive.progress import progress
 
 RESIDUAL = 1e-10
@@ -34,7 +34,7 @@ class _Costly(Exception):
 
 
 class BookSearch:
-    def __init__(self, problem: Problem, law: Density, seed: int, budget: Budget) -> None:
+    def __init__(self, problem: Problem, law: SumDensity, seed: int, budget: Budget) -> None:
         self.dual, self.budget = problem.dual, budget
         self.marginal = MarginalDensity(problem, law, self.budget)
         covariance = self.marginal.gaussian_covariance() if problem.size > 1 else None

@@ -12,19 +12,15 @@ from flint import arb, arb_mat
 from derive import limits
 from derive.certainty import Certainty
 from derive.errors import DoesNotExist, PrecisionNotReached
-from derive.estimators.bias_corrected import maximum_likelihood
 from derive.estimators.mdl.starts import Point, near_features, scan_line, scan_space, steps_over
-from derive.estimators.projected_bayes import conjugate_update
-from derive.estimators.rule import MinimumDescriptionLength
 from derive.evaluation.balls import NAN, Ball, Vector, sharpen, square
 from derive.evaluation.on_balls import Bound, across_holes, ball, lambdify
 from derive.failures import Unresolved
 from derive.inference.existence import PosteriorTails, worst_failure
-from derive.inference.posterior_forms import conjugacy, log_likelihood
 from derive.inference.sample import Sample
 from derive.inference.solution import GivenTheta, Solution
-from derive.models.exponential import magnitude
-from derive.models.priors import Piece
+from derive.models.likelihood import magnitude
+from derive.models.priors import Piece, PriorDensity
 from derive.numerics.domains.features import find_features
 from derive.numerics.optimize.minimise import Objective, Status, jet_of, minimise
 from derive.numerics.optimize.newton import refine_root
@@ -88,21 +84,20 @@ class Start(NamedTuple):
 
 
 class DescriptionLength:
-    def __init__(self, rule: MinimumDescriptionLength) -> None:
-        self.rule, self.geometry, self.rho = rule, rule.geometry, rule.prior.over_jeffreys
+    def __init__(self, prior: PriorDensity) -> None:
+        self.likelihood, self.geometry, self.rho = prior.likelihood, prior.geometry, prior.over_jeffreys
         self.ends = PosteriorTails(self.rho, (), of_integral=False)
-        self.linear = conjugacy(self.rho)
         self.scale = magnitude(self.rho.given, self.rho.tilt)
 
     def _surface(self, piece: Piece, given: sp.Expr) -> Surface:
-        length = -log_likelihood(self.geometry) - self.rho.logarithm(given)
+        length = -self.likelihood.log(N, self.likelihood.mean) - self.rho.logarithm(given)
         if self.rho.power and self.geometry.native.too_large and self.geometry.size > limits.UNCANCELLED_MDL:
             raise PrecisionNotReached(
                 f"det g does not cancel to a formula, and MDL then handles up to {limits.UNCANCELLED_MDL} parameters; "
                 "use the expansion in 1/N",
                 0,
             )
-        return Surface(length, piece.cell.axes, piece.cell.gaps(), list(self.geometry.theta), (N, *self.geometry.mean))
+        return Surface(length, piece.cell.axes, piece.cell.gaps(), list(self.geometry.theta), self.likelihood.data)
 
     @cached_property
     def pieces(self) -> list[tuple[Piece, Surface, list[Surface], tuple]]:
@@ -115,14 +110,10 @@ class DescriptionLength:
             found.append((piece, self._surface(piece, piece.given), bumps, features))
         return found
 
-    def solve(self, sample: Sample) -> Solution:
-        if self.linear and not self.linear.strength and not any(self.linear.offset):
-            return maximum_likelihood(sample)  # the remark after Lemma 1
-        if self.linear and (solution := conjugate_update(self.linear, sample)):
-            return solution
+    def minimum(self, sample: Sample, local: bool) -> Solution:
         search = _MinimumSearch(self, sample)
         with working_bits(search.bits):
-            best = search.nearest() if self.rule.local else search.lowest()
+            best = search.nearest() if local else search.lowest()
         assert best.refine is not None
         return GivenTheta(sample, "newton", best.refine)
 
@@ -131,7 +122,7 @@ class _MinimumSearch:
     def __init__(self, problem: DescriptionLength, sample: Sample) -> None:
         self.problem, self.sample, self.geometry = problem, sample, problem.geometry
         self.domain = self.geometry.model.domain
-        self.reach = sample.means.reach(max(sample.log_scale, problem.scale))
+        self.reach = sample.likelihood.reach(max(sample.log_scale, problem.scale))
         self.bits = self.reach + 64
 
     def lowest(self) -> Candidate:
@@ -218,7 +209,7 @@ class _MinimumSearch:
 
     def starts(self, everywhere: bool) -> list[Start]:
         """The MLE first. Every piece gets at least one start."""
-        theta = self.sample.located.theta if self.sample.interior else self.sample.means.start
+        theta = self.sample.located.theta if self.sample.interior else self.sample.likelihood.start
         errors = self.covariance(theta, self.geometry.theta)
         # Slightly off the MLE, which symmetry can make a stationary point of the wrong kind.
         mle = {

@@ -57,7 +57,7 @@ def crosses_once(prior: PriorDensity, frame: Frame, sides: Sequence[sp.Expr]) ->
     geometry, field, region = prior.geometry, frame.field, prior.region
     if geometry.size > 1 or len(region.cells) > 1 or region.constants:
         return None
-    (u,), (x,), gap = frame.symbols, geometry.mean, field(sides[0] - geometry.mean[0])
+    (u,), (x,), gap = frame.symbols, prior.likelihood.mean, field(sides[0] - prior.likelihood.mean[0])
     moving = [factor for factor in gap.zeros() if x in symbols_in(field.expanded(factor))]
     if (
         len(moving) != 1

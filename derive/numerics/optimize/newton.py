@@ -1,10 +1,23 @@
 """Newton's method on balls, from near a simple root to any number of bits."""
 
 from collections.abc import Callable, Sequence
+from operator import sub
 
 from flint import arb
 
-from derive.evaluation.balls import ZERO, Ball, Vector, finite, resolved, rising_bits, sharpen, solve, square, widen
+from derive.evaluation.balls import (
+    ONE,
+    ZERO,
+    Ball,
+    Vector,
+    finite,
+    resolved,
+    rising_bits,
+    sharpen,
+    solve,
+    square,
+    widen,
+)
 from derive.evaluation.on_balls import Bound
 from derive.failures import Unresolved
 from derive.precision import current_bits, working_bits
@@ -38,7 +51,7 @@ def refine_root(system: System, start: Vector, bits: int) -> list[Ball]:
     point, best = list(start), None
     for working in rising_bits(bits + 32, 16 * bits + 32768):
         with working_bits(working):
-            if (found := _converge(system, point, working)) is None:
+            if (found := converge(system, point)) is None:
                 continue
             if resolved(bits, 2 * bits)(found):
                 return found
@@ -51,8 +64,9 @@ def refine_root(system: System, start: Vector, bits: int) -> list[Ball]:
     return best
 
 
-def _converge(system: System, point: list[Ball], bits: int) -> list[Ball] | None:
-    snapped = False
+def converge(system: System, point: list[Ball]) -> list[Ball] | None:
+    """The one Newton loop for roots, at the precision in force. None if it does not settle."""
+    snapped, bits = False, current_bits()
     for _ in range(60):
         step = solve(*reversed(system(point)))
         if not finite(step):
@@ -66,3 +80,21 @@ def _converge(system: System, point: list[Ball], bits: int) -> list[Ball] | None
         if any(vanishing) and not snapped:  # a root at zero may be a removable singularity, and cancel near it
             point, snapped = [ZERO if gone else x for x, gone in zip(point, vanishing, strict=True)], True
     return None
+
+
+def continue_root(
+    system_at: Callable[[Ball], System], root: Vector, inside: Callable[[Vector], bool], least_stride: Ball
+) -> tuple[Vector, bool]:
+    """Follow a root as the share goes from 0 to 1: the last one reached, and whether that is the end."""
+    done, stride = ZERO, ONE
+    while done < 1 and stride > least_stride:
+        system = system_at(share := min(done + stride, ONE))
+        step = solve(*reversed(system(root)))
+        guess = [(x - s).mid() for x, s in zip(root, step, strict=True)]
+        found = converge(system, guess) if finite(step) and inside(guess) else None
+        # A root that is far from the first step's guess may lie on another branch.
+        if found and inside(found) and not sum(map(abs, map(sub, found, guess))) > sum(map(abs, step), ZERO) / 2:
+            root, done, stride = [x.mid() for x in found], share, stride * 2
+        else:
+            stride /= 4
+    return root, bool(done >= 1)

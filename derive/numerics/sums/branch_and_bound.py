@@ -11,7 +11,7 @@ from derive.failures import Unresolved
 from derive.numerics.sums.blocks import FLAT, Block, Bounds, Columns, OpenEnd, weighted
 
 Piece = Block | OpenEnd
-Sample = tuple[Ball | None, Ball]  # a point, or None for an open end, and a height
+_Height = tuple[Ball | None, Ball]  # a point, or None for an open end, and a height
 _MOST_BLOCKS = 10_000
 _MOST_PEAKS = 64
 
@@ -89,8 +89,8 @@ class BranchAndBound:
 
     def cuts(self, island: Sequence[Piece]) -> list[Ball]:
         """For quadrature: at each peak and valley if there are several, and where the blocks show a narrow feature."""
-        heights: list[Sample] = [(None, -INFINITY)]
-        fineness: list[Sample] = []
+        heights: list[_Height] = [(None, -INFINITY)]
+        fineness: list[_Height] = []
         for piece in island:
             if isinstance(piece, Block):
                 fineness.append((piece.low, -(piece.places[1] - piece.places[0]).log().mid()))
@@ -106,7 +106,7 @@ class BranchAndBound:
         return sorted(inner - {island[0].low, island[-1].high})
 
 
-def _turns(samples: Sequence[Sample], depth: float) -> list[Ball | None]:
+def _turns(samples: Sequence[_Height], depth: float) -> list[Ball | None]:
     """The peaks that stand so far above both sides, and the valleys between them, in turn."""
     turns, side = [samples[0]], -1
     for x, height in samples[1:]:

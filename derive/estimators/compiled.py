@@ -9,13 +9,11 @@ import numpy as np
 import sympy as sp
 
 from derive.batch.inverse import Inverse
-from derive.batch.plan import Plan, plan_estimator, plan_series
+from derive.batch.plan import Plan
 from derive.declaration.model import Coordinates
 from derive.errors import DeriveError, PrecisionNotReached, require_numbers
-from derive.estimators.assumptions import Assumption, check_assumptions
-from derive.estimators.bias_corrected import maximum_likelihood
+from derive.estimators.maximum_likelihood import maximum_likelihood
 from derive.estimators.rule import Rule
-from derive.estimators.solver import Solver
 from derive.evaluation.balls import Vector, accurate, sharpen
 from derive.evaluation.on_arrays import Array
 from derive.evaluation.on_balls import ball, lambdify
@@ -23,7 +21,6 @@ from derive.evaluation.stochastic_rounding import SPREAD, Perturbed, agree, jitt
 from derive.failures import Unresolved
 from derive.inference.sample import read_sample
 from derive.limits import python_limits
-from derive.models.exponential import Means
 from derive.parallel import spread
 from derive.precision import working_bits
 from derive.symbolic.arguments import parse_numbers
@@ -59,9 +56,7 @@ class Batch:
         self, rule: Rule, target: Coordinates, series: Sequence[sp.Expr] | None = None, tolerance: float = SPREAD
     ) -> None:
         self.rule, self.target, self.series, self.tolerance = rule, target, series, tolerance
-        self.means = Means(rule.geometry)
-        self.solver = Solver(rule, self.means)
-        self.variables = (N, *rule.geometry.mean)
+        self.likelihood, self.variables = rule.likelihood, rule.likelihood.data
         require_numbers(rule.symbolic)
         self._in_theta: dict[sp.Expr, tuple[sp.Expr, ...]] = {}
         self.width = len(series or target.values)
@@ -73,15 +68,13 @@ class Batch:
     def program(self) -> tuple[Plan, list[Perturbed]] | None:
         """The plan, with what each step is given and then the results. None if only the engine will do."""
         try:
-            if self.series is None:
-                plan = plan_estimator(self.solver, self.target, self.tolerance)
-            else:
-                plan = plan_series(self.means, self.series, self.target)
+            plan = Plan(self.likelihood, self.tolerance)
+            values = self.rule.plan(plan, self.target) if self.series is None else plan.series(self.series, self.target)
             known, stages = list(self.variables), []
             for step in plan.steps:
                 stages.append(Perturbed(known, step.given))
                 known += step.unknowns
-            return plan, [*stages, Perturbed(known, [*plan.values, *plan.conditions, *plan.guards])]
+            return plan, [*stages, Perturbed(known, [*values, *plan.conditions, *plan.guards])]
         except Unresolved:
             return None
 
@@ -119,7 +112,7 @@ class Batch:
         if plan.assumes_existence and len(rows) <= 2:
             return values, open_rows
         if plan.assumes_existence:
-            threshold = float(self.assumption.threshold or 0)  # measured, and infinite if it fails for every N
+            threshold = float(self.rule.existence.threshold or 0)  # measured, and infinite if it fails for every N
             hopeless = rows[data[0, rows] < threshold - 0.01]
             if len(hopeless):
                 open_rows[hopeless[np.isfinite(plan.inverse(jittered(data[1:, hopeless]))[0, 0])]] = False
@@ -136,17 +129,12 @@ class Batch:
             sure = agree(results[:, : self.width], self.tolerance).all(axis=0) & (margins > 0).all(axis=0)
             values[:, block] = np.where(sure, results[0, : self.width], np.nan)
             open_rows[block] = ~sure & ~(margins[: len(plan.conditions)] < 0).any(axis=0)
-        if plan.assumes_existence and self.assumption.depends_on_mean:
+        if plan.assumes_existence and self.rule.existence.depends_on_mean:
             for n in np.unique(data[0, rows]):
                 group = np.flatnonzero((data[0] == n) & ~np.isnan(values[0]))
                 if not self._exists_throughout(data[:, group]):
                     values[:, group], open_rows[group] = np.nan, True
         return values, open_rows
-
-    @cached_property
-    def assumption(self) -> Assumption:
-        """The one that makes the estimate exist."""
-        return next(c for c in check_assumptions(self.rule, self.means) if c.name in ("Assumption 2", "Assumption 4"))
 
     def _exists_throughout(self, data: Array) -> bool:
         """Each tail's fall is linear in the mean, so what holds at the corners of the means' hull holds inside."""
@@ -157,16 +145,16 @@ class Batch:
     def _outside(self, means: Array) -> Array:
         try:
             if means.shape[1] > _FEW:
-                return (self.program[0].inverse if self.program else Inverse(self.means)).outside(means)
+                return (self.program[0].inverse if self.program else Inverse(self.likelihood)).outside(means)
         except Unresolved:
             pass
         return np.zeros(means.shape[1], bool)
 
     @cached_property
     def _closed_form(self) -> Callable[..., Vector] | None:
-        if self.program is None or (plan := self.program[0]).steps:
+        if self.program is None or self.program[0].steps:
             return None
-        return lambdify(self.variables, [*plan.values, *plan.conditions, *plan.guards])
+        return lambdify(self.variables, self.program[1][-1].expressions)
 
     def _in_balls(self, column: Array) -> Any:
         """A closed form that only lost digits to cancellation."""
@@ -197,9 +185,9 @@ class Batch:
     def solve(self, n: Any, mean: Any, digits: int, functions: tuple[sp.Expr, ...]) -> list[float]:
         """Functions of θ at the estimate; for a series, its values instead."""
         with working_bits(64):
-            sample = read_sample(self.means, n, mean)
+            sample = read_sample(self.likelihood, n, mean)
             if self.series is None:
-                solution = self.solver.solve(sample, digits, "auto")[0]
+                solution = self.rule.solve(sample, digits)[0]
             else:
                 solution, functions = maximum_likelihood(sample), self._series_at(sample.n)
             return [float(value) for value in solution.certified(functions, digits)]

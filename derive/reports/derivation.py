@@ -1,25 +1,19 @@
 """The whole argument for some estimators of one family, as for an appendix."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import sympy as sp
 
-from derive import limits
-from derive.api.argument import EstimatorSteps
-from derive.api.estimator import Estimator
-from derive.api.family import Family
-from derive.api.public_calls import public
-from derive.api.tables import Numbers, table_one, table_one_document
-from derive.declaration.model import Coordinates
-from derive.errors import InvalidInput
-from derive.estimators.rule import WithPrior
-from derive.geometry.geometry import COORDINATE_NAMES
+from derive.declaration.model import Coordinates, Model
+from derive.estimators.rule import Rule
+from derive.geometry.geometry import COORDINATE_NAMES, Geometry
+from derive.reports.derivation_tables import Numbers, table_one, table_one_document
 from derive.reports.document import Document, Heading
+from derive.reports.estimator_steps import EstimatorSteps
 from derive.reports.family_steps import Equality, Step, declaration, geometry_steps
 from derive.reports.notation import LETTERS, Notation, say
 from derive.reports.report import Report
-from derive.symbolic.arguments import whole_number
 from derive.symbolic.shared_parts import holds
 
 _SOURCE = (
@@ -28,23 +22,26 @@ _SOURCE = (
 )
 
 
-def notation_for(family: Family, further: Iterable[sp.Symbol], choice: Any, letters: str = LETTERS) -> Notation:
-    model, geometry = family.model, family.geometry
+def notation_for(
+    geometry: Geometry, present: Callable[[Any], Any], further: Iterable[sp.Symbol], choice: Any, letters: str = LETTERS
+) -> Notation:
+    """`present` gives the user's own symbols."""
+    model = geometry.model
     symbols = [*further, *model.theta, *model.standard.symbols, *model.natural.constants]
     symbols += model.observation.x if model.observation else ()
-    same = {"theta": model.theta[0], "eta": geometry.eta_coordinates.symbols[0]} if family.dimension == 1 else {}
-    return Notation(family.present(symbols), choice, same, letters)
+    same = {"theta": model.theta[0], "eta": geometry.eta_coordinates.symbols[0]} if geometry.size == 1 else {}
+    return Notation(present(symbols), choice, same, letters)
 
 
-def opening(family: Family, notation: Notation, citation: str = " (Definition 1)") -> list[Any]:
+def opening(model: Model, notation: Notation, citation: str = " (Definition 1)") -> list[Any]:
     """The section that declares the family."""
     moved = [say("The parameter declared as @ is written @, since its letter is taken.", *p) for p in notation.moved]
-    return [Heading("The family"), *moved, *declaration(family.model, citation)]
+    return [Heading("The family"), *moved, *declaration(model, citation)]
 
 
-def aims(family: Family, target: Coordinates) -> list[Step]:
+def aims(geometry: Geometry, target: Coordinates) -> list[Step]:
     """The definition of coordinates that the user made up."""
-    if target in map(family.geometry.coordinates, COORDINATE_NAMES):
+    if target in map(geometry.coordinates, COORDINATE_NAMES):
         return []
     pairs = enumerate(zip(target.symbols, target.values, strict=True))
     return [Step(say("We estimate"), [Equality("target", (i,), s, value) for i, (s, value) in pairs if s != value])]
@@ -61,33 +58,26 @@ def subject(name: str) -> str:
 class Derivation(Report):
     """`steps` hold every displayed equality, `table_one` the entries of Table I, and `numbers` the numeric table."""
 
-    @public
     def __init__(
         self,
-        estimators: Sequence[Estimator],
-        coords: Any = "standard",
-        order: int = 1,
-        symbols: Any = None,
-        mean: Any = None,
+        rules: Sequence[Rule],
+        present: Callable[[Any], Any],
+        target: Coordinates,
+        order: int,
+        symbols: Any,
+        mean: Any,
     ) -> None:
-        kinds = [estimator.rule.kind for estimator in estimators]
-        if not kinds or len(set(kinds)) < len(kinds) or any(e.family is not estimators[0].family for e in estimators):
-            raise InvalidInput("a derivation needs estimators of one family, and at most one of each kind")
-        family, order = estimators[0].family, whole_number(order, "order", 1, limits.ORDER)
-        geometry = family.geometry
-        target = geometry.coordinates(coords)
-        frame = geometry.best_frame(target, "standard")
-        declared = family.model.scope
-        if reused := [name for name, value in target.scope.items() if declared.get(name, value) != value]:
-            raise InvalidInput(f"{reused[0]} would mean two things in one derivation; give the coordinate another name")
-        priors = [e.rule.prior for e in estimators if isinstance(e.rule, WithPrior)]
-        notation = notation_for(family, [*target.symbols, *(c for prior in priors for c in prior.constants)], symbols)
-        arguments = [EstimatorSteps(estimator, target, frame, order) for estimator in estimators]
-        numbers, table = Numbers(family, arguments, mean), table_one(family, frame)
+        likelihood, geometry = rules[0].likelihood, rules[0].geometry
+        frame, priors = geometry.best_frame(target, "standard"), [rule.prior for rule in rules if rule.prior]
+        notation = notation_for(
+            geometry, present, [*target.symbols, *(c for prior in priors for c in prior.constants)], symbols
+        )
+        arguments = [EstimatorSteps(rule, target, frame, order) for rule in rules]
+        numbers, table = Numbers(likelihood, arguments, mean), table_one(likelihood, frame)
 
         items = [
-            *opening(family, notation),
-            *aims(family, target),
+            *opening(geometry.model, notation),
+            *aims(geometry, target),
             Heading("Geometry"),
             *geometry_steps(geometry, frame),
         ]
@@ -110,5 +100,5 @@ class Derivation(Report):
         self.steps: list[Step] = [item for item in items if isinstance(item, Step)]
         self.table_one = {key: notation(terms) for key, terms in table.items()}
         self.numbers, self.mean = numbers.rows, numbers.mean
-        what = "Estimators" if len(estimators) > 1 else f"The {estimators[0].rule.title} estimator"
-        super().__init__(f"{what.replace('MLE estimator', 'MLE')} for {subject(family.name)}", flattened(items))
+        what = "Estimators" if len(rules) > 1 else f"The {rules[0].title} estimator"
+        super().__init__(f"{what.replace('MLE estimator', 'MLE')} for {subject(geometry.model.name)}", flattened(items))

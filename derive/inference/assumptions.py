@@ -9,15 +9,14 @@ from typing import Any
 import sympy as sp
 
 from derive.certainty import Certainty, weakest
-from derive.errors import InvalidInput, PrecisionNotReached
-from derive.estimators.rule import MinimumDescriptionLength, ProjectedBayes, Rule
+from derive.errors import PrecisionNotReached
 from derive.failures import Diverges, Unresolved
 from derive.geometry.geometry import Geometry
-from derive.inference.existence import PosteriorTails, Tail, brief, simple_number, with_corners
+from derive.inference.existence import Tail, brief, simple_number, with_corners
 from derive.inference.posterior_forms import Integrated, conjugacy, integrate_exactly, regularity
 from derive.inference.posterior_integrals import MAX_NESTED, PosteriorIntegrals
 from derive.inference.sample import Sample, central_sample
-from derive.models.exponential import Means, Place
+from derive.models.likelihood import Place
 from derive.models.priors import PriorDensity
 from derive.numerics.domains.region import SAMPLE_BITS
 from derive.numerics.integrate.iterated import Job, Request
@@ -26,8 +25,7 @@ from derive.precision import working_bits
 from derive.symbolic.shared_parts import Differentiator, symbols_in
 from derive.symbolic.symbols import N
 
-_REACH = 256
-_PULLS_OUTSIDE = "the prior pulls towards a mean that no data can have"
+PULLS_OUTSIDE = "the prior pulls towards a mean that no data can have"
 _METHODS = {Certainty.PROVED: "symbolic", Certainty.CHECKED: "numerical"}
 
 
@@ -62,17 +60,6 @@ class Assumption:
         return f"holds for N > {self.threshold}" if self.threshold else "holds"
 
 
-def check_assumptions(rule: Rule, means: Means) -> tuple[Assumption, ...]:
-    if rule.constants:
-        raise InvalidInput(f"{rule.constants[0]} is symbolic, and the assumptions may depend on its value")
-    checks = [steepness(rule.geometry)]
-    if isinstance(rule, ProjectedBayes):
-        checks += [finite_crossings(), *integrability(rule.prior, means)]
-    elif isinstance(rule, MinimumDescriptionLength):
-        checks += [finite_crossings(), attained_minimum(rule.prior, means)]
-    return tuple(checks)
-
-
 def steepness(geometry: Geometry) -> Assumption:
     """Section II: |η| must grow without bound at every finite boundary of the natural domain."""
     natural, statement = geometry.model.natural, "|η| grows without bound at the boundary of Θₐ"
@@ -89,7 +76,7 @@ def finite_crossings() -> Assumption:
     )
 
 
-def _from_tails(name: str, statement: str, tails: Sequence[Tail]) -> Assumption:
+def from_tails(name: str, statement: str, tails: Sequence[Tail]) -> Assumption:
     needs, unknown = [], []
     for tail in with_corners(tails):
         if (need := tail.need) is None:
@@ -121,15 +108,13 @@ def _from_conditions(name: str, statement: str, integrated: Integrated) -> Assum
     return Assumption(name, statement, True, threshold, where, "symbolic")
 
 
-def _integrable(
-    name: str, statement: str, weight: PriorDensity, observables: tuple[sp.Expr, ...], means: Means
-) -> Assumption:
+def _integrable(name: str, statement: str, weight: PriorDensity, observables: tuple[sp.Expr, ...]) -> Assumption:
     if (exact := integrate_exactly(weight, observables)) and (found := _from_conditions(name, statement, exact)):
         return found
     expectations = PosteriorIntegrals(weight, observables, "", analytic=not symbols_in(weight.given))
-    sample = central_sample(means)
+    sample = central_sample(weight.likelihood)
     reach = expectations.reach(sample)
-    along_rays = _from_tails(name, statement, expectations.ends.tails(sample.mean, reach))
+    along_rays = from_tails(name, statement, expectations.ends.tails(sample.mean, reach))
     funnels = weight.geometry.size > 1 and expectations.dimension < MAX_NESTED and not weight.geometry.model.summed
     if not along_rays.holds or along_rays.depends_on_mean or not funnels:
         return along_rays
@@ -167,16 +152,16 @@ def _ridge_needs(
 
 
 @lru_cache(maxsize=16)  # estimators that share a prior share its verdicts
-def integrability(weight: PriorDensity, means: Means) -> list[Assumption]:
+def integrability(weight: PriorDensity) -> list[Assumption]:
     geometry, differentiate = weight.geometry, Differentiator()
     name, statement, linear = "Assumption 2", "the posterior is proper and its mean of η is finite", conjugacy(weight)
-    place = linear.place(geometry) if linear and regularity(geometry) else None
+    place = linear.place(weight.likelihood) if linear and regularity(geometry) else None
     if place is Place.OUTSIDE:  # the posterior is proper where its mean is interior (Diaconis and Ylvisaker, 1979)
-        second = Assumption(name, statement, True, None, _PULLS_OUTSIDE, "symbolic", depends_on_mean=True)
+        second = Assumption(name, statement, True, None, PULLS_OUTSIDE, "symbolic", depends_on_mean=True)
     elif place:
         second = Assumption(name, statement, True, sp.S.Zero, method="symbolic")
     else:
-        second = _integrable(name, statement, weight, geometry.eta, means)
+        second = _integrable(name, statement, weight, geometry.eta)
     statement = "∂w times the likelihood is integrable"
     if linear and linear.strength:  # ∂ ln w is then an affine function of η
         return [second, replace(second, name="Assumption 3", statement=statement)]
@@ -187,7 +172,7 @@ def integrability(weight: PriorDensity, means: Means) -> list[Assumption]:
     score = tuple(geometry.local_field.tidy(differentiate(log_density, axis)) for axis in geometry.theta)
     if not any(score):
         return [second, Assumption("Assumption 3", statement, True, sp.S.Zero, method="symbolic")]
-    return [second, _integrable("Assumption 3", statement, weight, score, means)]
+    return [second, _integrable("Assumption 3", statement, weight, score)]
 
 
 def _has_a_corner(weight: PriorDensity) -> bool:
@@ -212,16 +197,3 @@ def _has_a_corner(weight: PriorDensity) -> bool:
             ):
                 return True
     return False
-
-
-def attained_minimum(weight: PriorDensity, means: Means) -> Assumption:
-    ends, sample = PosteriorTails(weight.over_jeffreys, (), of_integral=False), central_sample(means)
-    name, statement = "Assumption 4", "the description length has its minimum inside Θ"
-    # A level tail is harmless here: for large N the likelihood lifts it above the minimum.
-    found = _from_tails(name, statement, ends.tails(sample.mean, _REACH))
-    linear = conjugacy(weight.over_jeffreys)
-    if found.holds and linear and linear.place(weight.geometry) is Place.OUTSIDE:
-        return Assumption(name, statement, True, None, _PULLS_OUTSIDE, depends_on_mean=True)
-    if found.holds and weight.geometry.model.restricted and not found.depends_on_mean:
-        return Assumption(name, statement, True, None, "the MLE must be far enough inside Θ", depends_on_mean=True)
-    return found

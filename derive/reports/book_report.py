@@ -1,15 +1,15 @@
 """A code book with the argument behind it. Citations are of Dowty (2014)."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from derive.api.argument import prior_step
-from derive.api.derivation import flattened, notation_for, opening, subject
-from derive.api.family import Family
 from derive.coding.smml.record import Record
 from derive.models.priors import PriorDensity
 from derive.reports.book_table import book_document
+from derive.reports.derivation import flattened, notation_for, opening, subject
 from derive.reports.document import Heading
+from derive.reports.estimator_steps import prior_step
 from derive.reports.notation import Notation, say
 from derive.reports.report import Report
 from derive.symbolic.symbols import real
@@ -18,8 +18,8 @@ _LETTERS = "theta eta psi Theta g w xbar q r f"  # those that this report itself
 _DIGITS = 20  # more would not fit the page
 
 
-def book_report(record: Record, origin: tuple[Family, PriorDensity] | None, symbols: Any) -> Report:
-    """A book read from a file has no `origin`, so its family and prior are only named."""
+def book_report(record: Record, origin: tuple[PriorDensity, Callable[[Any], Any]] | None, symbols: Any) -> Report:
+    """`origin` is the prior and what gives the user's symbols. A book read from a file only names its family."""
     items: list[Any] = [
         say(
             "Equation numbers and theorems are those of J. G. Dowty, SMML estimators for exponential families with "
@@ -30,9 +30,12 @@ def book_report(record: Record, origin: tuple[Family, PriorDensity] | None, symb
         notation = Notation(map(real, record.names), symbols, {}, _LETTERS)
         items.append(say("The family is @, and the prior is @.", record.family, record.prior))
     else:
-        family, prior = origin
-        notation = notation_for(family, (), symbols, _LETTERS)
-        items += [*opening(family, notation, ""), prior_step(prior, family.geometry.best_frame("standard"))]
+        prior, present = origin
+        notation = notation_for(prior.geometry, present, (), symbols, _LETTERS)
+        items += [
+            *opening(prior.geometry.model, notation, ""),
+            prior_step(prior, prior.geometry.best_frame("standard")),
+        ]
     _, facts, verdict, table = book_document(replace(record, digits=min(record.digits, _DIGITS)))
     cells = (
         "runs of values of the summed statistic"

@@ -7,18 +7,17 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from derive import limits
-from derive.api.estimator import Estimator
-from derive.api.public_calls import public
-from derive.api.results import truncated
 from derive.codegen.guards import GuardedFormula
 from derive.codegen.membership import Membership
 from derive.codegen.source import Routine
 from derive.declaration.model import Coordinates
 from derive.errors import DoesNotExist, InvalidInput, NoClosedForm, PrecisionNotReached
-from derive.estimators.rule import MaximumLikelihood, ProjectedBayes
+from derive.estimators.rule import Rule
+from derive.expansions.series import truncated
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
 from derive.numerics.domains.region import as_inequality
+from derive.public_calls import public
 from derive.symbolic.arguments import whole_number
 from derive.symbolic.cumulant_function import Cumulant
 from derive.symbolic.shared_parts import parts, substitute
@@ -26,17 +25,17 @@ from derive.symbolic.symbols import N
 
 
 @public
-def routines(estimator: Estimator, coords: Any, order: int | None) -> list[Routine]:
+def routines(rule: Rule, coords: Any, order: int | None) -> list[Routine]:
     """The exact formula if there is one, and the series if there is none or an order is asked for."""
-    rule, geometry = estimator.rule, estimator.rule.geometry
+    geometry = rule.geometry
     order = None if order is None else whole_number(order, "order", 0, limits.ORDER)
-    if isinstance(rule, MaximumLikelihood):
-        return [_maximum_likelihood(estimator, coords)]
-    frame, title = geometry.best_frame(coords, "standard"), f"{estimator.family.name}: {estimator.title}."
+    if not rule.shifts_mle:
+        return [_maximum_likelihood(geometry, coords)]
+    frame, title = geometry.best_frame(coords, "standard"), f"{geometry.model.name}: {rule.full_title}."
     target, given = geometry.coordinates(coords), "n observations and the MLE's values"
     found = []
     try:
-        form = estimator.closed_form(coords)
+        form = public(rule.closed_form)(target, frame)
     except (NoClosedForm, DoesNotExist, PrecisionNotReached):
         pass
     else:
@@ -44,15 +43,15 @@ def routines(estimator: Estimator, coords: Any, order: int | None) -> list[Routi
         condition = f" NaN unless {stated if len(stated) < 80 else 'the estimate exists'}." * bool(stated)
         notes = [title, f"Exact, from {given}.{condition}"]
         margins = [*form.margins]
-        if isinstance(rule, ProjectedBayes):  # the posterior is improper where the formula stays on the boundary
-            own = form if target == frame.coordinates else estimator.closed_form(frame.coordinates)
+        if rule.is_posterior_mean:  # the posterior is improper where the formula stays on the boundary
+            own = form if target == frame.coordinates else rule.closed_form(frame.coordinates, frame)
             margins += [margin for margin, closed in _membership(geometry, frame, own.values).items() if closed]
         found.append(_routine(rule.kind, notes, [N], geometry, frame, target, form.values, margins))
     if order is not None or not found:
-        series = estimator.expansion(1 if order is None else order, coords, frame.coordinates)
-        notes = [title, f"Approximate: the series to order 1/n^{series.order}, from {given}.", *series.warnings()]
-        values = truncated(series.source[2])
-        margins = [*_membership(geometry, frame, values)] if series.order and target == frame.coordinates else []
+        order = 1 if order is None else order
+        values = truncated(rule.expand(frame, "estimate", target.values, order))
+        notes = [title, f"Approximate: the series to order 1/n^{order}, from {given}.", *rule.caveats()]
+        margins = [*_membership(geometry, frame, values)] if order and target == frame.coordinates else []
         notes += ["NaN where the series gives no member of the family."] * bool(margins)
         found.append(_routine(f"{rule.kind}_series", notes, [N], geometry, frame, target, values, margins))
     return found
@@ -64,8 +63,8 @@ def _membership(geometry: Geometry, frame: Frame, values: Sequence[sp.Expr]) -> 
     return dict(zip(substitute(margins, dict(zip(frame.symbols, values, strict=True))), margins.values(), strict=True))
 
 
-def _maximum_likelihood(estimator: Estimator, coords: Any) -> Routine:
-    geometry, name = estimator.rule.geometry, estimator.family.name
+def _maximum_likelihood(geometry: Geometry, coords: Any) -> Routine:
+    name = geometry.model.name
     eta, target = geometry.eta_coordinates, geometry.coordinates(coords)
     if (frame := geometry.find_frame(eta)) is not None:
         notes = [f"{name}: maximum likelihood, from the mean of the statistic."]

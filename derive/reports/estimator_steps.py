@@ -2,20 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, singledispatchmethod
 
 import sympy as sp
 
-from derive.api.estimator import Estimator
 from derive.declaration.model import Coordinates
 from derive.errors import DeriveError, DoesNotExist, NoClosedForm, PrecisionNotReached
-from derive.estimators.assumptions import Assumption
-from derive.estimators.closed_form import estimating_equations
-from derive.estimators.rule import BiasCorrected, MinimumDescriptionLength, ProjectedBayes
-from derive.estimators.series import Terms, expand
+from derive.estimators.bias_corrected import BiasCorrected
+from derive.estimators.maximum_likelihood import MaximumLikelihood
+from derive.estimators.mdl.rule import MinimumDescriptionLength
+from derive.estimators.projected_bayes import ProjectedBayes
+from derive.estimators.rule import Rule
+from derive.expansions.series import Terms
 from derive.geometry.frame import Frame
+from derive.inference.assumptions import Assumption
 from derive.models.priors import PriorDensity
 from derive.numerics.domains.region import as_condition
+from derive.public_calls import public
 from derive.reports.abbreviate import SHORT
 from derive.reports.document import Marked, Sentence, Table
 from derive.reports.family_steps import Equality, Step, vector
@@ -41,30 +44,30 @@ def prior_step(prior: PriorDensity, frame: Frame) -> Step:
 
 
 class EstimatorSteps:
-    def __init__(self, estimator: Estimator, target: Coordinates, frame: Frame, order: int) -> None:
-        self.estimator, self.rule, self.geometry = estimator, estimator.rule, estimator.rule.geometry
-        self.target, self.frame, self.order = target, frame, order
+    """An estimator with no words of its own is shown by its series and its formula."""
+
+    def __init__(self, rule: Rule, target: Coordinates, frame: Frame, order: int) -> None:
+        self.rule, self.geometry, self.target, self.frame, self.order = rule, rule.geometry, target, frame, order
 
     @cached_property
     def terms(self) -> Terms:
-        return expand(self.rule, self.frame, "estimate", self.target.values, self.order)
+        return self.rule.expand(self.frame, "estimate", self.target.values, self.order)
 
     @cached_property
     def checks(self) -> list[Assumption] | DeriveError:
         try:
-            return list(self.estimator.assumptions())
+            return list(public(lambda: self.rule.assumptions)())
         except DeriveError as error:
             return error
 
     def parts(self) -> Iterator[Step | Sentence | Table]:
-        rule = self.rule
-        if isinstance(rule, ProjectedBayes):
-            parts = self._bayes(rule)
-        elif isinstance(rule, MinimumDescriptionLength):
-            parts = self._description(rule)
-        else:
-            parts = self._correction(rule) if isinstance(rule, BiasCorrected) else self._likelihood()
-        return (replace(part, estimator=rule.kind) if isinstance(part, Step) else part for part in parts)
+        own_words = self._argued(self.rule)
+        return (replace(part, estimator=self.rule.kind) if isinstance(part, Step) else part for part in own_words)
+
+    @singledispatchmethod
+    def _argued(self, rule: Rule) -> Iterator[Step | Sentence | Table]:
+        yield from self._assumptions()
+        yield from self._results(r"As a series about the maximum-likelihood estimate,")
 
     def _worded(self, message: object) -> list[object]:
         model = self.geometry.model
@@ -83,7 +86,8 @@ class EstimatorSteps:
         ]
         yield Table(["Condition", "Statement", "Verdict"], rows)
 
-    def _likelihood(self) -> Iterator[Step | Sentence | Table]:
+    @_argued.register
+    def _likelihood(self, rule: MaximumLikelihood) -> Iterator[Step | Sentence | Table]:
         yield Step(
             say(
                 r"The log-likelihood is $N(\theta^i \bar x_i - \psi(\theta))$ up to a constant. It is concave, and "
@@ -101,8 +105,9 @@ class EstimatorSteps:
             if self.target.values != self.geometry.eta:
                 yield Step(say("For a mean in the interior of its range, the solution is"), rows)
 
+    @_argued.register
     def _correction(self, rule: BiasCorrected) -> Iterator[Step | Sentence | Table]:
-        slopes = expand(rule, self.frame, "estimate", rule.unbiased_in.values, 1)[1]
+        slopes = rule.expand(self.frame, "estimate", rule.unbiased_in.values, 1)[1]
         natural = rule.unbiased_in.values == self.geometry.theta
         yield Step(
             say(
@@ -120,6 +125,7 @@ class EstimatorSteps:
             r"$\mathsf{u}$." + lemma
         )
 
+    @_argued.register
     def _description(self, rule: MinimumDescriptionLength) -> Iterator[Step | Sentence | Table]:
         frame, rho = self.frame, rule.prior.over_jeffreys
         yield prior_step(rule.prior, frame)
@@ -141,13 +147,14 @@ class EstimatorSteps:
                 r"Where the length is smooth and stationary, $\bar x_i = \eta_i - \partial_i \ln\rho/N$ "
                 "(proof of Lemma 1). Substituting gives an equation in the estimate's own values:"
             ),
-            vector("estimating_equation", r"\bar x_{#}", estimating_equations(rule, frame)),
+            vector("estimating_equation", r"\bar x_{#}", rule.estimating_equations(frame)),
             hats=frame.symbols,
             accent="tilde",
         )
         yield from self._assumptions()
         yield from self._results(r"Solving it by iteration from $\hat\eta = \bar x$ gives, as in Lemma 1,")
 
+    @_argued.register
     def _bayes(self, rule: ProjectedBayes) -> Iterator[Step | Sentence | Table]:
         frame = self.frame
         yield prior_step(rule.prior, frame)
@@ -177,7 +184,7 @@ class EstimatorSteps:
 
     def _results(self, words: str) -> Iterator[Step | Sentence]:
         hats, in_eta = self.frame.symbols, self.target.values == self.geometry.eta
-        terms = self.terms if in_eta else expand(self.rule, self.frame, "estimate", self.geometry.eta, self.order)
+        terms = self.terms if in_eta else self.rule.expand(self.frame, "estimate", self.geometry.eta, self.order)
         yield Step(say(words), vector("eta_series", r"\tilde\eta_{#}", zip(*terms, strict=True)), hats=hats)
         if not in_eta:
             yield Step(
@@ -189,14 +196,14 @@ class EstimatorSteps:
             names = " and ".join("steepness" if name == "steep" else name for name in failing)
             yield say("This expansion is only formal here, because of the failure of @.", names)
         try:
-            form = self.estimator.closed_form(self.target, self.frame.coordinates)
+            form = public(self.rule.closed_form)(self.target, self.frame)
         except DoesNotExist as error:
             yield say("There is no formula for finite $N$: @.", self._worded(error))
         except (NoClosedForm, PrecisionNotReached):
             yield say("No closed form was found for finite $N$.")
         else:
             # A correction's only condition is to stay in the natural domain, which can take pages to write out.
-            spoken = isinstance(self.rule, BiasCorrected) and sum(map(tree_size, form.margins)) > SHORT
+            spoken = not self.rule.prior and sum(map(tree_size, form.margins)) > SHORT
             yield Step(
                 say(
                     "For finite $N$"

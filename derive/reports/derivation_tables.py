@@ -7,19 +7,21 @@ from typing import Any
 import mpmath
 import sympy as sp
 
-from derive.api.argument import EstimatorSteps
-from derive.api.estimate import Estimate
-from derive.api.estimator import mdl, mle, projected_bayes
-from derive.api.family import Family
-from derive.api.public_calls import public
-from derive.api.results import truncated
 from derive.errors import DoesNotExist, InvalidInput, PrecisionNotReached
-from derive.estimators.rule import MaximumLikelihood
-from derive.estimators.series import expand
+from derive.estimators.maximum_likelihood import maximum_likelihood
+from derive.estimators.mdl.rule import MinimumDescriptionLength
+from derive.estimators.projected_bayes import ProjectedBayes
+from derive.estimators.rule import Rule
+from derive.expansions.series import truncated
 from derive.geometry.frame import Frame
-from derive.inference.sample import central_sample
+from derive.inference.sample import central_sample, read_sample
+from derive.inference.solution import Solution
+from derive.models.likelihood import Likelihood
+from derive.models.priors import read_prior
 from derive.precision import bits_for, working_bits
+from derive.public_calls import public
 from derive.reports.document import Document, Marked, Table, number
+from derive.reports.estimator_steps import EstimatorSteps
 from derive.reports.notation import listed, own, say
 from derive.symbolic.shared_parts import substitute, tree_size
 from derive.symbolic.symbols import N
@@ -32,13 +34,13 @@ _SHORT = 7  # leaves; a longer entry of Table I is written as a multiple of c
 TableOne = dict[tuple[str, str], tuple[sp.Expr, ...]]
 
 
-def table_one(family: Family, frame: Frame) -> TableOne:
+def table_one(likelihood: Likelihood, frame: Frame) -> TableOne:
     """The coefficient of 1/N in η, by estimator and prior."""
-    rules = {prior: [build(family, prior).rule for build in (projected_bayes, mdl)] for prior in _PRIORS}
     return {
-        (rule.kind, prior): expand(rule, frame, "estimate", family.geometry.eta, 1)[1]
-        for prior, pair in rules.items()
-        for rule in pair
+        (kind.kind, name): kind(likelihood, prior=prior).expand(frame, "estimate", likelihood.geometry.eta, 1)[1]
+        for name in _PRIORS
+        for prior in [read_prior(likelihood, name)]
+        for kind in (ProjectedBayes, MinimumDescriptionLength)
     }
 
 
@@ -82,42 +84,37 @@ class Row:
     expansion: mpmath.mpf
 
 
-@public
-def _at(estimate: Estimate, functions: Sequence[sp.Expr]) -> tuple[mpmath.mpf, ...]:
-    return estimate.solution.certified(functions, estimate.digits) if functions else ()
-
-
 class Numbers:
-    def __init__(self, family: Family, arguments: Sequence[EstimatorSteps], mean: Any) -> None:
-        self.family = family
-        self.arguments = [a for a in arguments if not isinstance(a.rule, MaximumLikelihood)]
+    def __init__(self, likelihood: Likelihood, arguments: Sequence[EstimatorSteps], mean: Any) -> None:
+        self.likelihood = likelihood
+        self.arguments = [a for a in arguments if a.rule.shifts_mle]
         self.digits = 3 * arguments[0].order + 7  # three digits of the remainder at the largest N
         self.rows: list[Row] = []
         self.mean: tuple[sp.Expr, ...] = ()
         unknown = [name for argument in arguments for name in argument.rule.symbolic]
         self.obstacle = f"{unknown[0]} is symbolic" if unknown else ""
-        self.obstacle = "the log-partition function is unspecified" if family.model.unspecified else self.obstacle
+        self.obstacle = "the log-partition function is unspecified" if likelihood.model.unspecified else self.obstacle
         if self.obstacle and mean is not None:
             raise InvalidInput(f"mean is for the numeric table, and there is none: {self.obstacle}")
         if self.obstacle:
             return
         try:
-            centre = self._centre(mean)
+            centre = public(self._centre)(mean)
             self.rows = [row for argument in self.arguments for row in self._rows(argument, centre)]
-            self.mean = centre.mean
+            self.mean = centre.sample.mean
         except PrecisionNotReached as error:
             self.obstacle = str(error)
 
-    def _centre(self, mean: Any) -> Estimate:
+    def _centre(self, mean: Any) -> Solution:
         """The MLE at the mean given, or else at a central one with few digits."""
-        family, central = self.family, central_sample(self.family.means).mean
+        model, central = self.likelihood.model, central_sample(self.likelihood).mean
         rounded = [[sp.Rational(str(sp.N(x, digits))) for x in central] for digits in (2, 3, 5, 8, 15)]
         for candidate in rounded if mean is None else [mean]:
             try:
-                estimate = mle(family).evaluate(1, candidate, self.digits)
-                margins = _at(estimate, family.model.domain.positive)
-                if all(map(mpmath.isfinite, estimate.theta)) and all(margin > 0 for margin in margins):
-                    return estimate
+                mle = maximum_likelihood(read_sample(self.likelihood, 1, candidate))
+                margins = mle.certified(model.domain.positive, self.digits) if model.domain.positive else ()
+                if mle.sample.interior and all(margin > 0 for margin in margins):
+                    return mle
             except (InvalidInput, DoesNotExist):
                 if mean is not None:
                     raise
@@ -125,20 +122,26 @@ class Numbers:
             raise PrecisionNotReached("no mean with few digits was found inside the domain")
         raise InvalidInput("the expansion needs a mean whose maximum-likelihood estimate lies inside the domain")
 
-    def _rows(self, argument: EstimatorSteps, centre: Estimate) -> Iterator[Row]:
+    def _rows(self, argument: EstimatorSteps, centre: Solution) -> Iterator[Row]:
         functions, source = argument.target.values[:_SHOWN], argument.frame.coordinates
         for n in SIZES:
-            series = _at(centre, substitute(truncated(argument.terms)[:_SHOWN], {**source.meaning, N: sp.Integer(n)}))
-            exact = self._exact(argument, n, centre.mean, functions)
+            terms = substitute(truncated(argument.terms)[:_SHOWN], {**source.meaning, N: sp.Integer(n)})
+            series = public(centre.certified)(terms, self.digits)
+            exact = self._exact(argument.rule, n, centre.sample.mean, functions)
             for i, value in enumerate(series):
                 yield Row(argument.rule.kind, n, i, exact if isinstance(exact, str) else exact[i], value)
 
-    def _exact(self, argument: EstimatorSteps, n: int, mean: Any, functions: Sequence[sp.Expr]) -> Any:
-        most = 1 if self.family.model.summed else 2  # beyond, quadrature would take minutes
-        if argument.estimator.solver.integrates and self.family.dimension > most:
+    def _exact(self, rule: Rule, n: int, mean: Any, functions: Sequence[sp.Expr]) -> Any:
+        most = 1 if self.likelihood.model.summed else 2  # beyond, quadrature would take minutes
+        if rule.geometry.size > most and rule.integration_axes:
             return "dimension too high"
+
+        @public
+        def values() -> tuple[mpmath.mpf, ...]:
+            return rule.solve(read_sample(self.likelihood, n, mean), self.digits)[0].certified(functions, self.digits)
+
         try:
-            return _at(argument.estimator.evaluate(n, mean, self.digits), functions)
+            return values()
         except DoesNotExist:
             return "does not exist"
         except PrecisionNotReached:
