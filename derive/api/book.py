@@ -22,6 +22,7 @@ from derive.coding.smml.continuous import solve_continuous
 from derive.coding.smml.counts import MAX_VALUES, solve_counts
 from derive.coding.smml.problem import Problem
 from derive.errors import InvalidInput, suggestion
+from derive.estimators.rule import METHODS
 from derive.files import read_path, write_whole
 from derive.inference.digits import read_digits
 from derive.laws.laplace_inversion import Counts
@@ -33,7 +34,7 @@ from derive.reports.document import Document
 from derive.reports.report import Report
 from derive.symbolic.arguments import parse_number, parse_numbers, whole_number
 
-METHODS = ["auto", "newton", "fixed-point"]
+_METHODS = ["auto", "newton", "fixed-point"]
 MAX_OBSERVATIONS, MAX_STARTS = 1_000_000, 10_000
 PAPER_TOLERANCE = 1e-5
 
@@ -90,7 +91,7 @@ def smml(
 
 
 def _read_tolerance(method: str, tolerance: Any, regions: int | None, starts: int | None) -> float | None:
-    if method not in METHODS:
+    if method not in _METHODS:
         raise InvalidInput(f"method is one of {', '.join(METHODS)}, not {method!r}{suggestion(str(method), METHODS)}")
     if method != "fixed-point":
         if tolerance is not None:

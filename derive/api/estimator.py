@@ -10,7 +10,6 @@ import mpmath
 import sympy as sp
 
 from derive import limits
-from derive.api.book import METHODS
 from derive.api.estimate import Estimate
 from derive.api.family import Family, require_family
 from derive.api.posterior import Posterior
@@ -20,7 +19,7 @@ from derive.estimators.bias_corrected import BiasCorrected
 from derive.estimators.maximum_likelihood import MaximumLikelihood
 from derive.estimators.mdl.rule import MinimumDescriptionLength
 from derive.estimators.projected_bayes import ProjectedBayes
-from derive.estimators.rule import Rule
+from derive.estimators.rule import METHODS, Rule
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import COORDINATE_NAMES
 from derive.inference.digits import read_digits

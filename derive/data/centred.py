@@ -62,7 +62,7 @@ def centred_sums(records: Records, reading: Reading) -> Sums | None:
     try:
         with np.errstate(all="ignore"), working_bits(256):
             return _Centring(reading, columns, weights).sums(int(absent.sum()))
-    except (Unresolved, OverflowError, ValueError):
+    except (Unresolved, OverflowError):
         return None
 
 

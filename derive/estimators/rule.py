@@ -30,6 +30,9 @@ if TYPE_CHECKING:
     from derive.batch.plan import Plan
 
 
+METHODS = ["auto", "quadrature", "mpmath"]
+
+
 @dataclass(frozen=True, eq=False)
 class Rule(ABC):
     likelihood: Likelihood

@@ -22,7 +22,7 @@ Array: TypeAlias = np.ndarray
 JITTER = 2.0**-46  # 64 units in the last place
 
 _STEPS = {
-    "expm1": "np.expm1({0})", "sqrt": "np.sqrt({0})",
+    "sqrt": "np.sqrt({0})",
     "log_sum": "np.where(np.abs({0}) < 0.5, np.log1p({0}), np.log({1}))",
     "choose": "np.where(({0} > 0) | ({1} & ({0} == 0)), {2}, np.where({0} <= 0, {3}, np.nan))",
 }  # fmt: skip

@@ -29,7 +29,7 @@ _CONSTANTS = {
     "NaN": "NAN", "ComplexInfinity": "NAN", "ImaginaryUnit": "NAN",
 }  # fmt: skip
 _STEPS = {
-    "expm1": "special.like_identity(arb.expm1, {0})", "sqrt": "{0}.sqrt()",
+    "sqrt": "{0}.sqrt()",
     "log_sum": "special.log_sum({0}, {1})", "choose": "special.choose({0}, {1}, {2}, {3})",
 }  # fmt: skip
 

@@ -106,6 +106,8 @@ _UNIT, _RIGHT_ANGLES = _between(-1, 1), _between(-sp.pi / 2, sp.pi / 2)
 FUNCTIONS: dict[str, Function] = {
     "exp": _elementary("exp", inverse=sp.log, analytic=True),
     "log": _elementary("log", real_where=_all, inverse=sp.exp, sign=lambda sign, z: sign(z - 1), analytic=True),
+    "expm1": Function("special.like_identity(arb.expm1, {0})", "np.expm1({0})", typed=False),
+    "log1p": _elementary("log1p", typed=False),
 
     "Abs": Function("abs({0})", "np.abs({0})", kinks=_first, sign=lambda *_: 1, slope=sp.sign),
     "sign": Function("{0}.sgn()", "np.sign({0})", kinks=_first, slope=lambda z: sp.S.Zero),
