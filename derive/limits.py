@@ -23,7 +23,7 @@ CASES = 10_000
 # By the number of axes left to integrate. Four to six axes run in double precision.
 QUADRATURE_DIGITS = {1: 2_000, 2: 120, 3: 30, 4: 12, 5: 12, 6: 12}
 SUMMED_QUADRATURE_DIGITS = QUADRATURE_DIGITS | {2: 40}  # where each node costs a sum
-QUADRATURE_SECONDS = 900
+QUADRATURE_WORK = 9e8  # operations on short balls, about a quarter of an hour
 
 
 @contextmanager

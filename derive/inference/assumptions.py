@@ -19,7 +19,10 @@ from derive.inference.sample import Sample, central_sample
 from derive.models.likelihood import Place
 from derive.models.priors import PriorDensity
 from derive.numerics.domains.region import SAMPLE_BITS
-from derive.numerics.integrate.iterated import Job, Request
+from derive.numerics.integrate.far_ends import far_sizes
+from derive.numerics.integrate.integrand import Request
+from derive.numerics.integrate.iterated import inner_total
+from derive.numerics.integrate.line import outer_lines
 from derive.numerics.tails.rays import Growth, log_size_of
 from derive.precision import working_bits
 from derive.symbolic.shared_parts import Differentiator, symbols_in
@@ -134,10 +137,14 @@ def _ridge_needs(
         for side in (-1, 1):
             sizes = []
             for size in (n, 2 * n):
-                job = Job(integrand, Request((size, *sample.mean), 8, reach))
+                request = Request((size, *sample.mean), 8, reach)
                 with working_bits(2 * reach):
                     try:
-                        sizes.append(job.lines([], 0.0, None)[side // 2].far_sizes(side, reach / 2, shares=(0.5, 1)))
+                        sizes.append(
+                            far_sizes(
+                                outer_lines(integrand, request)[side // 2], side, reach / 2, inner_total, (0.5, 1)
+                            )
+                        )
                     except (Diverges, Unresolved):
                         sizes.append(None)
             if sizes[0] is None or sizes[1] is None:

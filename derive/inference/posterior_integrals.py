@@ -23,7 +23,9 @@ from derive.models.priors import PriorDensity
 from derive.numerics.domains.features import find_features, is_log_concave
 from derive.numerics.domains.pieces import require_real
 from derive.numerics.integrate.closed_form import Condition, Marginal, integrate_innermost
-from derive.numerics.integrate.iterated import Integrand, Job, Request, integrate
+from derive.numerics.integrate.integrand import Integrand, Request
+from derive.numerics.integrate.iterated import integrate
+from derive.numerics.integrate.line import outer_lines
 from derive.numerics.tails.rays import Growth
 from derive.precision import bits_for, working_bits
 from derive.progress import progress
@@ -181,7 +183,7 @@ class PosteriorIntegrals:
     def rough(self, sample: Sample) -> list[Ball]:
         """The sizes of the integrals of the absolute values, to within a modest factor."""
         request = Request(sample.values, 10, self.reach(sample))
-        lines = [line for integrand in self.integrands for line in Job(integrand, request).lines([], 0.0, None)]
+        lines = [line for integrand in self.integrands for line in outer_lines(integrand, request)]
         return [sum(column, ZERO) for column in zip(*(line.estimate() for line in lines), strict=True)]
 
     def integrals(self, sample: Sample, digits: float, use_mpmath: bool = False) -> list[Ball]:

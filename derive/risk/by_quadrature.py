@@ -8,7 +8,8 @@ from derive.errors import InvalidInput, PrecisionNotReached
 from derive.failures import Diverges, Unresolved
 from derive.numerics.domains.features import find_features
 from derive.numerics.domains.pieces import smooth_pieces
-from derive.numerics.integrate.iterated import Integrand, Request, integrate
+from derive.numerics.integrate.integrand import Integrand, Request
+from derive.numerics.integrate.iterated import integrate
 from derive.precision import working_bits
 from derive.risk.experiment import Experiment
 from derive.symbolic.field import Field

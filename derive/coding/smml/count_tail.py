@@ -17,7 +17,8 @@ from derive.evaluation.on_balls import across_holes, lambdify
 from derive.failures import Diverges, Unresolved
 from derive.laws.laplace_inversion import Counts
 from derive.numerics.cells import Cell
-from derive.numerics.integrate.iterated import Integrand, Request, integrate
+from derive.numerics.integrate.integrand import Integrand, Request
+from derive.numerics.integrate.iterated import integrate
 from derive.symbolic.shared_parts import inner
 
 _GREGORY = [(1, 2), (-1, 12), (1, 24), (-19, 720), (3, 160), (-863, 60480), (275, 24192)]

@@ -18,7 +18,8 @@ from derive.evaluation.balls import ONE, ZERO, Ball, Vector, log_size, to_ration
 from derive.evaluation.on_balls import ball, lambdify
 from derive.numerics.cells import Bounds, Cell
 from derive.numerics.domains.features import Feature
-from derive.numerics.integrate.iterated import Integrand, Request, integrate
+from derive.numerics.integrate.integrand import Integrand, Request
+from derive.numerics.integrate.iterated import integrate
 from derive.precision import bits_for, working_bits
 from derive.progress import progress
 

@@ -17,7 +17,7 @@ from derive.coding.smml.problem import PriorMeans
 from derive.coding.smml.starts import Starts
 from derive.errors import PrecisionNotReached
 from derive.evaluation.balls import to_rational
-from derive.numerics.integrate.iterated import Integrand
+from derive.numerics.integrate.integrand import Integrand
 from derive.symbolic.shared_parts import symbols_in
 
 TOTALS = 1e-10  # how closely the cells must add up to the marginal's known mass and mean

@@ -16,8 +16,8 @@ from derive.failures import Diverges, Unresolved
 from derive.laws.laplace_inversion import SumDensity
 from derive.numerics.cells import Cell
 from derive.numerics.domains.features import find_features
-from derive.numerics.integrate.iterated import Integrand, Job, Request
-from derive.numerics.integrate.line import Line
+from derive.numerics.integrate.integrand import Integrand, Request
+from derive.numerics.integrate.line import Line, outer_lines
 
 _DIGITS = 76  # peaks so far below the highest still show in the lightest cells
 
@@ -42,7 +42,7 @@ def between_peaks(part: Integrand, reach: float) -> list[Cell]:
     """A term of a prior on a line, cut where a rule could step over a spike or a second peak."""
     lines = []
     with suppress(Diverges, Unresolved):
-        lines = Job(part, Request((), _DIGITS, reach)).lines([], 0.0, None)
+        lines = outer_lines(part, Request((), _DIGITS, reach))
     (low, high), cuts = part.cell.bounds[0], [to_rational(line.ends.low) for line in lines if line.ends.low is not None]
     return [replace(part.cell, bounds=(ends,)) for ends in pairwise([low, *cuts, high])]
 
@@ -65,4 +65,4 @@ def _peaks(integrand: Integrand, reach: float) -> Iterator[Array]:
             yield from [np.array(path)] if line.innermost else follow(line.inner(line.peak.centre)[0], path)
 
     with suppress(Diverges, Unresolved):  # the audit of the marginal's mass and moments remains
-        yield from follow(Job(integrand, Request((), _DIGITS, reach)).lines([], 0.0, None), [])
+        yield from follow(outer_lines(integrand, Request((), _DIGITS, reach)), [])

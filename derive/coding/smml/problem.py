@@ -25,7 +25,8 @@ from derive.models.likelihood import magnitude, reach_for
 from derive.models.priors import PriorDensity
 from derive.numerics.cells import Cell
 from derive.numerics.domains.features import find_features, is_log_concave
-from derive.numerics.integrate.iterated import Integrand, Request, integrate
+from derive.numerics.integrate.integrand import Integrand, Request
+from derive.numerics.integrate.iterated import integrate
 from derive.precision import bits_for, working_bits
 from derive.symbolic.shared_parts import substitute, symbols_in
 from derive.symbolic.symbols import N

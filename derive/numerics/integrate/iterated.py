@@ -1,172 +1,275 @@
-"""The tuned integrator: an iterated integral whose every line is centred and scaled anew.
+"""The driver of the tuned integrator: an iterated integral whose every line is centred and scaled anew.
 
-One pass gives the mass and every observable. Centring each inner line at each outer node is
-what handles funnels and strong correlation.
+One pass gives the mass and every observable. Centring each inner line at each outer node is what handles funnels and
+strong correlation.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
-import sympy as sp
 from flint import arb
 
-from derive.evaluation.balls import ONE, ZERO, Ball, Vector, to_rational
-from derive.evaluation.on_balls import ball, lambdify, staged
-from derive.numerics.cells import Cell
-from derive.numerics.domains.features import Feature
-from derive.numerics.integrate.driver import Stalled, total_along
+from derive import limits
+from derive.budget import Budget
+from derive.evaluation.balls import ONE, ZERO, Ball, Vector, widen
+from derive.failures import Unresolved
+from derive.numerics.integrate.by_mpmath import by_mpmath
+from derive.numerics.integrate.evaluator import Evaluator
+from derive.numerics.integrate.far_ends import require_decay, require_no_blow_up
+from derive.numerics.integrate.integrand import Integrand, Request
 from derive.numerics.integrate.line import Line
+from derive.numerics.integrate.trapezoid import Approximation, Centred, March, digits_above, halvings, loosened
 from derive.numerics.interval import AxisRange
-from derive.numerics.optimize.peak import Peak
-from derive.numerics.tails.rays import Course, Growth, Ray, log_size_of
-from derive.precision import bits_for, current_bits, working_bits
-from derive.symbolic.shared_parts import substitute
+from derive.numerics.optimize.all_peaks import DEEP
+from derive.numerics.optimize.peak import NoPeak, find_peak
+from derive.precision import working_bits
 
-
-@dataclass(frozen=True)
-class Integrand:
-    """exp(log_density)·(1, *observables) over a cell. The expressions may hold parameters besides the axes."""
-
-    cell: Cell
-    parameters: tuple[sp.Symbol, ...]
-    log_density: sp.Expr
-    observables: tuple[sp.Expr, ...]
-    features: tuple[Feature, ...] = ()
-    reserve: Callable[[], Sequence[Feature]] = tuple  # further features, for where the rule converges slowly
-    # Whether the density, or its product with the first observable, may have several peaks.
-    uneven_density: bool = False
-    uneven_observable: bool = False
-
-    def growths(self, values: Sequence[sp.Expr | Ball], outer: Vector, side: int) -> list[Growth]:
-        """At one end of the innermost axis, by exact argument alone: of the mass, then with the observables."""
-        exact = [to_rational(value) if isinstance(value, arb) else value for value in (*values, *outer)]
-        terms = substitute(
-            [self.log_density, log_size_of(self.observables)], dict(zip(self.parameters, exact, strict=False))
-        )
-        course = Course((*[0] * len(outer), side), (0,) * (len(outer) + 1), tuple(exact[len(values) :]))
-        ray, components = Ray(self.cell, course, terms), range(1 + bool(self.observables))
-        return [ray.exact_growth([sp.S.One, sp.Integer(k)], integral=True) for k in components]
-
-
-@dataclass(frozen=True)
-class Request:
-    values: tuple[sp.Expr, ...]  # of the parameters
-    digits: float  # relative to the integral of each component's absolute value
-    reach: float
-    use_mpmath: bool = False
-    advance: Callable[[int], object] = lambda steps: None
-    landmark: Mapping[sp.Symbol, Ball] | None = None  # a point near which there may be a peak
-    most_nodes: float = math.inf  # on the outermost axis
+_MAX_SPLITS, _MAX_HALVINGS, _MAX_NODES = 40, 11, 400_000  # of the outermost axis, and for any one line
+_POWER_LAW, _FARTHEST = 7, 200  # in u: where an unmapped axis is stretched once more, and where any march gives up
+_EXTRAPOLATION = 0.6  # halving the step doubles the digits, or nearly; an inner line counts on 1/0.6 times as many
+_NEGLIGIBLE = -8  # nats below the allowed error
+_PEAK_SEARCH = 40  # nodes: what it costs to centre a line
+_GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 def integrate(integrands: Sequence[Integrand], request: Request) -> list[Ball]:
     """The sum of the integrals. Each radius covers step size, truncation and rounding."""
+    driver, lines = _Driver(request), []
+    evaluators = [Evaluator(integrand, request) for integrand in integrands]
+    with working_bits(evaluators[0].bits):
+        for evaluator in evaluators:
+            whole = Line(evaluator, [])
+            if evaluator.integrand.is_uneven and evaluator.dimension > 1:  # a funnel can lead where no ray goes
+                require_no_blow_up(whole, inner_total)
+            lines += whole.pieces()
+        return driver.total(lines)
 
-    def attempt(strict: bool) -> list[Ball]:
-        jobs = [Job(integrand, request, strict) for integrand in integrands]
-        with working_bits(jobs[0].bits):
-            return total_along([line for job in jobs for line in job.lines([], 0.0, None)], None)
 
-    try:
-        return attempt(strict=False)
-    except Stalled:
-        return attempt(strict=True)
+def inner_total(lines: list[Line]) -> list[Ball]:
+    """The integral along the inner lines at one point of an outer one."""
+    with working_bits(lines[0].bits):
+        return _Driver(lines[0].evaluator.request).total(lines)
 
 
-class Job:
-    """What the lines of one integrand share."""
+def _added(rows: Sequence[Vector]) -> list[Ball]:
+    return list(rows[0]) if len(rows) == 1 else [sum(column, ZERO) for column in zip(*rows, strict=True)]
 
-    def __init__(self, integrand: Integrand, request: Request, strict: bool = False) -> None:
-        self.integrand, self.request, self.strict = integrand, request, strict
-        self.cell, self.reach, self.dimension = integrand.cell, request.reach, len(integrand.cell.axes)
-        self.bits = bits_for(request.digits) + 24 + 6 * self.dimension
-        self.grain = arb(2) ** (12 - self.bits)
-        self.noise = 10.0 ** -min(request.digits, 12)
-        stages = (*integrand.parameters, *self.cell.axes[:-1]), self.cell.axes[-1:]
-        self._density = staged(*stages, (integrand.log_density,))
-        self._everything = staged(*stages, (integrand.log_density, *integrand.observables))
-        self._parameters: dict[int, list[Ball]] = {}
-        self._peaks: list[list[tuple[Line, Ball, Peak]]] = [[] for _ in self.cell.axes]
-        self.steps: list[tuple[float, float] | None] = [None] * self.dimension
-        self.tolerances = [arb(10) ** -(request.digits + level) / 2 for level in range(self.dimension)]
-        self._quiet = [0] * self.dimension
-        self.swept, self.splits, self.nodes = 0, 0, 0
 
-    def functions(self, outer: Vector) -> tuple[Any, Any]:
-        if (bits := current_bits()) not in self._parameters:
-            self._parameters[bits] = [ball(value) for value in self.request.values]
-        given = [*self._parameters[bits], *outer]
-        return self._density(*given), self._everything(*given)
+class _Driver:
+    """Shares the error out among lines, replaces those that a rule cannot settle, and counts the work."""
 
-    def total(self, lines: list[Line]) -> list[Ball]:
-        with working_bits(lines[0].bits):
-            return total_along(lines, None)
+    def __init__(self, request: Request) -> None:
+        self.request, self.lines_done = request, 0
+        self.steps: dict[tuple[Evaluator, int], tuple[float, float]] = {}  # the last spacing on an axis, and its digits
+        self.budget = Budget(limits.QUADRATURE_WORK, Unresolved("the quadrature is past the limit on work"))
+        self._nodes = defaultdict[Evaluator, Budget](
+            lambda: Budget(request.most_nodes, Unresolved("the quadrature needs too many nodes"))
+        )
+        self._splits = defaultdict[Evaluator, Budget](
+            lambda: Budget(_MAX_SPLITS, Unresolved("the integrand has too many separate peaks"))
+        )
 
-    def guess(self, line: Line) -> tuple[Ball, Ball]:
-        """Start from the neighbouring lines, extrapolating along their outer axis."""
-        history = self._peaks[line.level]
-        if line.parent is None or not history:
-            return arb(0.109375), ONE
-        parent, y = line.parent
-        siblings = sorted((entry for entry in history if entry[0] is parent), key=lambda entry: abs(entry[1] - y).mid())
-        _, near_y, near = siblings[0] if siblings else history[0]
-        if len(siblings) < 2 or siblings[1][1] == near_y:
-            return near.centre, near.width
-        _, far_y, far = siblings[1]
-        with working_bits(line.bits + 4 * int(line.reach)):
-            ahead = ((y - near_y) / (near_y - far_y)).mid().max(arb(-8)).min(arb(8))
-            return (near.centre + (near.centre - far.centre) * ahead).mid(), near.width
+    def total(self, lines: list[Line], floor: Vector | None = None) -> list[Ball]:
+        """`floor` is an absolute error that is good enough for each component."""
+        level, estimates = lines[0].level, [line.estimate() for line in lines]
+        tolerance = lines[0].evaluator.tolerances[level] / len(lines)
+        allowed = [(size * tolerance).mid() for size in _added(estimates)]
+        if floor is not None:
+            allowed = [max(own, (given / len(lines)).mid()) for own, given in zip(allowed, floor, strict=True)]
+        search = level == 0 or len(lines) > 1
+        return _added([self._along(*pair, allowed, search) for pair in zip(lines, estimates, strict=True)])
 
-    def remember(self, line: Line, peak: Peak) -> None:
-        """Keeps the first two lines under a parent, where each sweep starts, and the last few."""
-        if line.parent is not None:
-            history = self._peaks[line.level]
-            if history and history[0][0] is not line.parent[0]:
-                history.clear()
-            history.append((*line.parent, peak))
-            del history[2:-3]
+    def _along(self, line: Line, sizes: Vector, allowed: list[Ball], search: bool) -> list[Ball]:
+        with working_bits(line.bits):
+            outcome = _LineIntegral(self, line, sizes, allowed, search).run()
+        if outcome.instead:
+            self._splits[line.evaluator].spend(line.level == 0)
+            return _added([self._along(piece, piece.estimate(), allowed, True) for piece in outcome.instead])
+        if outcome.spacing:
+            self.steps[line.evaluator, line.level] = outcome.spacing
+        if line.innermost and line.level:
+            self.budget.spend((outcome.nodes + _PEAK_SEARCH) * line.evaluator.cost)
+        self.lines_done += 1
+        return outcome.values
 
-    def lines(
-        self, outer: list[Ball], extent: float, parent: tuple[Line, Ball] | None, glance: bool = False
-    ) -> list[Line]:
-        """The next axis, cut at every feature that the grid around its peak could step over, and between peaks.
+    def counted(self, row: Callable[[Ball], Vector], line: Line, expected: float) -> Callable[[Ball], Vector]:
+        """On the outermost axis, each node moves the progress bar, and the first few show if the work is too much."""
+        nodes, evaluator, before = self._nodes[line.evaluator], line.evaluator, self.budget.spent
+        first, own_cost, most = nodes.spent, evaluator.cost * line.innermost, limits.QUADRATURE_WORK
 
-        A `glance` is for finding one's way on an outer axis, and searches more coarsely.
-        """
-        whole = Line(self, outer, AxisRange(None, None), extent, parent)
-        cuts = self.narrow_places(whole, self.integrand.features)
-        pieces = whole.cut(cuts)
-        if not (self.integrand.uneven_density or self.integrand.uneven_observable):
-            return pieces
-        if not outer and self.dimension > 1:  # a funnel can lead where no ray goes
-            whole.require_no_blow_up()
-        # A second peak comes and goes gradually along the outer axes, so a quiet stretch is only sampled.
-        level = len(outer)
-        self._quiet[level] += 1
-        if level and not self.strict and self._quiet[level] > 4 and self._quiet[level] % 4:
-            return pieces
-        stride = 0.45 if glance else 0.1 * self.dimension if level else 0.12
-        parts = [part for line in pieces for part in line.cut(line.separations(stride))]
-        self._quiet[level] *= len(parts) == len(pieces)
-        return parts
+        def counting(u: Ball) -> Vector:
+            done, spent = nodes.spent - first, self.budget.spent - before
+            if done >= 3 and spent > most / 300 and (projected := spent * expected / done) > most:
+                share = (most / projected / 2) ** (1 / (1.3 * evaluator.dimension + 0.5))
+                reason = f"the quadrature would need {projected / most:.2g} times the limit on work"
+                raise Unresolved(reason, int(self.request.digits * share))
+            nodes.spend(1)
+            self.budget.spend(own_cost)
+            self.request.advance(1)
+            return row(u)
 
-    def narrow_places(self, line: Line, features: Sequence[Feature]) -> list[Ball]:
-        cuts: list[Ball] = []
-        for feature in features:
-            if feature.level == line.level and (cut := self._narrow(line, feature)) is not None and cut not in cuts:
-                cuts.append(cut)
-        return sorted(cuts)
+        return counting
 
-    def _narrow(self, line: Line, feature: Feature) -> Ball | None:
-        axes = self.cell.axes[: line.level + 1]
-        with working_bits(2 * line.bits):
-            (position,) = lambdify(axes[:-1], [feature.position])(*line.outer)
-            interval = line.stage()[0]
-            position = ZERO if position.contains(0) else position.mid()
-            if not (y := interval.locate(position)).is_finite():
-                return None
-            (width,) = lambdify(axes, [feature.width])(*line.outer, position)
-            spacing = (line.peak.width + abs(y - line.peak.centre) / 4) * interval.place(y)[1]
-            return None if width > spacing / 2 else position
+
+class _LineOutcome(NamedTuple):
+    """The integrals, or other lines to integrate instead."""
+
+    values: list[Ball]
+    nodes: int = 0
+    spacing: tuple[float, float] | None = None
+    instead: Sequence[Line] = ()
+
+
+class _LineIntegral:
+    def __init__(self, driver: _Driver, line: Line, sizes: Vector, allowed: list[Ball], search: bool) -> None:
+        """With `search`, it also looks for more weight beyond its last nodes."""
+        self.driver, self.line, self.allowed, self.search = driver, line, allowed, search
+        self.digits = digits_above(sizes, allowed)
+        self.strict = line.level == 0 or line.evaluator.strict
+        # A logarithmic map puts singularities at distance π, so a wider peak must not set a wider step.
+        # Such a peak is a plateau, and the step stays even across it.
+        scale = line.peak.width if line.linear else min(line.peak.width, ONE)
+        self.breadth = max(2.0, 1.6 * max(self.digits, 1) ** 0.3) + min(float(line.peak.width / scale) - 1, 40)
+        self.spread = (scale * self.breadth).mid()
+
+    def run(self) -> _LineOutcome:
+        line, driver, digits = self.line, self.driver, max(self.digits, 1.0)
+        step = self._first_step(digits)
+        row, sharp_row = (self.quick_row(), self.sharp_row) if line.innermost else (self.outer_row, self.outer_row)
+        integrand = Centred(row if line.level else driver.counted(row, line, 5 / step), sharp_row, self.allowed)
+        # The offset varies, so that a wrong extrapolation on the inner lines shows as noise on the outermost.
+        offset = round((driver.lines_done + 1) * _GOLDEN % 1 * 1024) / 1024
+        step, offset = (2 * step, 0.25) if driver.request.use_mpmath else (step, offset)
+        right, left = marches = [March(integrand, step, offset, side) for side in (1, -1)]
+        for march in marches:
+            if instead := self._reach_end(march):
+                return _LineOutcome([], instead=instead)
+        integrand = loosened(integrand, marches, line.evaluator.tolerances[line.level] / 4)
+        self.allowed[:] = integrand.allowed  # the other lines of the same total may be as loose
+        if driver.request.use_mpmath:
+            return _LineOutcome(by_mpmath(integrand, -left.reached, right.reached, digits, line.level == 0))
+        return self._settled(halvings(integrand, left, right), digits)
+
+    def _settled(self, rules: Iterator[Approximation], digits: float) -> _LineOutcome:
+        """A strict rule must agree with the last to all the digits. Otherwise its error is extrapolated."""
+        line, allowed, gained = self.line, self.allowed, list[float]()
+        enough = digits if self.strict else max(_EXTRAPOLATION * digits, min(digits, 3))
+        for rule in rules:
+            gained.append(digits - digits_above(rule.gaps, allowed))
+            if gained[-1] >= enough:
+                errors = rule.gaps if gained[-1] >= digits else [limit / 2 for limit in allowed]
+                values = [widen(v, e + a / 128) for v, e, a in zip(rule.values, errors, allowed, strict=True)]
+                spacing = rule.step * self.breadth, min(max(gained[-1], 1), 2 * digits)
+                return _LineOutcome(values, rule.nodes, spacing if self.digits > 4 else None)
+            if len(gained) > 1 and not gained[-1] > 1.5 * gained[-2] > 3:  # a halving should double the digits
+                evaluator = line.evaluator
+                if cuts := line.narrow_places(evaluator.integrand.reserve()):
+                    return _LineOutcome([], instead=line.cut(cuts))
+                stalled = self.digits / 2 < gained[-1] < gained[-2] + 1.3  # which points to the inner integrals
+                if stalled and line.level == 0 and not line.innermost and not evaluator.strict:
+                    strict = Evaluator(evaluator.integrand, evaluator.request, strict=True)
+                    return _LineOutcome([], instead=[Line(strict, [], line.ends)])
+            if rule.nodes > _MAX_NODES or len(gained) > _MAX_HALVINGS:
+                break
+        reason = "the quadrature does not converge; the integrand may oscillate or be rough"
+        raise Unresolved(reason, max(int(gained[-1]) - 2, 0))
+
+    def _first_step(self, digits: float) -> float:
+        """What a Gaussian would need, or on an inner line what its neighbour turned out to need."""
+        wanted = digits if self.strict else max(_EXTRAPOLATION * digits, 3) * 1.1 + 0.5
+        spacing = (0.7 if self.strict else 1.2) / math.sqrt(wanted)
+        if self.digits < -2 and not self.search:  # negligible, unless the march finds otherwise
+            spacing = 1.5
+        elif not self.strict and (neighbour := self.driver.steps.get((self.line.evaluator, self.line.level))):
+            spacing = min(1.2 * spacing, neighbour[0] * (neighbour[1] / wanted) ** 0.7)
+        return math.floor(spacing / self.breadth * 2**20) / 2**20
+
+    def _reach_end(self, march: March) -> list[Line]:
+        """Returns the lines to take instead, if the march meets a power law or there is a peak beyond it."""
+        line, least, searched = self.line, 1.0, not self.search
+        most = _POWER_LAW if line.linear else min(max(2.0, self._distance_to(line.reach)), _FARTHEST)
+        while True:
+            if not march.run(least, most):
+                if line.linear:
+                    return [line.piece(AxisRange(None, None, (line.anchor, line.peak.width)))]
+                if most == _FARTHEST:
+                    raise Unresolved("the integrand's tail decays too slowly")
+                require_decay(line, march.side, inner_total)
+                most = _FARTHEST
+            elif searched:
+                return []
+            else:
+                (least, hidden), searched = self._beyond(march.reached, march.side), True
+                if hidden is not None:
+                    return line.cut([hidden])
+
+    def _distance_to(self, y: float) -> float:
+        return math.asinh(y / max(float(self.spread), 1e-300))
+
+    def _beyond(self, distance: float, side: int) -> tuple[float, Ball | None]:
+        """Probe the rest of the line: how far the march must go on, and the place of any peak between the probes."""
+        line, probes, needed = self.line, [], 0.0
+        end, stride = 70.0 if line.linear else self._distance_to(line.reach), 0.4 if line.innermost else 0.7
+        while distance < end + stride:
+            y = self.position(arb(side * distance))[0].mid()
+            if (value := self.excess(y)) is None:
+                break
+            probes.append((y, value))
+            needed = distance if value > _NEGLIGIBLE else needed
+            if value < -DEEP:
+                break
+            distance, stride = distance + stride, stride * (1.25 if line.linear else 1)
+        for (before, low), (y, value), (_, after) in zip(probes, probes[1:], probes[2:], strict=False):
+            if low < value > after and value < _NEGLIGIBLE:
+                with suppress(NoPeak):
+                    hidden = find_peak(self.excess, y, abs(y - before) / 4, abs(probes[-1][0]) * 4 + 1)
+                    if hidden.height > _NEGLIGIBLE and abs(hidden.centre - line.anchor) > abs(
+                        probes[0][0] - line.anchor
+                    ):
+                        return needed, line.place(hidden.centre)[0]
+        if len(probes) > 1 and probes[-1][1] > probes[-2][1] and not needed:
+            require_decay(line, side, inner_total)
+        return needed, None
+
+    def position(self, u: Ball) -> tuple[Ball, Ball]:
+        grown = u.exp()
+        shrunk, half = 1 / grown, self.spread / 2
+        return self.line.anchor + half * (grown - shrunk), half * (grown + shrunk)
+
+    def quick_row(self) -> Callable[[Ball], Vector]:
+        """The inner loop, with everything that does not change looked up once."""
+        interval, _, function = self.line.stage()
+        centre, half, place, linear = self.line.anchor, self.spread / 2, interval.place, interval.linear
+
+        def row(u: Ball) -> Vector:
+            grown = u.exp()
+            grown, shrunk = half * grown, half / grown
+            point, weight = centre + (grown - shrunk), grown + shrunk
+            if not linear:
+                point, slope = place(point)
+                weight *= slope
+            values = function(point)
+            weight *= values[0].exp()
+            return [weight, *[weight * value for value in values[1:]]]
+
+        return row
+
+    def sharp_row(self, u: Ball) -> Vector:
+        limits = [limit / 2048 for limit in self.allowed]
+        return self.line.sharp_row(lambda: self.quick_row()(u.mid()), limits, self.position(u)[0])
+
+    def excess(self, y: Ball) -> Ball | None:
+        """The logarithm of the largest component near y, as a multiple of its allowed error."""
+        if (sizes := self.line.rough(y)) is None:
+            return None
+        worst = max((size / limit).mid() for size, limit in zip(sizes, self.allowed, strict=True) if limit > 0)
+        return (worst * (abs(y - self.line.anchor) + self.spread)).log().mid() if worst > 0 else None
+
+    def outer_row(self, u: Ball) -> Vector:
+        y, weight = self.position(u)
+        lines, slope = self.line.inner(y.mid())
+        weight *= slope
+        return [weight * value for value in self.driver.total(lines, [limit / (weight * 32) for limit in self.allowed])]

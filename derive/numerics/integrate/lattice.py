@@ -14,7 +14,7 @@ from derive.evaluation.on_arrays import Array, vectorised
 from derive.evaluation.on_balls import Bound, ball
 from derive.failures import Unresolved
 from derive.numerics.chart import chart_of
-from derive.numerics.integrate.iterated import Integrand, Request
+from derive.numerics.integrate.integrand import Integrand, Request
 from derive.numerics.optimize.all_peaks import PeakSearch
 from derive.numerics.optimize.minimise import Objective, Status, jet_of, minimise
 from derive.numerics.optimize.peak import Peak
@@ -69,7 +69,7 @@ class _Lattice:
         )
         self.rounding = self._rounding(Bound(expressions, ys, integrand.parameters, request.values))
         self._require_smooth(integrand, Bound([*axes.values()], ys))
-        if integrand.uneven_density or integrand.uneven_observable:
+        if integrand.is_uneven:
             self._require_one_peak(integrand, objective)
 
     def _require_one_peak(self, integrand: Integrand, objective: Objective) -> None:

@@ -1,4 +1,4 @@
-"""One axis of an iterated integral, at fixed values of the axes outside it."""
+"""The transform of the tuned integrator: one axis, at fixed values of those outside it, centred on its peak."""
 
 from __future__ import annotations
 
@@ -6,62 +6,104 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from flint import arb
 
 from derive.certainty import Certainty
 from derive.evaluation.balls import MAX_BITS, ONE, ZERO, Ball, Vector, finite, log_size, rising_bits, short
+from derive.evaluation.on_balls import lambdify
 from derive.failures import Diverges, Unresolved
+from derive.numerics.domains.features import Feature
+from derive.numerics.integrate.evaluator import Evaluator, Parent
+from derive.numerics.integrate.integrand import Integrand, Request
 from derive.numerics.interval import AxisRange
 from derive.numerics.optimize.all_peaks import PeakSearch
 from derive.numerics.optimize.peak import ABYSS, NoPeak, Peak, find_peak
-from derive.numerics.tails.rays import SHARES, Growth, growth_at_stations
+from derive.numerics.tails.rays import Growth
 from derive.precision import current_bits, working_bits
 
-if TYPE_CHECKING:
-    from derive.numerics.integrate.iterated import Job
-
 _PROBE_BITS = 8192  # for looking around, as opposed to summing
-_ROUGH = 8  # bits
-_INNER_NOISE = 2.0**-_ROUGH  # in the logarithm of an inner integral
+ROUGH_BITS = 8
+
+
+WHOLE = AxisRange(None, None)
 
 
 class Line:
     """The integrand as a function of y, the coordinate that maps the whole line onto this piece of the axis."""
 
     def __init__(
-        self, job: Job, outer: list[Ball], ends: AxisRange, extent: float = 0.0, parent: tuple[Line, Ball] | None = None
+        self,
+        evaluator: Evaluator,
+        outer: list[Ball],
+        ends: AxisRange = WHOLE,
+        extent: float = 0.0,
+        parent: Parent | None = None,
     ) -> None:
         """`ends` holds exact cuts; where one is None, the cell's own bound applies."""
-        self.job, self.outer, self.ends, self.extent, self.parent = job, outer, ends, extent, parent
+        self.evaluator, self.outer, self.ends, self.extent, self.parent = evaluator, outer, ends, extent, parent
         self.level = len(outer)
-        self.innermost = self.level == job.dimension - 1
-        self.bits = job.bits
+        self.innermost = self.level == evaluator.dimension - 1
+        self.bits = evaluator.bits
         self._stages: dict[int, tuple[AxisRange, Any, Any]] = {}
         self.linear = self.stage()[0].linear
         # Past this distance the tail has settled, whatever the data and the outer axes are.
-        self.reach = max(job.reach, 8 * extent)
-        if self.reach > max(job.reach * 16, _PROBE_BITS):
+        self.reach = max(evaluator.reach, 8 * extent)
+        if self.reach > max(evaluator.reach * 16, _PROBE_BITS):
             raise Unresolved("the integrand falls too slowly along an outer axis to follow it with an inner one")
         self.peak = self._find_peak()
 
     def piece(self, ends: AxisRange) -> Line:
-        return Line(self.job, self.outer, ends, self.extent)
+        return Line(self.evaluator, self.outer, ends, self.extent)
 
     def cut(self, places: list[Ball]) -> list[Line]:
         if not places:
             return [self]
         return [self.piece(AxisRange(low, high)) for low, high in pairwise([self.ends.low, *places, self.ends.high])]
 
+    def pieces(self, glance: bool = False) -> list[Line]:
+        """Cut at every feature that the grid around the peak could step over, and between peaks.
+
+        A `glance` is for finding one's way on an outer axis, and searches more coarsely.
+        """
+        evaluator, integrand = self.evaluator, self.evaluator.integrand
+        pieces = self.cut(self.narrow_places(integrand.features))
+        if not integrand.is_uneven or not evaluator.search_is_due(self.level):
+            return pieces
+        stride = 0.45 if glance else 0.1 * evaluator.dimension if self.level else 0.12
+        found = [part for line in pieces for part in line.cut(line.separations(stride))]
+        if len(found) > len(pieces):
+            evaluator.saw_peaks(self.level)
+        return found
+
+    def narrow_places(self, features: Sequence[Feature]) -> list[Ball]:
+        cuts: list[Ball] = []
+        for feature in features:
+            if feature.level == self.level and (cut := self._narrow(feature)) is not None and cut not in cuts:
+                cuts.append(cut)
+        return sorted(cuts)
+
+    def _narrow(self, feature: Feature) -> Ball | None:
+        axes = self.evaluator.cell.axes[: self.level + 1]
+        with working_bits(2 * self.bits):
+            (position,) = lambdify(axes[:-1], [feature.position])(*self.outer)
+            interval = self.stage()[0]
+            position = ZERO if position.contains(0) else position.mid()
+            if not (y := interval.locate(position)).is_finite():
+                return None
+            (width,) = lambdify(axes, [feature.width])(*self.outer, position)
+            spacing = (self.peak.width + abs(y - self.peak.centre) / 4) * interval.place(y)[1]
+            return None if width > spacing / 2 else position
+
     def stage(self) -> tuple[AxisRange, Any, Any]:
         """The interval, and the log-density without and with the observables, at the precision in force."""
         bits = current_bits()
         if bits not in self._stages:
-            low, high, _ = self.job.cell.interval(self.outer)
+            low, high, _ = self.evaluator.cell.interval(self.outer)
             cut_low, cut_high, stretch = self.ends
             interval = AxisRange(low if cut_low is None else cut_low, high if cut_high is None else cut_high, stretch)
-            density, everything = self.job.functions(self.outer) if self.innermost else (None, None)
+            density, everything = self.evaluator.functions(self.outer) if self.innermost else (None, None)
             self._stages[bits] = interval, density, everything
         return self._stages[bits]
 
@@ -70,14 +112,16 @@ class Line:
         for bits in rising_bits(max(self.bits, current_bits())):
             with working_bits(bits):
                 point, slope = self.stage()[0].place(y.mid())
-                if point.rad() <= slope * self.job.grain:
+                if point.rad() <= slope * self.evaluator.grain:
                     return point.mid(), slope
         raise Unresolved("the integrand has weight closer to a boundary than can be resolved")
 
     def inner(self, y: Ball, glance: bool = False) -> tuple[list[Line], Ball]:
         point, slope = self.place(y)
         extent = abs(log_size(abs(point) + 1)) if self.linear else abs(float(y))
-        return self.job.lines([*self.outer, point], max(self.extent, extent), (self, y), glance), slope
+        return Line(self.evaluator, [*self.outer, point], WHOLE, max(self.extent, extent), (self, y)).pieces(
+            glance
+        ), slope
 
     def _sharp(self, compute: Callable[[], Vector], good: Callable[[Vector], bool], most: int) -> Vector | None:
         for bits in rising_bits(self.bits, max(most, 4 * self.bits)):
@@ -101,7 +145,7 @@ class Line:
             point, slope = interval.place(y)
             return [density(point)[0] + slope.log()]
 
-        values = self._sharp(compute, lambda found: found[0].rad() < 2.0**-_ROUGH or found[0] < ABYSS, _PROBE_BITS)
+        values = self._sharp(compute, lambda found: found[0].rad() < 2.0**-ROUGH_BITS or found[0] < ABYSS, _PROBE_BITS)
         return None if values is None else values[0].mid()
 
     def row(self, y: Ball) -> Vector:
@@ -115,7 +159,7 @@ class Line:
     def sharp_row(self, compute: Callable[[], Vector], limits: Vector, y: Ball) -> Vector:
         def good(values: Vector) -> bool:
             return all(
-                value.rad() <= limit or value.rel_accuracy_bits() > self.job.bits - 16
+                value.rad() <= limit or value.rel_accuracy_bits() > self.evaluator.bits - 16
                 for value, limit in zip(values, limits, strict=True)
             )
 
@@ -128,7 +172,7 @@ class Line:
         if self.innermost:
 
             def good(values: Vector) -> bool:
-                return values[0].rel_accuracy_bits() > _ROUGH and all(v.rel_accuracy_bits() > 0 for v in values)
+                return values[0].rel_accuracy_bits() > ROUGH_BITS and all(v.rel_accuracy_bits() > 0 for v in values)
 
             values = self._sharp(lambda: self.row(y), good, _PROBE_BITS)
             return None if values is None else [abs(value.mid()) for value in values]
@@ -149,67 +193,24 @@ class Line:
 
     def where(self, y: Ball) -> str:
         point = [*self.outer, self.stage()[0].place(y)[0]]
-        return ", ".join(f"{axis} = {short(value)}" for axis, value in zip(self.job.cell.axes, point, strict=False))
+        return ", ".join(
+            f"{axis} = {short(value)}" for axis, value in zip(self.evaluator.cell.axes, point, strict=False)
+        )
 
     def towards(self, side: int) -> str:
-        cut, axes = self.ends[side > 0], self.job.cell.axes
-        limit = self.job.cell.towards(self.level, side) if cut is None else f"{axes[self.level]} → {short(cut)}"
+        cut, axes = self.ends[side > 0], self.evaluator.cell.axes
+        limit = self.evaluator.cell.towards(self.level, side) if cut is None else f"{axes[self.level]} → {short(cut)}"
         return ", ".join([limit, *(f"{a} = {short(v)}" for a, v in zip(axes, self.outer, strict=False))])
 
     def converges(self, side: int) -> bool:
         """Whether an exact argument shows that the integrals converge at this end. Raises if it shows they do not."""
         if not self.innermost or self.ends[side > 0] is not None:
             return self.innermost
-        growths = self.job.integrand.growths(self.job.request.values, self.outer, side)
+        growths = self.evaluator.integrand.growths(self.evaluator.request.values, self.outer, side)
         for component, growth in enumerate(growths):
             if growth in (Growth.LEVEL, Growth.RISES):
                 raise Diverges(self.towards(side), component, Certainty.PROVED)
         return Growth.UNKNOWN not in growths
-
-    def far_sizes(
-        self, side: int, reach: float, precisely: bool = True, shares: Sequence[float] = SHARES
-    ) -> list[list[Ball]] | None:
-        """Each log-component, per unit of log-distance, at doubling distances up to the reach."""
-        found = []
-        for distance in (reach * share for share in shares):
-            y = (side * arb(distance).exp() if self.linear else arb(side * distance)).mid()
-            if (values := self.rough(y)) is None:
-                return None
-            if (
-                precisely and not self.innermost
-            ):  # Laplace's approximation is too noisy to tell a level tail from a falling one
-                lines, slope = self.inner(y)
-                totals = [abs(total.mid()) * slope for total in self.job.total(lines)]
-                values = [size if total < size / 64 else total for total, size in zip(totals, values, strict=True)]
-            found.append([value.log() + distance * self.linear for value in values])
-        return found
-
-    def _matters(self, size: Ball, component: int) -> bool:
-        """Whether a far log-size would show in the digits asked for. Only such a value is a witness of divergence."""
-        return bool(size > (self.estimate()[component] * self.job.tolerances[self.level]).log())
-
-    def require_no_blow_up(self) -> None:
-        """A quick look at both ends, for an integrand that rises far above its peak."""
-        for side in (-1, 1):
-            sizes = self.far_sizes(side, self.reach / 4, precisely=False)
-            for component, column in enumerate(zip(*sizes or (), strict=True)):
-                if column[-1] > column[-2] > self.estimate()[component].log():
-                    self.require_decay(side)
-
-    def require_decay(self, side: int) -> None:
-        if self.converges(side):
-            return
-        distance = self.reach + 8 * abs(float(self.peak.centre)) * (not self.linear)
-        sizes = self.far_sizes(side, distance) or self.far_sizes(side, self.reach / 4, precisely=False)
-        for component, column in enumerate(zip(*sizes or (), strict=True)):
-            if not column[-1].is_finite():  # it has fallen to zero
-                continue
-            per_log = [size + math.log(share) for size, share in zip(column, SHARES, strict=True)]
-            growth = growth_at_stations(per_log, self.job.noise if self.innermost else _INNER_NOISE)
-            if growth in (Growth.LEVEL, Growth.RISES) and self._matters(column[-1], component):
-                raise Diverges(self.towards(side), component, Certainty.CHECKED)
-            if growth is not Growth.FALLS:
-                raise Unresolved(f"cannot tell whether the integral converges as {self.towards(side)}")
 
     @property
     def limit(self) -> Ball:
@@ -225,13 +226,16 @@ class Line:
             sizes = self.rough(y)
             return sizes[1].log().mid() if sizes and sizes[1] > 0 else None
 
-        depth, reach = 2.31 * self.job.request.digits + 25, self.limit if self.linear else arb(self.reach + self.extent)
+        depth, reach = (
+            2.31 * self.evaluator.request.digits + 25,
+            self.limit if self.linear else arb(self.reach + self.extent),
+        )
         with working_bits(self.bits + 4 * int(self.reach)):
             cuts = []
-            if self.job.integrand.uneven_density:
+            if self.evaluator.integrand.uneven_density:
                 (search := PeakSearch(self.height, reach, stride, depth)).explore(self.peak)
                 cuts += search.cuts()
-            if self.job.integrand.uneven_observable:
+            if self.evaluator.integrand.uneven_observable:
                 with suppress(NoPeak, Unresolved):  # left to the sweep, which knows how to report a divergence
                     first = find_peak(weighted, self.peak.centre, self.peak.width, reach)
                     (search := PeakSearch(weighted, reach, stride, depth)).explore(first)
@@ -252,10 +256,9 @@ class Line:
         return edges[0] if len(edges) == 1 else peak.centre
 
     def _find_peak(self) -> Peak:
-        guess, width = self.job.guess(self)
         try:
             with working_bits(self.bits + 4 * int(self.reach)):
-                peak = find_peak(self.height, guess, width, self.limit)
+                peak = find_peak(self.height, *self.evaluator.guess(self.level, self.parent), self.limit)
                 self.anchor = self._anchor(peak)
         except NoPeak as error:
             if self.converges(error.side):
@@ -264,5 +267,10 @@ class Line:
         # The nodes, and the log-density, must be right to a small part of the width and of one nat.
         loss = max(log_size(peak.centre / peak.width), log_size(peak.height), log_size(ONE)) / math.log(2)
         self.bits += 32 * int(loss / 32 + 0.6)
-        self.job.remember(self, peak)
+        if self.parent:
+            self.evaluator.remember(self.level, self.parent, peak)
         return peak
+
+
+def outer_lines(integrand: Integrand, request: Request) -> list[Line]:
+    return Line(Evaluator(integrand, request), []).pieces()

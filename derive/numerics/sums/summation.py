@@ -15,7 +15,8 @@ from derive.evaluation.on_balls import EvaluatedOnBalls, lambdify
 from derive.failures import Diverges, Unresolved
 from derive.numerics.cells import Cell
 from derive.numerics.domains.features import Feature, find_features
-from derive.numerics.integrate.iterated import Integrand, Request, integrate
+from derive.numerics.integrate.integrand import Integrand, Request
+from derive.numerics.integrate.iterated import integrate
 from derive.numerics.sums.blocks import BITS, Block, Columns
 from derive.numerics.sums.branch_and_bound import BranchAndBound, Piece, islands
 from derive.numerics.sums.runs import smooth_parts
