@@ -160,8 +160,11 @@ class FormulaSummary:
                 ]
             if estimator.rule.shifts_mle:
                 document += [Paragraph("As a series:"), *series.document()]
-        unchecked = [block for block in document if isinstance(block, Paragraph) and "were not checked" in block.text]
-        return [block for block in document if block not in unchecked] + unchecked[:1]
+        warnings = [warning for series in self.series for warning in series.warnings()]
+        shared = [
+            Paragraph(warning) for warning in dict.fromkeys(warnings) if warnings.count(warning) == len(self.series) > 1
+        ]
+        return [*(block for block in document if block not in shared), *shared]
 
     def data(self) -> list[dict[str, Any]]:
         found = []

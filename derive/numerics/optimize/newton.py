@@ -86,15 +86,24 @@ def continue_root(
     system_at: Callable[[Ball], System], root: Vector, inside: Callable[[Vector], bool], least_stride: Ball
 ) -> tuple[Vector, bool]:
     """Follow a root as the share goes from 0 to 1: the last one reached, and whether that is the end."""
-    done, stride = ZERO, ONE
+    done, stride, before = ZERO, ONE, system_at(ZERO)
     while done < 1 and stride > least_stride:
         system = system_at(share := min(done + stride, ONE))
-        step = solve(*reversed(system(root)))
-        guess = [(x - s).mid() for x, s in zip(root, step, strict=True)]
-        found = converge(system, guess) if finite(step) and inside(guess) else None
-        # A root that is far from the first step's guess may lie on another branch.
-        if found and inside(found) and not sum(map(abs, map(sub, found, guess))) > sum(map(abs, step), ZERO) / 2:
-            root, done, stride = [x.mid() for x in found], share, stride * 2
+        guess = _stepped(system, root)
+        found = converge(system, guess) if finite(guess) and inside(guess) else None
+        # Unless one step of Newton's method nearly joins the roots, in both directions, they may be on two branches.
+        if found and inside(found) and _near(guess, found, root) and _near(_stepped(before, found), root, found):
+            root, done, stride, before = [x.mid() for x in found], share, stride * 2, system
         else:
             stride /= 4
     return root, bool(done >= 1)
+
+
+def _stepped(system: System, point: Vector) -> list[Ball]:
+    point = [x.mid() for x in point]
+    return [(x - s).mid() for x, s in zip(point, solve(*reversed(system(point))), strict=True)]
+
+
+def _near(guess: Vector, root: Vector, origin: Vector) -> bool:
+    miss, step = (sum(map(abs, map(sub, guess, point)), ZERO) for point in (root, origin))
+    return not miss > step / 2 + sum(map(abs, root), ZERO) * arb(2) ** -(current_bits() // 2)
