@@ -16,13 +16,13 @@ import sympy as sp
 
 from derive.api.family import Family
 from derive.coding.smml import record as storage
-from derive.coding.smml.arrays import Array
 from derive.coding.smml.cells import Interval, Polytope, Run, cells_of, support_of
 from derive.coding.smml.continuous import solve_continuous
 from derive.coding.smml.counts import MAX_VALUES, solve_counts
 from derive.coding.smml.problem import Problem
 from derive.errors import InvalidInput, suggestion
 from derive.estimators.rule import METHODS
+from derive.evaluation.on_arrays import Array
 from derive.files import read_path, write_whole
 from derive.inference.digits import read_digits
 from derive.laws.laplace_inversion import Counts

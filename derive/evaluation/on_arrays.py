@@ -19,6 +19,7 @@ from derive.symbolic.shared_parts import Graph
 from derive.symbolic.symbols import IsolatedRoot, zeta_derivative
 
 Array: TypeAlias = np.ndarray
+Columns: TypeAlias = Sequence[Array]  # one array for each coordinate, which broadcast together
 JITTER = 2.0**-46  # 64 units in the last place
 
 _STEPS = {
@@ -92,3 +93,26 @@ def on_arrays(variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr], se
         return result
 
     return stacked
+
+
+def on_columns(variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> Callable[..., Columns]:
+    """Expressions as a function of one array for each variable. Each result has the shape of those it depends on."""
+    function: Callable[..., Columns] = vectorised((), tuple(variables), tuple(map(sp.sympify, expressions)))()
+    return function
+
+
+def as_rows(columns: Columns) -> Array:
+    return np.stack(np.broadcast_arrays(*columns), axis=-1).reshape(-1, len(columns))
+
+
+def on_rows(variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> Callable[[Array], Array]:
+    """Expressions as a function from (..., variables) to (..., expressions)."""
+    function = on_columns(variables, expressions)
+
+    def evaluate(points: Array) -> Array:
+        result = np.empty((*points.shape[:-1], len(expressions)))
+        for k, column in enumerate(function(*(points[..., i] for i in range(len(variables))))):
+            result[..., k] = column
+        return result
+
+    return evaluate

@@ -1,4 +1,4 @@
-"""Special functions rewritten for double precision: Bessel's without their exponential factor, and ζ's derivatives."""
+"""Expressions rewritten for double precision, so that they do not overflow and need only what scipy has."""
 
 from collections.abc import Sequence
 
@@ -56,3 +56,24 @@ def zeta_series(order: sp.Integer, s: sp.Expr, a: sp.Expr) -> sp.Expr:
     tail = [sp.binomial(order, j) * (-sp.log(end)) ** (order - j) * factor for j, factor in enumerate(factors)]
     head = [(-sp.log(a + k)) ** order * (a + k) ** -x for k in range(_ZETA_TERMS)]
     return substitute([sp.Add(*head) + end**-x * sp.Add(*tail)], {x: s})[0]
+
+
+def shifted_logs(expression: sp.Expr) -> sp.Expr:
+    """Take the largest exponent out of each logarithm of a sum of exponentials."""
+
+    def shifted(argument: sp.Expr) -> sp.Expr:
+        # The field factors a sum such as 1 + exp(50 z), and the factors overflow.
+        whole = sp.expand_mul(argument) if argument.has(sp.exp) else argument
+        terms = [sp.powsimp(term).as_independent(sp.exp) for term in sp.Add.make_args(whole)]
+        if len(terms) == 1 or not all(c.is_positive and (e == 1 or isinstance(e, sp.exp)) for c, e in terms):
+            return sp.log(argument, evaluate=False)
+        exponents = [sp.S.Zero if e == 1 else e.exp for _, e in terms]
+        if not any(exponents):
+            return sp.log(argument, evaluate=False)
+        top = sp.Max(*exponents, evaluate=False)
+        parts = [c * sp.exp(e - top, evaluate=False) for (c, _), e in zip(terms, exponents, strict=True)]
+        return top + sp.log(sp.Add(*parts), evaluate=False)
+
+    if not expression.has(sp.exp, sp.cosh):
+        return expression
+    return expression.replace(sp.cosh, lambda x: (sp.exp(x) + sp.exp(-x)) / 2).replace(sp.log, shifted)

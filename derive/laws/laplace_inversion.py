@@ -15,6 +15,7 @@ from derive.errors import InvalidInput, NoClosedForm
 from derive.evaluation.balls import Ball
 from derive.evaluation.on_balls import lambdify
 from derive.geometry.geometry import Geometry, facts
+from derive.numerics.cells import Bounds
 from derive.numerics.domains.region import Region, margins_of
 from derive.symbolic.field import Field
 from derive.symbolic.large_constants import applied
@@ -33,6 +34,10 @@ class Axis:
     side: int = 0
     edge: sp.Expr = sp.S.Zero  # in the totals of the axes before this one
     width: sp.Expr | None = None
+
+    @property
+    def gap_range(self) -> Bounds:
+        return sp.S.Zero if self.side else None, self.width
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import sympy as sp
 
 from derive.numerics.cells import Bounds
+from derive.numerics.interval import locate, place
 from derive.symbolic.shared_parts import substitute
 
 
@@ -20,19 +21,13 @@ class Chart:
 def chart_of(axes: Sequence[sp.Symbol], bounds: Sequence[Bounds]) -> Chart:
     """Logarithmic towards each finite bound, which may depend on earlier axes."""
     ys = tuple(sp.Dummy(real=True) for _ in axes)
-    placed: dict[sp.Symbol, sp.Expr] = {}
-    inverse, volume = [], sp.S.Zero
-    for y, axis, (low, high) in zip(ys, axes, bounds, strict=True):
-        start, end = (None if bound is None else substitute([bound], placed)[0] for bound in (low, high))
+    placed, inverse, volume = dict(zip(axes, ys, strict=True)), list(axes), sp.S.Zero
+    for k, (y, axis, (low, high)) in enumerate(zip(ys, axes, bounds, strict=True)):
         if low is None and high is None:
-            placed[axis] = y
-            inverse.append(axis)
-        elif start is None or end is None:
-            placed[axis] = end - sp.exp(y) if start is None else start + sp.exp(y)
-            inverse.append(sp.log(high - axis if low is None else axis - low))
-            volume += y
-        else:
-            placed[axis] = start + (end - start) / (1 + sp.exp(-y))
-            inverse.append(sp.log((axis - low) / (high - axis)))
-            volume += sp.log(end - start) + y - 2 * sp.log(1 + sp.exp(y))
+            continue
+        start, end = (None if bound is None else substitute([bound], placed)[0] for bound in (low, high))
+        placed[axis], inverse[k] = place(start, end, y, sp.exp)[0], locate(low, high, axis, sp.log)
+        # The width is kept whole, since its factors may be negative.
+        rate = place(None if low is None else 0, None if high is None else 1, y, sp.exp)[1]
+        volume += sp.expand_log(sp.log(rate)) + (0 if start is None or end is None else sp.log(end - start))
     return Chart(ys, placed, tuple(inverse), volume)

@@ -14,7 +14,7 @@ from scipy.special import ndtr
 
 from derive.api.book import CodeBook, smml
 from derive.api.family import Family
-from derive.coding.smml.arrays import Array
+from derive.evaluation.on_arrays import Array
 from derive.verification.claims import Check, Evidence
 from derive.verification.dowty_plane import Face, Tiling, area_rule
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from derive.coding.smml.arrays import Array
+from derive.evaluation.on_arrays import Array
 
 _NODES, _WEIGHTS = (part / 2 for part in np.polynomial.legendre.leggauss(48))
 _NODES = _NODES + 0.5

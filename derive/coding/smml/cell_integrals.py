@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from derive.coding.smml.arrays import Array, Columns
 from derive.coding.smml.marginal import MarginalDensity
 from derive.coding.smml.panels import PanelRule, extent, integrate_polytopes
 from derive.coding.smml.partition import Faces, Integrals, Sites, half_spaces
+from derive.evaluation.on_arrays import Array, Columns
 
 _FACE_REACH = 40.0
 _FLOOR = 1e-2  # of a cell's coding probability: parts of it far below this need no relative accuracy

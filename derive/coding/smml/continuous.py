@@ -6,7 +6,6 @@ import numpy as np
 import sympy as sp
 
 from derive.budget import Budget
-from derive.coding.smml.arrays import Array, on_rows
 from derive.coding.smml.assertions import DOUBLE_DIGITS, reported
 from derive.coding.smml.cut_points import Cuts
 from derive.coding.smml.descent import State
@@ -17,6 +16,7 @@ from derive.coding.smml.record import Record, stored
 from derive.coding.smml.search import MAX_REGIONS, RESIDUAL, WORK, BookSearch
 from derive.coding.smml.second_order import FLAT
 from derive.errors import InvalidInput, PrecisionNotReached
+from derive.evaluation.on_arrays import Array, on_rows
 from derive.laws.laplace_inversion import SumDensity
 
 _MAX_NOT_GAUSSIAN = {1: MAX_REGIONS, 2: 150, 3: 16}  # regions, by dimension

@@ -120,7 +120,7 @@ class Cuts:
             log_mass = self.problem.prior_moments(digits)[0]
             scale, rows = (-log_mass).exp(), []
             inner = [self._gap(cut) for cut in self.cuts][::side]
-            for ends in list(pairwise([sp.S.Zero if self.axis.side else None, *inner, self.axis.width]))[::side]:
+            for ends in list(pairwise([self.axis.gap_range[0], *inner, self.axis.width]))[::side]:
                 rows.append([value * scale for value in self._integrals(ends, digits)])
                 advance(1)
             for _ in range(_STEPS):

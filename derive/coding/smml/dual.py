@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
-from derive.coding.smml.arrays import Array, on_rows
+from derive.evaluation.on_arrays import Array, on_rows
 from derive.evaluation.on_balls import across_holes, lambdify
 from derive.models.likelihood import Likelihood
 from derive.precision import working_bits

@@ -9,7 +9,6 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
-from derive.coding.smml.arrays import Array, Columns
 from derive.coding.smml.marginal import MarginalDensity
 from derive.coding.smml.panels import AUDIT, FINE, integrate_polytopes
 from derive.coding.smml.partition import Sites
@@ -17,6 +16,7 @@ from derive.coding.smml.problem import PriorMeans
 from derive.coding.smml.starts import Starts
 from derive.errors import PrecisionNotReached
 from derive.evaluation.balls import to_rational
+from derive.evaluation.on_arrays import Array, Columns
 from derive.numerics.integrate.integrand import Integrand
 from derive.symbolic.shared_parts import symbols_in
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from derive.coding.smml.arrays import Array
 from derive.coding.smml.dual import Dual
 from derive.errors import PrecisionNotReached
+from derive.evaluation.on_arrays import Array
 from derive.progress import progress
 
 

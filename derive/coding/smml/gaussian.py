@@ -11,9 +11,9 @@ import numpy as np
 from scipy.special import erf, erfc
 
 from derive.budget import Budget
-from derive.coding.smml.arrays import Array
 from derive.coding.smml.panels import AUDIT, PanelRule, extent, gauss
 from derive.coding.smml.partition import Faces, Integrals, Sites, half_spaces, lower_hull
+from derive.evaluation.on_arrays import Array
 
 _RADIUS = 40.0  # the density underflows beyond it
 _NEAR_POLYGON, _NEAR_CELL = 2.0, 2.8

@@ -9,17 +9,19 @@ import numpy as np
 from flint import arb
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
-from scipy.special import expit
 
 from derive.budget import Budget
-from derive.coding.smml.arrays import Array, Columns, as_rows, on_columns, on_rows, shifted_logs
 from derive.coding.smml.marginal_peaks import landmarks
 from derive.coding.smml.mixing import Mixing
 from derive.coding.smml.problem import Problem
 from derive.coding.smml.table import ChebyshevTiles
 from derive.errors import InvalidInput, PrecisionNotReached
 from derive.evaluation.balls import to_rational
+from derive.evaluation.on_arrays import Array, Columns, as_rows, on_columns, on_rows
+from derive.evaluation.scaled_functions import shifted_logs
 from derive.laws.laplace_inversion import SumDensity
+from derive.numerics.chart import chart_of
+from derive.numerics.interval import locate
 from derive.precision import working_bits
 from derive.symbolic.field import Field
 from derive.symbolic.shared_parts import symbols_in
@@ -35,6 +37,9 @@ class MarginalDensity:
         self.order = np.array([axis.index for axis in law.axes])
         totals = [axis.total for axis in law.axes]
         self._edges = [on_rows(totals[:k], [axis.edge]) for k, axis in enumerate(law.axes)]
+        charts = [chart_of([axis.gap], [axis.gap_range]) for axis in law.axes]
+        # For each axis: the gap for a real number, and the logarithm of its derivative.
+        self._unfold = [on_columns(chart.y, [*chart.axes.values(), chart.log_volume]) for chart in charts]
         self._totals = on_columns(law.gaps, law.totals)
         self._carrier = on_columns(law.gaps, [shifted_logs(law.log_carrier)])
         if law.curved and self.size > 2:
@@ -76,28 +81,20 @@ class MarginalDensity:
                 value += self._mixing.exactly(gaps)
         return np.where(value < np.inf, value, -np.inf)
 
-    def _unfold(self, level: int, y: Array) -> tuple[Array, Array | float]:
-        """The gap for a real number, and the logarithm of its derivative."""
-        axis = self.law.axes[level]
-        if axis.width is not None:
-            gap = float(axis.width) * expit(y)
-            return gap, np.log(gap * expit(-y))
-        return (np.exp(y), y) if axis.side else (y, 0.0)
-
     def _fold(self, level: int, outer: Array, values: Array) -> Array:
+        """The inverse of `_unfold`, from the totals."""
         axis = self.law.axes[level]
         if not axis.side:
             return values
-        gap = axis.side * (values - self._edges[level](outer))
-        rest = 1 if axis.width is None else np.maximum(float(axis.width) - gap, 0)
-        return np.log(np.maximum(gap, 0)) - np.log(rest)
+        width = None if axis.width is None else float(axis.width)
+        return locate(0, width, (axis.side * (values - self._edges[level](outer))).clip(0, width), np.log)
 
     @cached_property
     def _frame(self) -> tuple[Array, Array]:
         """The mode and the widths of the unfolded density. A side of −1 turns its axis, to keep the chart rising."""
 
         def height(y: Array) -> Array:
-            gaps, slopes = zip(*(self._unfold(k, column) for k, column in enumerate(y.T)), strict=True)
+            gaps, slopes = zip(*(self._unfold[k](column) for k, column in enumerate(y.T)), strict=True)
             return self._log_density(gaps, sum(slopes, np.zeros(len(y)))).clip(-1e300)
 
         mean = self.mean[self.order][None]
@@ -118,7 +115,7 @@ class MarginalDensity:
         """The gaps at points of the chart, and the logarithm of the Jacobian."""
         gaps, log_volume = [], np.zeros(1)
         for k, (column, centre, scale) in enumerate(zip(mapped, *self._frame, strict=True)):
-            gap, log_slope = self._unfold(k, centre + scale * np.sinh(column))
+            gap, log_slope = self._unfold[k](centre + scale * np.sinh(column))
             gaps.append(gap)
             log_volume = log_volume + (log_slope + np.log(abs(scale) * np.cosh(column)))
         return gaps, log_volume
@@ -226,7 +223,7 @@ class MarginalDensity:
 
     def place(self, level: int, outer: Array, mapped: Array) -> Array:
         (centre, scale), axis = self._frame, self.law.axes[level]
-        gap = self._unfold(level, centre[level] + scale[level] * np.sinh(mapped))[0]
+        gap = self._unfold[level](centre[level] + scale[level] * np.sinh(mapped))[0]
         return self._edges[level](outer) + (axis.side or 1) * gap
 
     @cached_property

@@ -6,12 +6,11 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
-import sympy as sp
 from flint import arb
 
-from derive.coding.smml.arrays import Array, on_rows
 from derive.coding.smml.problem import Problem
 from derive.evaluation.balls import to_rational
+from derive.evaluation.on_arrays import Array, on_rows
 from derive.failures import Diverges, Unresolved
 from derive.laws.laplace_inversion import SumDensity
 from derive.numerics.cells import Cell
@@ -49,7 +48,7 @@ def between_peaks(part: Integrand, reach: float) -> list[Cell]:
 
 def _of_member(law: SumDensity, theta: float, reach: float) -> list[list[Array]]:
     (axis,), (total,) = law.axes, law.totals
-    cell = Cell(law.gaps, ((sp.S.Zero if axis.side else None, axis.width),), ())
+    cell = Cell(law.gaps, (axis.gap_range,), ())
     log_density = law.log_carrier + to_rational(arb(theta)) * total
     member = Integrand(cell, (), log_density, (), find_features(law.log_carrier, law.gaps), uneven_density=True)
     return [[on_rows(law.gaps, [total])(peak[:, 0]), peak[:, 1]] for peak in _peaks(member, reach)]

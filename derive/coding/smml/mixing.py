@@ -7,24 +7,25 @@ from collections.abc import Iterator
 from functools import reduce
 
 import numpy as np
-from scipy.special import expit, log_ndtr, ndtr
+from scipy.special import log_ndtr, ndtr
 
 from derive.budget import Budget
-from derive.coding.smml.arrays import Array, Columns, on_columns, on_rows
 from derive.coding.smml.marginal_peaks import between_peaks
 from derive.coding.smml.panels import FINE, gauss, integrate_ranges
 from derive.coding.smml.problem import Problem
 from derive.coding.smml.reduction import Reduced, reduced
 from derive.errors import PrecisionNotReached
+from derive.evaluation.on_arrays import Array, Columns, on_columns, on_rows
 from derive.inference.posterior_forms import marginals
 from derive.laws.laplace_inversion import SumDensity
+from derive.numerics.chart import chart_of
 from derive.symbolic.field import Field
 
 _ENTRIES, _ROWS = 60_000, 2000  # in a block
 _ORDERS = {1: (18, 28, 42, 64, 100, 150), 2: (24, 36, 54, 80, 120, 180)}
 _SURVEY, _ZOOMS = 20, 12
 _SPLITS = 60  # how often rows that no product rule serves may be halved, in all
-_REACH = {1: 4.5, 2: 12.0}  # under sinh, by the number of infinite ends
+_REACH = {0: 0.0, 1: 4.5, 2: 12.0}  # under sinh, by the number of infinite ends
 _MATTERS = 30.0  # nats above the floor, from where an unsettled value would spoil the book
 
 
@@ -68,10 +69,8 @@ class _MixturePart:
         if law.curved:
             expressions[0] = Field().tidy(expressions[0])
         self.function, self.splits = on_columns((*law.gaps, *axes), expressions), 0
-        self.bounds = [
-            [None if end is None else on_rows(axes[:k], [end]) for end in pair]
-            for k, pair in enumerate(part.cell.bounds)
-        ]
+        chart = chart_of(axes, part.cell.bounds)
+        self._chart = on_rows(chart.y, [chart.log_volume, *chart.axes.values()])
         # While no axis is integrated out, the sum enters the exponent through θ·s alone.
         self.linear = len(axes) == problem.size
         if self.linear:
@@ -88,26 +87,15 @@ class _MixturePart:
         return np.where(total < np.inf, total, -np.inf)
 
     def place(self, mapped: Array, cube: bool = False) -> tuple[Array, Array]:
-        """θ for points of the whole space, or of the unit cube, and the logarithm of the Jacobian."""
-        theta, log_volume = np.empty(mapped.shape), np.zeros(mapped.shape[:-1])
-        for k, pair in enumerate(self.bounds):
-            low, high = (None if end is None else end(theta[..., :k])[..., 0] for end in pair)
-            y = mapped[..., k]
-            if low is not None and high is not None:
-                share, rest = (y, 1 - y) if cube else (expit(y), expit(-y))
-                theta[..., k] = low * rest + high * share
-                log_volume += np.log((high - low) * (1 if cube else share * rest))
-                continue
-            if cube:
-                reach = _REACH[pair.count(None)]
-                log_volume += np.log(2 * reach * np.cosh(reach * (2 * y - 1)))
-                y = np.sinh(reach * (2 * y - 1))
-            if low is None and high is None:
-                theta[..., k] = y
-            else:
-                theta[..., k] = high - np.exp(-y) if low is None else low + np.exp(y)
-                log_volume += -y if low is None else y
-        return theta, log_volume
+        """The axes at points of the whole space, or of the unit cube, and the logarithm of the Jacobian."""
+        log_rate = np.zeros(mapped.shape)
+        if cube:
+            reach = np.array([_REACH[pair.count(None)] for pair in self.cell.bounds])
+            u, endless = mapped, reach > 0
+            mapped = np.where(endless, np.sinh(reach * (2 * u - 1)), np.log(u / (1 - u)))
+            log_rate = np.log(np.where(endless, 2 * reach * np.cosh(reach * (2 * u - 1)), 1 / (u * (1 - u))))
+        values = self._chart(mapped)
+        return values[..., 1:], values[..., 0] + log_rate.sum(axis=-1)
 
     def __call__(self, gaps: Array, floor: Array) -> Array:
         """Product rules of rising order, until two agree. One rule serves all the rows, so the result is smooth."""
@@ -143,7 +131,7 @@ class _MixturePart:
 
     def _spills(self, gaps: Array, box: Array) -> bool:
         """Whether an integrand still matters where the map of an endless axis stops, and so all rules err."""
-        if None not in self.bounds[0]:
+        if None not in self.cell.bounds[0]:
             return False
         ends = np.array([0, -1])[np.isclose(box[0], [0, 1])]
         return any((terms[:, ends].T > terms.max(axis=1) - _MATTERS).any() for terms in self._terms(gaps, box, _SURVEY))
@@ -153,9 +141,9 @@ class _MixturePart:
 
     def _box(self, gaps: Array) -> Array:
         """The part of the unit cube outside which the integrands are negligible."""
-        marks, size = np.concatenate([[0], gauss(_SURVEY)[0], [1]]), len(self.bounds)
+        marks, size = np.concatenate([[0], gauss(_SURVEY)[0], [1]]), len(self.cell.bounds)
         box = np.array([[0.0, 1.0]] * size)
-        for _ in range(_ZOOMS if any(None in pair for pair in self.bounds) else 0):
+        for _ in range(_ZOOMS if any(None in pair for pair in self.cell.bounds) else 0):
             matters = np.zeros(_SURVEY**size, bool)
             for terms in self._terms(gaps, box, _SURVEY):
                 matters |= (terms > terms.max(axis=1, keepdims=True) - 40).any(axis=0)

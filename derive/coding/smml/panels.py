@@ -9,7 +9,7 @@ import numpy as np
 from flint import arb
 from numpy.polynomial import legendre
 
-from derive.coding.smml.arrays import Array, Columns
+from derive.evaluation.on_arrays import Array, Columns
 from derive.precision import working_bits
 
 _DEPTH, _PANELS_PER_RANGE, _BLOCK = 26, 48, 1024

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy.spatial import ConvexHull, QhullError
 
-from derive.coding.smml.arrays import Array
 from derive.coding.smml.dual import Dual
 from derive.coding.smml.panels import PanelRule
 from derive.errors import PrecisionNotReached
+from derive.evaluation.on_arrays import Array
 
 _FLAT = 1e-12  # the relative width below which assertions count as lying in a line or a plane
 _VERTICAL = 1e-13  # a facet whose unit normal points down by less has no vertex

@@ -11,9 +11,9 @@ import numpy as np
 
 from derive import limits
 from derive.certainty import Certainty
-from derive.coding.smml.arrays import Array
 from derive.errors import InvalidInput
 from derive.evaluation.balls import as_mpf
+from derive.evaluation.on_arrays import Array
 from derive.precision import bits_for, working_bits
 
 FORMAT, VERSION = "derive code book", 1

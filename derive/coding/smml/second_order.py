@@ -7,9 +7,9 @@ import numpy as np
 import sympy as sp
 from scipy.linalg import eigh
 
-from derive.coding.smml.arrays import Array
 from derive.coding.smml.descent import State, cholesky
 from derive.coding.smml.problem import Problem
+from derive.evaluation.on_arrays import Array
 from derive.symbolic.shared_parts import Differentiator, inner
 from derive.symbolic.singularities import kinks
 

@@ -5,13 +5,13 @@ from itertools import product
 import numpy as np
 from scipy.special import gamma, logsumexp
 
-from derive.coding.smml.arrays import Array, as_rows, on_rows
 from derive.coding.smml.dual import UNREACHABLE
 from derive.coding.smml.farr import PointMasses
 from derive.coding.smml.marginal import MarginalDensity
 from derive.coding.smml.partition import Sites
 from derive.coding.smml.record import GAIN
 from derive.errors import PrecisionNotReached
+from derive.evaluation.on_arrays import Array, as_rows, on_rows
 
 # With many cells, each has the Fisher volume κ^(−d/2), where κ is the best lattice's normalised second moment.
 SECOND_MOMENT = {1: 1 / 12, 2: 5 / (36 * 3**0.5), 3: 19 / (192 * 2 ** (1 / 3))}

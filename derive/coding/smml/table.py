@@ -6,8 +6,8 @@ from itertools import pairwise, product
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from derive.coding.smml.arrays import Array
 from derive.errors import PrecisionNotReached
+from derive.evaluation.on_arrays import Array
 
 _ORDER, _WIDTH = 18, 1.5
 _NODES = chebyshev.chebpts1(_ORDER)
