@@ -201,7 +201,7 @@ class PosteriorIntegrals:
 
     def on_lattice(self, sample: Sample, digits: float, budget: int, centre: Sequence[sp.Expr]) -> list[Ball]:
         """In double precision. Observables are taken about `centre`, so that errors scale with their spread."""
-        from derive.numerics.integrate.lattice import integrate_on_lattice
+        from derive.numerics.integrate.many_axes import integrate_on_lattice
 
         mle = dict(zip(self.geometry.theta, sample.located.theta, strict=True)) if sample.interior else None
         shifted = [

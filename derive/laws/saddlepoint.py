@@ -15,7 +15,7 @@ from derive.laws.true_parameter import TrueParameter
 from derive.laws.weighted_means import QUADRATURE, Law
 from derive.models.likelihood import Likelihood
 from derive.numerics.chart import chart_of
-from derive.numerics.integrate.grid import grid
+from derive.numerics.integrate.lattice import lattice
 from derive.symbolic.matrices import eliminate
 from derive.symbolic.shared_parts import substitute
 from derive.symbolic.symbols import N
@@ -70,7 +70,7 @@ class Saddlepoint:
     def _around(self, centre: Array, n: int) -> tuple[float, Law]:
         """The logarithm of 1/c, and the law, for the truth at this place in the chart."""
         size, (at_nodes, at_centre, _) = len(centre), self._functions
-        rule, (scales, true) = grid(size, _STEPS[size], 3000), np.split(at_centre(*centre), 2)
+        rule, (scales, true) = lattice(size, _STEPS[size], 3000), np.split(at_centre(*centre), 2)
         scales = np.minimum(scales / np.sqrt(n), [np.inf if y in self.chart.axes.values() else 1 for y in self.chart.y])
         values = at_nodes(*(centre[:, None] + scales[:, None] * rule.nodes), *true, float(n))
         usable = np.isfinite(values).all(axis=0) & (values[1 + 2 * size :] > 0).all(axis=0)

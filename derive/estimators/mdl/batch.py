@@ -12,7 +12,7 @@ from derive.evaluation.on_arrays import Array, on_arrays
 from derive.evaluation.stochastic_rounding import Perturbed
 from derive.failures import Unresolved
 from derive.models.priors import PriorDensity
-from derive.numerics.integrate.grid import unit_scales
+from derive.numerics.integrate.lattice import unit_scales
 
 _RADII = np.sinh(np.linspace(0, 6, 49))[1:]  # in standard errors
 

@@ -1,177 +1,90 @@
-"""The double-precision route for up to six axes: a sinh-mapped lattice around the mode.
+"""The rule in double precision: the trapezoid rule on a sinh-mapped lattice, around a peak of unit width.
 
-Two interleaved lattices at each of a falling sequence of steps give the error estimate.
+`many_axes` drives it for one integral in up to six dimensions, and `many_rows` for many integrals in one or two.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
-from flint import arb
 
-from derive.evaluation.balls import ZERO, Ball, Vector, square
-from derive.evaluation.on_arrays import Array, vectorised
-from derive.evaluation.on_balls import Bound, ball
-from derive.failures import Unresolved
-from derive.numerics.chart import chart_of
-from derive.numerics.integrate.integrand import Integrand, Request
-from derive.numerics.optimize.all_peaks import PeakSearch
-from derive.numerics.optimize.minimise import Objective, Status, jet_of, minimise
-from derive.numerics.optimize.peak import Peak
-from derive.precision import working_bits
-from derive.symbolic.shared_parts import substitute
+from derive.evaluation.on_arrays import Array
 
-_BREADTH = 3.5
-_BITS = 256
+_BREADTH = 3.5  # standard deviations within which the nodes are evenly spaced
+_BLOCK = 50_000  # nodes
+_RIM = 0.5  # the thickness of the outer shell, whose share bounds what lies beyond it
 
 
-def integrate_on_lattice(integrands: Sequence[Integrand], request: Request, budget: int) -> list[Ball]:
-    """As accurate as asked, or as `budget` nodes allow: the radii say which."""
-    with working_bits(_BITS), np.errstate(all="ignore"):
-        parts = [_Lattice(integrand, request).integrate(budget // len(integrands)) for integrand in integrands]
-        return [sum(column, ZERO) for column in zip(*parts, strict=True)]
+class Lattice(NamedTuple):
+    """Nodes are the last axis."""
 
+    nodes: Array
+    weights: Array
+    radii: Array  # before the map
+    edge: float
+    coarse: Array  # marks the rule with twice the step
 
-def _ball_of_points(size: int, radius: float, step: float, shift: Array) -> Iterator[Array]:
-    """The lattice points within the radius, in slabs along the first axis."""
-    ticks = np.arange(-math.ceil(radius / step) - 1, math.ceil(radius / step) + 2)
-    rest, norms = np.zeros((1, 0)), np.zeros(1)
-    for axis in range(1, size):
-        values = (ticks + shift[axis]) * step
-        rows, columns = np.nonzero(norms[:, None] + values**2 <= radius**2)
-        rest, norms = np.column_stack([rest[rows], values[columns]]), norms[rows] + values[columns] ** 2
-    for first in (ticks + shift[0]) * step:
-        inside = rest[norms + first**2 <= radius**2]
-        for start in range(0, len(inside), 50_000):
-            block = inside[start : start + 50_000]
-            yield np.column_stack([np.full(len(block), first), block])
+    @property
+    def rim(self) -> Array:
+        return self.radii > self.edge - _RIM
 
-
-class _Lattice:
-    def __init__(self, integrand: Integrand, request: Request) -> None:
-        self.request, self.size = request, len(integrand.cell.axes)
-        self.chart = chart_of(integrand.cell.axes, integrand.cell.bounds)
-        ys, axes, volume = self.chart.y, self.chart.axes, self.chart.log_volume
-        density, *observables = substitute([integrand.log_density, *integrand.observables], axes)
-        expressions = (density + volume, *observables)
-        objective = Objective(ys, integrand.parameters, jet_of(-expressions[0], ys), ())
-        descent = minimise(objective, request.values, [arb(0.125 + k / 64) for k in range(self.size)], request.reach)
-        if descent.status is not Status.MINIMUM:
-            raise Unresolved("the posterior has no mode to centre a lattice on")
-        height, *jet = objective.bind(objective.jet, request.values).filled(*descent.point)
-        self.height, self.mode = -height.mid(), np.array([float(y) for y in descent.point])
-        try:
-            self.axes = np.linalg.cholesky(np.linalg.inv(np.array(square([float(v) for v in jet[self.size :]]))))
-        except np.linalg.LinAlgError:
-            raise Unresolved("the posterior is too ill-conditioned for double precision") from None
-        self.function = vectorised(integrand.parameters, ys, expressions)(
-            *[np.float64(float(ball(v))) for v in request.values]
+    def halved(self) -> "Lattice":
+        nodes, weights, radii, coarse = (
+            x[..., self.coarse] for x in (self.nodes, self.weights, self.radii, self.coarse)
         )
-        self.rounding = self._rounding(Bound(expressions, ys, integrand.parameters, request.values))
-        self._require_smooth(integrand, Bound([*axes.values()], ys))
-        if integrand.is_uneven:
-            self._require_one_peak(integrand, objective)
+        return Lattice(nodes, weights * 2 ** len(nodes), radii, self.edge, coarse)
 
-    def _require_one_peak(self, integrand: Integrand, objective: Objective) -> None:
-        """Survey each axis through the mode, and climb from far out and from the landmark."""
-        several = Unresolved("the posterior has several peaks, and the lattice for more than three axes follows one")
-        value, mode = objective.bind(objective.jet[:1], self.request.values).plain, list(map(arb, self.mode))
-        starts = []
-        for k, spread in enumerate(np.sqrt((self.axes**2).sum(axis=1))):
+    def sums(self, values: Array, top: Array | float) -> Array:
+        """The integrals, those of the absolute values, and the part of the latter on the rim.
 
-            def height(y: Ball, k: int = k) -> Ball | None:
-                (found,) = value(*mode[:k], y, *mode[k + 1 :])
-                return -found.mid() if found.rad() < 0.01 else None
+        `values` are the log-density, from which `top` is taken, and then the observables. An overflow ends the rule.
+        """
+        terms = values * (density := np.exp(values[0] - top) * self.weights)
+        terms[0] = density
+        usable = np.isfinite(values).all(axis=0) & np.isfinite(density)
+        terms = np.where(usable, terms, 0)
+        rim = self.radii > np.where(usable, self.edge, self.radii).min(axis=-1, keepdims=True) - _RIM
+        sizes = np.abs(terms)
+        return np.array([terms.sum(axis=-1), sizes.sum(axis=-1), (sizes * rim).sum(axis=-1)])
 
-            search = PeakSearch(height, arb(1e30), 0.2, 60)
-            search.explore(Peak(mode[k], arb(spread), self.height, (mode[k], mode[k])))
-            if search.cuts():
-                raise several
-            starts += [[*mode[:k], mode[k] + far * spread, *mode[k + 1 :]] for far in (-40, -6, 6, 40)]
-        if (landmark := self.request.landmark) is not None:
-            there = Bound(self.chart.inverse, list(landmark)).plain(*landmark.values())
-            starts.append([y.mid() for y in there])
-        for start in starts:
-            try:
-                end, there, lowest = minimise(objective, self.request.values, start, self.request.reach)
-            except Unresolved:
-                continue
-            distance = np.abs(np.linalg.solve(self.axes, np.array([float(y) for y in there]) - self.mode)).max()
-            if end is Status.MINIMUM and distance > 2 and -lowest > self.height - 60:
-                raise several
 
-    def _rounding(self, exact: Bound) -> Array:
-        """The errors of the log-density and of each observable, measured against Arb at a few points."""
-        points = self.mode + np.random.default_rng(0).normal(size=(12, self.size)) @ self.axes.T * 1.5
-        true = np.array(
-            [[float(v - self.height * (k == 0)) for k, v in enumerate(exact.filled(*map(arb, y)))] for y in points]
-        )
-        found = np.array(np.broadcast_arrays(*self.function(*points.T))).T
-        found[:, 0] -= float(self.height)
-        errors = 4 * np.abs(found - true).max(axis=0)
-        errors[0] += 1e-14 + np.abs(np.linalg.solve(self.axes, np.diag(np.spacing(self.mode)))).sum()
-        if not errors[0] < 0.1 or not np.isfinite(errors).all():
-            raise Unresolved("double precision is too coarse for this posterior")
-        return errors
+def _lattice(ticks: Array, radius: float, step: float, shift: Array) -> Lattice:
+    z = (ticks + shift[:, None]) * step
+    nodes, weights = _BREADTH * np.sinh(z / _BREADTH), (step * np.cosh(z / _BREADTH)).prod(axis=0)
+    return Lattice(nodes, weights, np.sqrt((z * z).sum(axis=0)), radius, ~(ticks & 1).any(axis=0))
 
-    def _require_smooth(self, integrand: Integrand, chart: Bound) -> None:
-        def at(y: Array) -> Vector:
-            return chart.plain(*map(arb, y))
 
-        centre, spread = at(self.mode), np.sqrt((self.axes**2).sum(axis=1))
-        for level, position, width in integrand.features:
-            place, length = Bound(
-                [position, width.xreplace({integrand.cell.axes[level]: position})], integrand.cell.axes
-            ).plain(*centre)
-            scale = abs(at(self.mode + spread * (np.arange(self.size) == level))[level] - centre[level])
-            if place.is_finite() and not length > scale / 2:
-                raise Unresolved("the prior has a feature too narrow for the lattice that more than three axes need")
+def _ticks(radius: float, shift: Array) -> Iterator[Array]:
+    """The whole points within a radius of −shift, in slabs along the first axis."""
+    line = np.arange(-math.ceil(radius) - 1, math.ceil(radius) + 2)
+    rest, norms = np.zeros((0, 1), int), np.zeros(1)
+    for offset in shift[1:]:
+        rows, columns = np.nonzero(norms[:, None] + (line + offset) ** 2 <= radius**2)
+        rest, norms = np.vstack([rest[:, rows], line[columns]]), norms[rows] + (line[columns] + offset) ** 2
+    for first in line:
+        inside = rest[:, norms + (first + shift[0]) ** 2 <= radius**2]
+        for start in range(0, inside.shape[1], _BLOCK):
+            block = inside[:, start : start + _BLOCK]
+            yield np.vstack([np.full(block.shape[1], first), block])
 
-    def sums(self, radius: float, step: float, shift: Array) -> tuple[Array, Array, Array, int]:
-        """The integrals, those of the absolute values, the part of the latter on the rim, and the nodes used."""
-        totals, count = np.zeros((3, len(self.rounding))), 0
-        for z in _ball_of_points(self.size, radius, step, shift):
-            y = self.mode + _BREADTH * np.sinh(z / _BREADTH) @ self.axes.T
-            log_density, *observables = self.function(*y.T)
-            weight = np.exp(log_density - float(self.height)) * np.cosh(z / _BREADTH).prod(axis=1)
-            terms = np.array([weight, *(weight * value for value in observables)])
-            norms, broken = np.sqrt((z * z).sum(axis=1)), ~np.isfinite(terms).all(axis=0)
-            if (norms[broken] < 0.75 * radius).any():
-                raise Unresolved("double precision overflows inside the posterior's bulk")
-            terms[:, broken] = 0
-            totals += [
-                terms.sum(axis=1),
-                np.abs(terms).sum(axis=1),
-                np.abs(terms[:, norms > norms[broken].min(initial=radius) - 0.5]).sum(axis=1),
-            ]
-            count += len(z)
-            self.request.advance(len(z))
-        values, sizes, rim = totals * step**self.size
-        return values, sizes, rim, count
 
-    def integrate(self, budget: int) -> list[Ball]:
-        tolerance, radius, step = 10.0**-self.request.digits, 5.0, 1.6
-        shift = np.random.default_rng(1).uniform(size=self.size)
-        previous, errors, values = None, None, np.zeros(0)
-        while True:
-            (first, sizes, rim, count), (second, *_) = (self.sums(radius, step, shift + half) for half in (0, 0.5))
-            values = (first + second) / 2
-            noise = self.rounding[0] * sizes + self.rounding * sizes[0]
-            step_error = (
-                np.abs(first - second)
-                if previous is None
-                else np.maximum(np.abs(first - second), np.abs(values - previous))
-            )
-            errors = step_error + 4 * rim + noise if previous is not None else None
-            budget, previous = budget - 2 * count, values
-            if errors is not None and (errors <= np.maximum(tolerance * sizes, 2 * noise)).all():
-                break
-            wider = radius + (0.75 if (16 * rim / sizes).max() > (step_error / sizes).max() ** 1.4 else 0)
-            finer = step * (0.8 if self.size > 4 else 0.75)
-            if errors is not None and 2 * count * (wider / radius * step / finer) ** self.size > budget:
-                break
-            radius, step = wider, finer
-        if not (rim < 0.01 * sizes).all():
-            raise Unresolved("the posterior's tails are too heavy for the lattice that more than three axes need")
-        unit = self.height.exp() * float(np.prod(np.diag(self.axes)))
-        return [arb(float(value), float(error)) * unit for value, error in zip(values, errors, strict=True)]
+def in_blocks(radius: float, step: float, shift: Array) -> Iterator[Lattice]:
+    """A lattice too large to hold at once."""
+    return (_lattice(ticks, radius, step, shift) for ticks in _ticks(radius / step, shift))
+
+
+@lru_cache(maxsize=16)
+def lattice(size: int, step: float, reach: float) -> Lattice:
+    """Out to `reach` standard deviations."""
+    radius, shift = _BREADTH * math.asinh(reach / _BREADTH), np.zeros(size)
+    return _lattice(np.hstack(list(_ticks(radius / step, shift))), radius, step, shift)
+
+
+def unit_scales(hessians: Array) -> Array:
+    """For each row a matrix L with L Lᵀ the inverse Hessian, as (rows, d, d). NaN where there is none."""
+    matrices = np.moveaxis(hessians, -1, 0)
+    usable = np.isfinite(matrices).all(axis=(1, 2))
+    values, vectors = np.linalg.eigh(np.where(usable[:, None, None], matrices, np.eye(len(hessians))))
+    return vectors / np.sqrt(np.where(usable[:, None], values, np.nan))[:, None, :]
