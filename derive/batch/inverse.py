@@ -18,19 +18,24 @@ _FAR = 1e140
 
 
 class Inverse:
-    def __init__(self, likelihood: Likelihood) -> None:
+    def __init__(self, likelihood: Likelihood, evaluate: Callable[..., Array] | None = None) -> None:
         self.geometry, objective = likelihood.geometry, likelihood.objective
         theta, self.mean = self.geometry.theta, likelihood.mean
-        self.minimiser = Minimiser(theta, self.mean, objective.jet, objective.margins)
+        self.minimiser = Minimiser(theta, self.mean, objective.jet, objective.margins, evaluate)
         self.centre = np.array([[float(x)] for x in likelihood.start])
 
     def __call__(self, means: Array) -> Array:
         """From the trials of η to those of θ."""
-        start = self._tabulated(means[0]) if self._tabulated else self._scouted(means[0])
-        theta = self.minimiser.trials(start, means)
-        if len(again := np.flatnonzero(np.isnan(theta[0, 0]) & (start != self.centre).any(axis=0))):
-            theta[..., again] = self.minimiser.trials(self._centred(len(again)), means[..., again])
-        return theta
+        return self.minimiser.trials(*self.solve(means[0]), means)
+
+    def solve(self, means: Array, start: Array | None = None) -> tuple[Array, Array]:
+        """θ, or NaN where no member has the mean, and g there."""
+        if start is None:
+            start = self._tabulated(means) if self._tabulated else self._scouted(means)
+        theta, metric = self.minimiser.minima(start, means)
+        if len(again := np.flatnonzero(np.isnan(theta[0]) & (start != self.centre).any(axis=0))):
+            theta[:, again], metric[..., again] = self.minimiser.minima(self._centred(len(again)), means[:, again])
+        return theta, metric
 
     def _centred(self, count: int) -> Array:
         return np.repeat(self.centre, count, axis=1)

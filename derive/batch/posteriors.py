@@ -47,5 +47,5 @@ class PosteriorMeans(ManyModes):
 
     def __call__(self, given: Array) -> Array:
         parameters, start = self.split(given)
-        mode, hessians, settled = self.minimiser.descend(start, parameters[0])
-        return self.integrals(np.where(settled & np.isfinite(given[0]).all(axis=0), mode, np.nan), hessians, parameters)
+        mode, hessians = self.minimiser.minima(start, parameters[0])
+        return self.integrals(np.where(np.isfinite(given[0]).all(axis=0), mode, np.nan), hessians, parameters)

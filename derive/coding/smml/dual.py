@@ -7,6 +7,7 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
+from derive.batch.inverse import Inverse
 from derive.evaluation.on_arrays import Array, on_rows
 from derive.evaluation.on_balls import across_holes, lambdify
 from derive.models.likelihood import Likelihood
@@ -15,7 +16,6 @@ from derive.symbolic.shared_parts import symbols_in
 from derive.symbolic.singularities import factors, poles
 
 UNREACHABLE = "some values of the statistic are not the mean of any member that can be found, so equation (6) fails"
-_NEWTON_STEPS, _HALVINGS = 200, 60
 
 
 class Dual:
@@ -62,9 +62,8 @@ class Dual:
 
     @cached_property
     def _inverse(self) -> Callable[[Array], Array] | None:
-        geometry = (
-            self.likelihood.unrestricted.geometry
-        )  # a formula found on Θ need not hold on the whole natural domain
+        # A formula found on Θ need not hold on the whole natural domain.
+        geometry = self.likelihood.unrestricted.geometry
         frame = geometry.find_frame(geometry.eta_coordinates)
         return (
             None
@@ -78,32 +77,21 @@ class Dual:
 
     def theta(self, totals: Array, start: Array | None = None) -> Array:
         """The member whose mean of the sum is each row, or NaN where there is none."""
-        found = self._inverse(totals / self.n) if self._inverse else self._by_newton(totals, start)
+        if self._inverse:
+            found = self._inverse(totals / self.n)
+        else:
+            start = None if start is None else np.broadcast_to(start, totals.shape).T
+            found = self._by_newton.solve(totals.T / self.n, start)[0].T
         found[~self.inside(found)] = np.nan
         return found
 
-    def _by_newton(self, totals: Array, start: Array | None) -> Array:
-        theta = np.broadcast_to(
-            [float(t) for t in self.likelihood.start] if start is None else start, totals.shape
-        ).copy()
-        found, rows = np.full(totals.shape, np.nan), np.flatnonzero(np.isfinite(totals).all(axis=1))
-        for _ in range(_NEWTON_STEPS):
-            psi, mean, covariance = self.jet(theta[rows])
-            usable = np.linalg.det(covariance) > 0
-            rows, psi, gap = rows[usable], psi[usable], (totals[rows] - mean)[usable]
-            if not len(rows):
-                break
-            step = np.linalg.solve(covariance[usable], gap[..., None])[..., 0]
-            decrement, share = (step * gap).sum(axis=1), np.ones(len(rows))
-            for _ in range(_HALVINGS):
-                trial = theta[rows] + share[:, None] * step
-                rise = self.psi(trial) - psi - share * (step * totals[rows]).sum(axis=1)
-                good = self.inside(trial) & ((rise < -0.1 * share * decrement) | (decrement < 1e-6))
-                if good.all():
-                    break
-                share[~good] /= 2
-            theta[rows] = trial
-            done = good & (decrement < 1e-16)
-            found[rows[done]] = trial[done]
-            rows = rows[good & ~done]
-        return found
+    @cached_property
+    def _by_newton(self) -> Inverse:
+        def objective(*columns: Array) -> Array:
+            theta, mean = np.split(np.array(columns), 2)
+            values = self._values(theta.T).T
+            values[0] -= (theta * mean).sum(axis=0)
+            values[1 : 1 + self.size] -= mean
+            return values
+
+        return Inverse(self.likelihood, objective if self._cancels or self._overflows else None)

@@ -32,7 +32,7 @@ class ShortestLengths(ManyModes):
 
     def __call__(self, given: Array) -> Array:
         parameters, start = self.split(given)
-        y = self.minimiser.trials(start, parameters)
+        y = self.minimiser.trials(*self.minimiser.minima(start, parameters[0]), parameters)
         sure = np.isfinite(given[0]).all(axis=0) & self._rises(y[0], start - y[0], np.arange(1, 9) / 8, parameters[0])
         mle = given[0, len(self.parameters) :]
         for (k, position, width), variance in zip(self.bends, self.error(*mle), strict=True):

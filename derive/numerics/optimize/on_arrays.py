@@ -1,6 +1,7 @@
 """Damped Newton minimisation of one function for many values of its parameters. Rows are the last axis."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 import sympy as sp
@@ -37,11 +38,18 @@ class Minimiser:
         parameters: Sequence[sp.Symbol],
         jet: Sequence[sp.Expr],
         margins: Sequence[sp.Expr] = (),
+        evaluate: Callable[..., Array] | None = None,
     ) -> None:
-        """`jet` is the value, the gradient and the Hessian in one flat sequence; `margins` must stay positive."""
-        self.size, variables = len(axes), (*axes, *parameters)
-        self.jet, self.margins = on_arrays(variables, jet), on_arrays(variables, margins)
-        self.gradients = [on_arrays(variables, jet[1 : 1 + self.size], seed) for seed in SEEDS[1:]]
+        """`jet` is the value, the gradient and the Hessian in one flat sequence; `margins` must stay positive.
+
+        `evaluate` stands in for the jet's own function on arrays, for a caller that has a more careful one.
+        """
+        self.size, self._variables, self._gradient = len(axes), (*axes, *parameters), jet[1 : 1 + len(axes)]
+        self.jet, self.margins = evaluate or on_arrays(self._variables, jet), on_arrays(self._variables, margins)
+
+    @cached_property
+    def gradients(self) -> list[Callable[..., Array]]:
+        return [on_arrays(self._variables, self._gradient, seed) for seed in SEEDS[1:]]
 
     def descend(self, start: Array, parameters: Array) -> tuple[Array, Array, Array]:
         """The last points, their Hessians, and which of them are minima."""
@@ -85,9 +93,12 @@ class Minimiser:
         trial[:, rows] = np.nan
         return trial
 
-    def trials(self, start: Array, parameters: Array) -> Array:
-        """The minima, NaN where there is none. The later trials take one more step, from their own gradients."""
-        point, hessian, settled = self.descend(start, parameters[0])
-        point[:, ~settled] = np.nan
+    def minima(self, start: Array, parameters: Array) -> tuple[Array, Array]:
+        """NaN where there is none, and their Hessians."""
+        point, hessian, settled = self.descend(start, parameters)
+        return np.where(settled, point, np.nan), hessian
+
+    def trials(self, point: Array, hessian: Array, parameters: Array) -> Array:
+        """The minima, and the later trials, which take one more step from their own gradients."""
         slopes = [gradient(*point, *given) for gradient, given in zip(self.gradients, parameters[1:], strict=True)]
         return np.array([point, *(point - solve_definite(hessian, slope)[0] for slope in slopes)])
