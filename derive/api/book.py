@@ -21,11 +21,10 @@ from derive.coding.smml.continuous import solve_continuous
 from derive.coding.smml.counts import MAX_VALUES, solve_counts
 from derive.coding.smml.problem import Problem
 from derive.errors import InvalidInput, suggestion
-from derive.estimators.rule import METHODS
 from derive.evaluation.on_arrays import Array
 from derive.files import read_path, write_whole
 from derive.inference.digits import read_digits
-from derive.laws.laplace_inversion import Counts
+from derive.laws.summed_statistic import Counts
 from derive.models.priors import PriorDensity, read_prior
 from derive.public_calls import public
 from derive.reports.book_table import book_document
@@ -92,7 +91,7 @@ def smml(
 
 def _read_tolerance(method: str, tolerance: Any, regions: int | None, starts: int | None) -> float | None:
     if method not in _METHODS:
-        raise InvalidInput(f"method is one of {', '.join(METHODS)}, not {method!r}{suggestion(str(method), METHODS)}")
+        raise InvalidInput(f"method is one of {', '.join(_METHODS)}, not {method!r}{suggestion(str(method), _METHODS)}")
     if method != "fixed-point":
         if tolerance is not None:
             raise InvalidInput("tolerance is for method='fixed-point'; Newton's method always runs to rounding error")

@@ -39,3 +39,15 @@ def hurwitz(s: Any, a: np.ndarray) -> np.ndarray:
     for k in range(1, int(s)):
         whole_line = whole_line.deriv() * np.polynomial.Polynomial([1, 0, 1]) * (np.pi / k)
     return np.where(a < 0, whole_line(cotangent) - (-1) ** s * zeta(s, 1 + abs(a)), values)
+
+
+def log_normal_mass(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """To full relative accuracy in both tails."""
+    from scipy.special import log_ndtr, ndtr
+
+    top, bottom = np.asarray(np.minimum(high, -low)), np.asarray(np.minimum(low, -high))
+    found = np.asarray(np.log(ndtr(top) - ndtr(bottom)))
+    if (far := top < -30).any():  # Φ underflows at −38
+        near = log_ndtr(top[far])
+        found[far] = near + np.log(-np.expm1(log_ndtr(bottom[far]) - near))
+    return found

@@ -80,6 +80,13 @@ def erfc(x: Ball) -> Ball:
     return (-x * x).exp() * (x * x).hypgeom_u(_HALF, _HALF) / arb.const_sqrt_pi() if x > 65536 else x.erfc()
 
 
+def log_normal_mass(low: Ball, high: Ball) -> Ball:
+    """From the upper tail or its mirror image, whichever is smaller."""
+    near, far = (low, high) if low > -high else (-high, -low)
+    tails = [arb(2 * (z < 0)) if abs(z) == arb.pos_inf() else erfc(z / arb(2).sqrt()) for z in (near, far)]
+    return ((tails[0] - tails[1]) / 2).log()
+
+
 def acot(x: Ball) -> Ball:
     """sympy's branch, which jumps at 0."""
     return arb.pi() / 2 if x.is_zero() else (1 / x).atan()

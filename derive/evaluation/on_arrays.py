@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import sympy as sp
 
-from derive.evaluation.array_functions import hurwitz, trigamma
+from derive.evaluation import array_functions
 from derive.evaluation.on_balls import Staged, Writer, ball
 from derive.evaluation.scaled_functions import scaled_besseli, without_overflow, zeta_series
 from derive.failures import Unresolved
@@ -34,7 +34,7 @@ class ArrayWriter(Writer):
 
     def __init__(self, outer: Sequence[sp.Symbol], inner: Sequence[sp.Symbol], seed: int = 0) -> None:
         super().__init__(outer, inner)
-        self.namespace |= {"np": np, "hurwitz": hurwitz, "trigamma": trigamma}
+        self.namespace |= {"np": np, "special": array_functions}
         self.generator = random.Random(seed) if seed else None
 
     def emit(self, template: str, *operands: str) -> str:
@@ -58,12 +58,16 @@ class ArrayWriter(Writer):
             return self.rational(node)
         if isinstance(node, sp.polygamma) and node.args[0].is_Integer:
             order = int(node.args[0])
-            general = f"{(-1) ** (order + 1) * sp.factorial(order)} * hurwitz({order + 1}, {{0}})"
-            return self.emit({0: "sc.digamma({0})", 1: "trigamma({0})"}.get(order, general), self.name(node.args[1]))
+            general = f"{(-1) ** (order + 1) * sp.factorial(order)} * special.hurwitz({order + 1}, {{0}})"
+            return self.emit(
+                {0: "sc.digamma({0})", 1: "special.trigamma({0})"}.get(order, general), self.name(node.args[1])
+            )
         if isinstance(node, scaled_besseli) and node.args[0] in (0, 1):
             return self.emit(f"sc.i{node.args[0]}e({{0}})", self.name(node.args[1]))
         if isinstance(node, sp.zeta):
-            return self.emit("hurwitz({0}, {1})" if node.args[1:] else "sc.zeta({0})", *map(self.name, node.args))
+            return self.emit(
+                "special.hurwitz({0}, {1})" if node.args[1:] else "sc.zeta({0})", *map(self.name, node.args)
+            )
         if isinstance(node, zeta_derivative):
             return self.branch(node.args[1] > 1, self.name(zeta_series(*node.args)), self.name(sp.nan))
         if template := facts_of(node).on_arrays:

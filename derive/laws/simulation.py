@@ -9,15 +9,15 @@ from derive.errors import InvalidInput, PrecisionNotReached
 from derive.evaluation.on_arrays import Array, on_arrays
 from derive.evaluation.on_balls import ball
 from derive.geometry.geometry import Geometry
-from derive.laws.convolution import Atoms
+from derive.laws.atoms import Atoms
 from derive.laws.true_parameter import TrueParameter
 from derive.laws.weighted_means import SIMULATION, Law
 from derive.models.scipy_distribution import scipy_arguments, scipy_distribution
 from derive.numerics.cells import Cell
-from derive.numerics.chart import chart_of
 from derive.numerics.domains.decomposition import decompose
 from derive.numerics.domains.features import find_features
 from derive.numerics.domains.region import margins_of
+from derive.numerics.integrate.quantile_table import quantile_table
 from derive.precision import working_bits
 from derive.symbolic.shared_parts import substitute
 from derive.symbolic.singularities import kinks
@@ -25,8 +25,7 @@ from derive.symbolic.singularities import kinks
 MAX_DRAWS = 200_000_000
 _AT_ONCE = 2_000_000  # components of statistics
 _UNNOTICED = 0.2 / MAX_DRAWS
-_TABLE, _TABLE_ERROR = 1 << 18, 1e-6  # the most steps halved at once, and how far their mass may be from 1
-_LEVEL, _DEPTH = 2.0**-7, -36  # in nats: the change within a step, and the mass of one that is never drawn
+_TABLE_ERROR = 1e-6  # how far a table's mass may be from 1
 
 Sampler = Callable[[int, np.random.Generator], Array]  # observations as (components, count)
 
@@ -104,28 +103,8 @@ def _by_inversion(geometry: Geometry, truth: TrueParameter, atoms: Atoms | None)
 
 
 def _table(cell: Cell, log_density: sp.Expr) -> tuple[float, Sampler]:
-    """The mass of an interval, and draws from it. Steps that may hold any are halved until the density is level."""
-    chart = chart_of(cell.axes, cell.bounds)
-    function = on_arrays(chart.y, [substitute([log_density], chart.axes)[0] + chart.log_volume, *chart.axes.values()])
-
-    def height(y: Array) -> Array:
-        logs, x = function(y)
-        return np.where(np.isfinite(logs) & np.isfinite(x), logs, -np.inf).clip(min=-1e300)  # sums must not overflow
-
-    y = np.sinh(np.arange(-700, 700, 1 / 4))
-    lows, highs, done = y[:-1], y[1:], []
-    while len(lows):
-        middles, widths = lows / 2 + highs / 2, highs - lows
-        heights = height(np.array([lows, middles, highs]))
-        peak = heights.max(axis=0) + np.abs(heights[0] + heights[2] - 2 * heights[1]) + np.log(widths)
-        split = (np.ptp(heights, axis=0) > _LEVEL) & ~(peak < _DEPTH) & (lows < middles) & (middles < highs)
-        split &= len(lows) < _TABLE
-        done.append(np.array([lows, widths * ([1, 4, 1] @ np.exp(heights)) / 6])[:, ~split])
-        lows, highs = np.append(lows[split], middles[split]), np.append(middles[split], highs[split])
-    lows, masses = (steps := np.hstack(done))[:, steps[0].argsort()]
-    y, cumulative = np.append(lows, y[-1]), np.append(0, masses.cumsum())
-    total = cumulative[-1]
-    return total, lambda count, generator: function(np.interp(total * generator.random(count), cumulative, y))[1:]
+    mass, quantiles = quantile_table(cell, log_density)
+    return mass, lambda count, generator: quantiles(generator.random(count))
 
 
 def simulated(geometry: Geometry, truth: TrueParameter, sampler: Sampler, n: int, samples: int, seed: int) -> Law:

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from derive.coding.smml.cells import support_of
-from derive.coding.smml.panels import extent
-from derive.coding.smml.partition import adjacency
 from derive.coding.smml.record import Record
 from derive.errors import InvalidInput
 from derive.evaluation.on_arrays import Array, on_rows
+from derive.numerics.domains.power_diagram import adjacency, extent
 
 OUTSIDE = (1e-6, 1e-12, 1e-18, 1e-24)  # the probabilities beyond the circles of Figure 1
 _HEAVY = 50  # a range of means that is so many times the middle cell's gets a logarithmic axis

@@ -10,7 +10,8 @@ from derive.certainty import Certainty
 from derive.errors import PrecisionNotReached
 from derive.evaluation.balls import Vector
 from derive.failures import Unresolved
-from derive.laws.convolution import DEEPEST, Atoms, convolved, enumerate_atoms
+from derive.laws.atoms import DEEPEST, Atoms, enumerate_atoms
+from derive.laws.convolution import convolved
 from derive.laws.simulation import Sampler, sampler_for, simulated
 from derive.laws.true_parameter import BITS, TrueParameter
 from derive.laws.weighted_means import Law

@@ -26,7 +26,7 @@ class Function(NamedTuple):
     """Each callable takes the function's arguments. In a template they are {0}, {1} and so on."""
 
     on_balls: str = ""  # for Arb; `special` is evaluation/ball_functions.py
-    on_arrays: str = ""  # for NumPy and scipy.special, as np and sc
+    on_arrays: str = ""  # for NumPy and scipy.special, as np and sc; `special` is evaluation/array_functions.py
     plainer: Callable[..., sp.Expr] | None = None  # the same in other functions, for whoever lacks this one
     quotient: tuple[Any, Any] | None = None  # the two functions whose ratio it is, where None is 1
     real_where: Facts = _none  # what must be positive, on the branch that a cumulant function uses
@@ -178,6 +178,7 @@ FUNCTIONS: dict[str, Function] = {
     "erfi": Function("{0}.erfi()", "sc.erfi({0})", silent=True),
     "erfinv": Function("{0}.erfinv()", "sc.erfinv({0})", real_where=_within_one, inverse=sp.erf),
     "erfcinv": Function("{0}.erfcinv()", "sc.erfcinv({0})"),
+    "log_normal_mass": Function("special.log_normal_mass({0}, {1})", "special.log_normal_mass({0}, {1})", typed=False),
     "fresnels": Function("special.fresnels({0})"),
     "fresnelc": Function("{0}.fresnel_c()"),
 

@@ -38,6 +38,15 @@ class zeta_derivative(sp.Function):
         return f"{body}^{{{exp}}}" if exp else body
 
 
+class log_normal_mass(sp.Function):
+    """ln(Φ(high) − Φ(low)). Either end may be infinite."""
+
+    nargs = 2
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return (-1) ** argindex * sp.exp(-(self.args[argindex - 1] ** 2) / 2 - self) / sp.sqrt(2 * sp.pi)
+
+
 class IsolatedRoot(sp.Function):
     """IsolatedRoot(Lambda(t, f), low, high): the point between two rationals at which f changes sign."""
 

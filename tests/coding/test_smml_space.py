@@ -9,13 +9,13 @@ from scipy import integrate, special, stats
 import families
 from derive import Prior, smml
 from derive.budget import Budget
-from derive.coding.smml.cell_integrals import Slabs
-from derive.coding.smml.gaussian import Gaussian
-from derive.coding.smml.panels import FINE
-from derive.coding.smml.partition import Sites, half_spaces
+from derive.coding.smml.cell_integrals import Gaussian, Slabs
+from derive.coding.smml.partition import Sites
 from derive.coding.smml.problem import Problem
 from derive.coding.smml.search import BookSearch
 from derive.models.priors import read_prior
+from derive.numerics.domains.power_diagram import half_spaces
+from derive.numerics.integrate.panels import FINE
 from derive.verification.dowty_plane import Tiling
 
 PLANE, FIGURE = families.normal_location(2), "exp(-(mean_1^2 + mean_2^2)/8)"

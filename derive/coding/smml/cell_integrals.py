@@ -4,10 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from derive.budget import Budget
 from derive.coding.smml.marginal import MarginalDensity
-from derive.coding.smml.panels import PanelRule, extent, integrate_polytopes
-from derive.coding.smml.partition import Faces, Integrals, Sites, half_spaces
+from derive.coding.smml.partition import Faces, Integrals, Sites
 from derive.evaluation.on_arrays import Array, Columns
+from derive.numerics.domains.power_diagram import extent, half_spaces
+from derive.numerics.integrate.gaussian_cells import normal_over_cells
+from derive.numerics.integrate.panels import AUDIT, PanelRule
+from derive.numerics.integrate.polytopes import integrate_polytopes
+from derive.numerics.optimize.zoom import last_positive, zoom_to_peaks
 
 _FACE_REACH = 40.0
 _FLOOR = 1e-2  # of a cell's coding probability: parts of it far below this need no relative accuracy
@@ -75,26 +80,15 @@ class Slabs:
     def _clipped(self, planes: _Planes, count: int) -> tuple[_Planes, Array]:
         """Cut each edge where it leaves the curved support, and list the ends by cell."""
         low, high = (np.clip(np.arcsinh(end), -60, 60) for end in extent(planes.normals[..., 0], planes.offsets))
-        rows, grid = np.arange(len(low)), np.linspace(0, 1, 33)
 
-        def margin(mapped: Array) -> Array:
-            points = planes.origin[:, None] + planes.basis[:, None, :, 0] * np.sinh(mapped)[..., None]
+        def margin(rows: Array, mapped: Array) -> Array:
+            points = planes.origin[rows, None] + planes.basis[rows, None, :, 0] * np.sinh(mapped)[..., None]
             return np.nan_to_num(self.marginal.margin(points), nan=-np.inf)
 
-        left, right = low, high
-        for _ in range(6):  # the margin is concave: find its top, then the root on either side
-            points = left[:, None] + (right - left)[:, None] * grid
-            best = margin(points).argmax(axis=1)
-            left, top, right = (points[rows, np.clip(best + k, 0, len(grid) - 1)] for k in (-1, 0, 1))
-        ends = []
-        for outside in (low, high):
-            inside = top
-            for _ in range(12):
-                points = inside[:, None] + (outside - inside)[:, None] * grid
-                last = np.maximum(np.cumprod(margin(points) > 0, axis=1).sum(axis=1) - 1, 0)
-                inside, outside = points[rows, last], points[rows, np.minimum(last + 1, len(grid) - 1)]
-            ends.append(np.where(low < high, np.sinh(inside), 0))
-        normals = np.tile([[1.0], [-1.0]], (len(rows), 1, 1))
+        # The margin is concave, so it has one root on either side of its top.
+        top = zoom_to_peaks(margin, np.linspace(low, high, 33, axis=1), 0, 6, 33)[0]
+        ends = [np.where(low < high, np.sinh(last_positive(margin, top, end)), 0) for end in (low, high)]
+        normals = np.tile([[1.0], [-1.0]], (len(low), 1, 1))
         clipped = _Planes(
             planes.pairs, planes.origin, planes.basis, planes.density, normals, np.stack([-ends[0], ends[1]], 1)
         )
@@ -138,3 +132,25 @@ def _planes(normals: Array, offsets: Array, others: Array, centre: Array, root: 
     slopes[np.arange(len(cell)), column], margins[np.arange(len(cell)), column] = 0, 1
     pairs = np.column_stack([cell, others[cell, column]])
     return _Planes(pairs, origin, basis, np.linalg.det(root[cell]) / length, slopes, margins)
+
+
+class Gaussian:
+    """The fast path, for a Gaussian marginal."""
+
+    exact, bounded, lightest = True, False, 1e-250
+
+    def __init__(self, mean: Array, covariance: Array, budget: Budget) -> None:
+        self.mean, self.root, self.size, self.budget = mean, np.linalg.cholesky(covariance), len(mean), budget
+
+    def __call__(self, sites: Sites, rule: PanelRule, faces: bool = True) -> Integrals:
+        self.budget.spend(1500 + len(sites) * (100 if self.size == 2 else 3000))
+        theta, offset = sites.theta @ self.root, sites.offset + sites.theta @ self.mean
+        heaviest, nodes = sites.log_q.argmax(), 37 if rule is AUDIT else 26
+        found = normal_over_cells(theta - theta[heaviest], offset - offset[heaviest], nodes, faces)
+        shift = self.mean + (found.moment / found.mass[:, None]) @ self.root.T - sites.centre
+        if found.faces is None:
+            return Integrals(found.mass, shift, None)
+        lift = np.eye(self.size + 1)
+        lift[1:, 1:] = self.root
+        origin = np.broadcast_to(self.mean, (len(found.pairs), self.size))
+        return Integrals(found.mass, shift, Faces(found.pairs, origin, lift @ found.faces @ lift.T))

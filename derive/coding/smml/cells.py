@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from derive.coding.smml.panels import corners
-from derive.coding.smml.partition import half_spaces
 from derive.coding.smml.record import Record
 from derive.evaluation.on_arrays import Array
+from derive.numerics.domains.power_diagram import corners, half_spaces
 from derive.symbolic.arguments import parse
 from derive.symbolic.symbols import real
 

@@ -17,7 +17,7 @@ from derive.coding.smml.search import MAX_REGIONS, RESIDUAL, WORK, BookSearch
 from derive.coding.smml.second_order import FLAT
 from derive.errors import InvalidInput, PrecisionNotReached
 from derive.evaluation.on_arrays import Array, on_rows
-from derive.laws.laplace_inversion import SumDensity
+from derive.laws.summed_statistic import SumDensity
 
 _MAX_NOT_GAUSSIAN = {1: MAX_REGIONS, 2: 150, 3: 16}  # regions, by dimension
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import pairwise
 
 import numpy as np
 import sympy as sp
@@ -12,16 +11,16 @@ from flint import arb
 from derive.coding.smml.dual import UNREACHABLE
 from derive.coding.smml.problem import PriorMeans, Problem
 from derive.errors import PrecisionNotReached
-from derive.evaluation.balls import ONE, ZERO, Ball, Vector, log_size, widen
+from derive.evaluation.balls import ONE, ZERO, Ball, Vector, log_size
 from derive.evaluation.on_balls import across_holes, lambdify
 from derive.failures import Diverges, Unresolved
-from derive.laws.laplace_inversion import Counts
+from derive.laws.summed_statistic import Counts
 from derive.numerics.cells import Cell
 from derive.numerics.integrate.integrand import Integrand, Request
 from derive.numerics.integrate.iterated import integrate
+from derive.numerics.sums.gregory import GREGORY_TERMS, gregory_sum
 from derive.symbolic.shared_parts import inner
 
-_GREGORY = [(1, 2), (-1, 12), (1, 24), (-19, 720), (3, 160), (-863, 60480), (275, 24192)]
 _MOST_DIGITS = 30
 
 
@@ -67,22 +66,15 @@ class CountTail:
         if log_mixture is None:
             integrands = problem.by_quadrature(integrands[0], [law.total])
         digits = min(log_size(self.carrier.rad() / goal) / math.log(10) + 4, _MOST_DIGITS)
-        function, totals = lambdify((law.total,), observables), range(self.start, self.start + len(_GREGORY))
+        function, totals = lambdify((law.total,), observables), range(self.start, self.start + GREGORY_TERMS)
         with suppress(Diverges, Unresolved):  # the enclosures stand
             integrals, terms = integrate(integrands, Request((), digits, problem.reach)), []
             for total, mixture in zip(totals, mixtures(totals), strict=True):
                 values = function(arb(total))
                 terms.append([values[1].exp() * mixture * value for value in (ONE, *values)])
             mass, moment, carrier, *own = (
-                _summed(integral, column) / self.log_scale.exp()
+                gregory_sum(integral, column) / self.log_scale.exp()
                 for integral, *column in zip(integrals, *terms, strict=True)
             )
             if mass.overlaps(self.mass) and moment.overlaps(self.moment) and carrier.rad() < self.carrier.rad():
                 self.carrier, self.own = carrier, own[0] - self.mass * self.log_scale if own else self.own
-
-
-def _summed(integral: Ball, first_terms: Vector) -> Ball:
-    for top, bottom in _GREGORY:
-        term = first_terms[0] * top / bottom
-        integral, first_terms = integral + term, [b - a for a, b in pairwise(first_terms)]
-    return widen(integral, 4 * term)

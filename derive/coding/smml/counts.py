@@ -13,14 +13,14 @@ from derive.coding.smml.assertions import CellAssertion, Enclosed, boundary_memb
 from derive.coding.smml.count_tail import CountTail
 from derive.coding.smml.dual import UNREACHABLE
 from derive.coding.smml.farr import PointMasses
-from derive.coding.smml.mixing_balls import SharedRule
+from derive.coding.smml.mixing import SharedRule
 from derive.coding.smml.problem import Problem
 from derive.coding.smml.record import GAIN, Record, qualified
 from derive.errors import InvalidInput, PrecisionNotReached
 from derive.evaluation.balls import ZERO, Ball
 from derive.evaluation.on_balls import lambdify
 from derive.failures import Unresolved
-from derive.laws.laplace_inversion import Counts
+from derive.laws.summed_statistic import Counts
 from derive.precision import bits_for, working_bits
 from derive.progress import progress
 

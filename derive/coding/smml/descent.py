@@ -14,10 +14,10 @@ from scipy.sparse import csc_array
 from scipy.sparse.linalg import splu
 
 from derive.coding.smml.dual import Dual
-from derive.coding.smml.panels import PanelRule
 from derive.coding.smml.partition import Integrals, Integrator, Sites
 from derive.errors import PrecisionNotReached
 from derive.evaluation.on_arrays import Array
+from derive.numerics.integrate.panels import PanelRule
 from derive.progress import progress
 
 _LEAST_DAMPING, _LONGEST_STEP = 1e-10, 1.0

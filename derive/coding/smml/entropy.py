@@ -10,7 +10,6 @@ import sympy as sp
 from flint import arb
 
 from derive.coding.smml.marginal import MarginalDensity
-from derive.coding.smml.panels import AUDIT, FINE, integrate_polytopes
 from derive.coding.smml.partition import Sites
 from derive.coding.smml.problem import PriorMeans
 from derive.coding.smml.starts import Starts
@@ -18,6 +17,8 @@ from derive.errors import PrecisionNotReached
 from derive.evaluation.balls import to_rational
 from derive.evaluation.on_arrays import Array, Columns
 from derive.numerics.integrate.integrand import Integrand
+from derive.numerics.integrate.panels import AUDIT, FINE
+from derive.numerics.integrate.polytopes import integrate_polytopes
 from derive.symbolic.shared_parts import symbols_in
 
 TOTALS = 1e-10  # how closely the cells must add up to the marginal's known mass and mean

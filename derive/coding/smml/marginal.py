@@ -3,31 +3,35 @@
 Points have their components in the order of the law's axes; `order` gives the family's index of each.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from flint import arb
 from numpy.typing import ArrayLike
-from scipy.optimize import minimize
 
 from derive.budget import Budget
 from derive.coding.smml.marginal_peaks import landmarks
 from derive.coding.smml.mixing import Mixing
 from derive.coding.smml.problem import Problem
-from derive.coding.smml.table import ChebyshevTiles
 from derive.errors import InvalidInput, PrecisionNotReached
-from derive.evaluation.balls import to_rational
+from derive.evaluation.balls import Ball, to_rational
 from derive.evaluation.on_arrays import Array, Columns, as_rows, on_columns, on_rows
 from derive.evaluation.scaled_functions import shifted_logs
-from derive.laws.laplace_inversion import SumDensity
+from derive.failures import Unresolved
+from derive.laws.summed_statistic import SumDensity
 from derive.numerics.chart import chart_of
+from derive.numerics.chebyshev_tiles import ChebyshevTiles
 from derive.numerics.interval import locate
+from derive.numerics.optimize.peak import NoPeak, find_peak
 from derive.precision import working_bits
 from derive.symbolic.field import Field
 from derive.symbolic.shared_parts import symbols_in
 
 _SCAN = {1: 801, 2: 161, 3: 49}
 _NOISE = 1e13  # beyond this size, the terms of ln r cancel to nothing in double precision
+_NOT_IN_DOUBLES = "the marginal density cannot be evaluated in double precision"
+_FARTHEST = 1e120  # its square is still a double
+_MAX_TILES = 4000
 _NARROW = 0.1  # on the chart, where the main peak has a width of about one
 
 
@@ -57,7 +61,17 @@ class MarginalDensity:
         log_mass, mean = problem.prior_moments(16)
         self.log_prior_mass, self.mean = float(log_mass), np.array([float(component) for component in mean])
         self.lightest = float(np.exp(self.depth + 32))  # a cell with less mass would feel the cut at that depth
-        self._table = ChebyshevTiles(self._on_chart, self._rounding, self._window, self.depth) if costly else None
+        self._table = self._tabulated() if costly else None
+
+    def _tabulated(self) -> ChebyshevTiles:
+        window = self._window
+        tiles = Budget(_MAX_TILES, PrecisionNotReached("the marginal is too rough to tabulate in double precision"))
+        try:
+            return ChebyshevTiles(self._on_chart, self._rounding, window, self.depth, tiles)
+        except Unresolved:
+            raise PrecisionNotReached(
+                "the marginal's tails are too heavy to tabulate; truncate the prior to a box"
+            ) from None
 
     @cached_property
     def _mixing(self) -> Mixing:
@@ -92,23 +106,22 @@ class MarginalDensity:
     @cached_property
     def _frame(self) -> tuple[Array, Array]:
         """The mode and the widths of the unfolded density. A side of −1 turns its axis, to keep the chart rising."""
-
-        def height(y: Array) -> Array:
-            gaps, slopes = zip(*(self._unfold[k](column) for k, column in enumerate(y.T)), strict=True)
-            return self._log_density(gaps, sum(slopes, np.zeros(len(y)))).clip(-1e300)
-
         mean = self.mean[self.order][None]
         centre = np.array([self._fold(k, mean[:, :k], mean[:, k : k + 1])[0, 0] for k in range(self.size)])
-        steps, scale = 2.0 ** np.arange(-40, 60, 0.5), np.ones(self.size)
-        for attempt in range(2):
-            for k, unit in enumerate(np.eye(self.size)):
-                top = height(centre[None])[0]
-                drops = [height(centre + side * steps[:, None] * unit) < top - 1 for side in (1, -1)]
-                scale[k] = np.mean([steps[drop.argmax()] for drop in drops]) / 1.5
-            if not attempt:
-                simplex = centre + np.vstack([0 * scale, np.diag(scale)])
-                options = {"initial_simplex": simplex, "fatol": 0.02, "xatol": np.inf}
-                centre = minimize(lambda y: -height(y[None])[0], centre, method="Nelder-Mead", options=options).x
+        scale = np.ones(self.size)
+
+        def height(level: int, y: Ball) -> Ball | None:
+            point = np.where(np.arange(self.size) == level, float(y), centre)[:, None]
+            gaps, slopes = zip(*(unfold(y) for unfold, y in zip(self._unfold, point, strict=True)), strict=True)
+            value = self._log_density(gaps, sum(slopes, np.zeros(1))).item()
+            return arb(value) if np.isfinite(value) else None
+
+        try:
+            for level in [*range(self.size)] * self.size:
+                peak = find_peak(partial(height, level), arb(centre[level]), arb(scale[level]), arb(_FARTHEST))
+                centre[level], scale[level] = float(peak.centre), float(peak.width)
+        except (NoPeak, Unresolved):
+            raise PrecisionNotReached(_NOT_IN_DOUBLES, 0) from None
         return centre, scale * [axis.side or 1 for axis in self.law.axes]
 
     def gaps(self, mapped: Columns) -> tuple[Columns, Array]:
@@ -197,7 +210,7 @@ class MarginalDensity:
         """The box on the chart outside which r, even times |s|, is negligible."""
         _, scale = self._frame
         reach = np.arcsinh(
-            [(300 if axis.side else 1e120) / abs(c) for axis, c in zip(self.law.axes, scale, strict=True)]
+            [(300 if axis.side else _FARTHEST) / abs(c) for axis, c in zip(self.law.axes, scale, strict=True)]
         )
         count = 41 if self.route == "quadrature" and self.size > 1 else _SCAN[self.size]
         lines = [np.sinh(np.linspace(-1, 1, count) * np.arcsinh(end)) for end in reach]
@@ -207,7 +220,7 @@ class MarginalDensity:
         weight = self._on_chart(mapped) + np.log1p(size / np.abs(self.totals(np.eye(self.size)) - self.mean).max())
         matters = (weight > self.depth).reshape(list(map(len, lines)))
         if not matters.any():
-            raise PrecisionNotReached("the marginal density cannot be evaluated in double precision", 0)
+            raise PrecisionNotReached(_NOT_IN_DOUBLES, 0)
         box = []
         for k, line in enumerate(lines):
             kept = np.flatnonzero(np.moveaxis(matters, k, 0).reshape(len(line), -1).any(axis=1))

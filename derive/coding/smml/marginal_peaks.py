@@ -12,7 +12,7 @@ from derive.coding.smml.problem import Problem
 from derive.evaluation.balls import to_rational
 from derive.evaluation.on_arrays import Array, on_rows
 from derive.failures import Diverges, Unresolved
-from derive.laws.laplace_inversion import SumDensity
+from derive.laws.summed_statistic import SumDensity
 from derive.numerics.cells import Cell
 from derive.numerics.domains.features import find_features
 from derive.numerics.integrate.integrand import Integrand, Request

@@ -20,7 +20,7 @@ from derive.failures import Diverges
 from derive.inference.posterior_forms import integrate_exactly, marginals
 from derive.inference.posterior_integrals import PosteriorIntegrals
 from derive.inference.sample import central_sample
-from derive.laws.laplace_inversion import law_of_sum
+from derive.laws.summed_statistic import law_of_sum
 from derive.models.likelihood import magnitude, reach_for
 from derive.models.priors import PriorDensity
 from derive.numerics.cells import Cell

@@ -5,18 +5,17 @@ from contextlib import suppress
 import numpy as np
 
 from derive.budget import Budget
-from derive.coding.smml.cell_integrals import Slabs
+from derive.coding.smml.cell_integrals import Gaussian, Slabs
 from derive.coding.smml.descent import Descent, State
-from derive.coding.smml.gaussian import Gaussian
 from derive.coding.smml.marginal import MarginalDensity
-from derive.coding.smml.panels import AUDIT, FINE, FINER, FINER_AUDIT, ROUGH
 from derive.coding.smml.partition import Integrator, Sites
 from derive.coding.smml.problem import Problem
 from derive.coding.smml.record import GAIN
 from derive.coding.smml.second_order import FLAT, Curvature, curvature_of, free_rotations
 from derive.coding.smml.starts import Starts
 from derive.errors import InvalidInput, PrecisionNotReached
-from derive.laws.laplace_inversion import SumDensity
+from derive.laws.summed_statistic import SumDensity
+from derive.numerics.integrate.panels import AUDIT, FINE, FINER, FINER_AUDIT, ROUGH
 from derive.progress import progress
 
 RESIDUAL = 1e-10

@@ -1,7 +1,8 @@
 """Integrating a posterior in closed form, one axis at a time, where the axis is of Gaussian, gamma or beta type."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import sympy as sp
@@ -12,7 +13,7 @@ from derive.symbolic.field import Field
 from derive.symbolic.large_constants import applied
 from derive.symbolic.rational_functions import DivisionByZero, Ratio, TooLarge, coefficients, occurring
 from derive.symbolic.shared_parts import substitute, symbols_in
-from derive.symbolic.symbols import N
+from derive.symbolic.symbols import N, log_normal_mass
 
 _MAX_DEGREE = 24
 _Z = sp.Dummy("z", positive=True)
@@ -47,22 +48,39 @@ def integrate_all(marginal: Marginal, facts: Sequence[sp.Expr]) -> Marginal | No
     return result
 
 
-def integrate_innermost(marginal: Marginal, facts: Sequence[sp.Expr], gaussian_only: bool = False) -> Marginal | None:
+def integrate_innermost(
+    marginal: Marginal, facts: Sequence[sp.Expr], gaussian_only: bool = False, finite: bool = False
+) -> Marginal | None:
+    """If it is known to be `finite`, no sign needs a proof, and a Gaussian may be truncated."""
     cell = marginal.cell
     low, high = cell.bounds[-1]
     outer = Cell(cell.axes[:-1], cell.bounds[:-1], cell.sample[:-1])
     known = [fact for fact in [*facts, *outer.gaps()] if symbols_in(fact) & set(outer.axes)]
     usable = [fact for fact in known if all(s in outer.axes or s.is_positive for s in symbols_in(fact))]
-    step = _AxisIntegral(tuple(dict.fromkeys(usable)), marginal, outer)
-    attempts: list[Callable[[], Marginal]] = [step.gaussian] if low is None and high is None else []
+    step = _AxisIntegral(tuple(dict.fromkeys(usable)), marginal, outer, finite)
+    attempts: list[Callable[[], Marginal]] = [step.gaussian] if finite or (low is None and high is None) else []
     if not gaussian_only:
-        attempts += [lambda v=value, s=side: step.on_half_line(v, s) for value, side in _substitutions(low, high)]
+        attempts += [partial(step.on_half_line, *substitution) for substitution in _substitutions(low, high)]
     for attempt in attempts:
         try:
             return attempt()
         except (_Unsuitable, TooLarge, DivisionByZero):
             continue
     return None
+
+
+def integrate_most(marginal: Marginal, facts: Sequence[sp.Expr]) -> Marginal:
+    """As many axes of a finite integral as will go, in any order."""
+    cell = marginal.cell
+    ends = [end for pair in cell.bounds for end in pair if end is not None]
+    bound = symbols_in(*ends, *marginal.log_density.atoms(log_normal_mass))
+    for k in reversed(range(len(cell.axes))):
+        if cell.axes[k] not in bound:
+            moved: list[tuple] = [(*x[:k], *x[k + 1 :], x[k]) for x in (cell.axes, cell.bounds, cell.sample)]
+            turned = replace(marginal, cell=replace(cell, axes=moved[0], bounds=moved[1], sample=moved[2]))
+            if simpler := integrate_innermost(turned, facts, finite=True):
+                return integrate_most(simpler, facts)
+    return marginal
 
 
 def _substitutions(low: sp.Expr | None, high: sp.Expr | None) -> Iterator[tuple[sp.Expr, int]]:
@@ -87,9 +105,9 @@ def _rising(base: Ratio, count: int) -> Ratio:
 
 
 class _AxisIntegral:
-    def __init__(self, known: tuple[sp.Expr, ...], marginal: Marginal, outer: Cell) -> None:
+    def __init__(self, known: tuple[sp.Expr, ...], marginal: Marginal, outer: Cell, finite: bool) -> None:
         """What is `known` is positive in the outer cell."""
-        self.known, self.field = known, Field(known)
+        self.known, self.field, self.finite = known, Field(known), finite
         self.marginal, self.outer, self.axis = marginal, outer, marginal.cell.axes[-1]
         self.conditions: list[Condition] = []
 
@@ -117,6 +135,13 @@ class _AxisIntegral:
 
     def require(self, margin: Ratio, side: int, of_mass: bool) -> None:
         """Record margin > 0, once the factors that depend on the outer axes are seen to keep one sign."""
+        try:
+            self._require(margin, side, of_mass)
+        except _Unsuitable:
+            if not self.finite:
+                raise
+
+    def _require(self, margin: Ratio, side: int, of_mass: bool) -> None:
         constant, factors = margin.factors()
         kept = [sp.sign(constant)]
         for factor, power in factors:
@@ -151,20 +176,38 @@ class _AxisIntegral:
         slope = field.diff(kernel, axis)
         precision = self.free(-field.diff(slope, axis), axis)
         centre = self.free(slope / precision + field(axis), axis)
+        log_share, edges = self.truncation(centre, precision)
         self.require(precision, 1, True)
-        moments = [field.number(1), centre]
+        moments = [field.number(1)]
 
         def expect(value: Ratio) -> Ratio:
             terms = self.monomials(value, axis)
             if not all(0 <= k <= _MAX_DEGREE for k, _ in terms):
                 raise _Unsuitable
-            while len(moments) <= max((k for k, _ in terms), default=0):
-                moments.append(centre * moments[-1] + moments[-2] * (len(moments) - 1) / precision)
+            for k in range(len(moments) - 1, max((k for k, _ in terms), default=0)):  # by parts
+                boundary = sum((end**k * height for end, height in edges), field.number(0))
+                moments.append(centre * moments[k] + (moments[k - 1] * k - boundary) / precision)
             return sum((self.free(c, axis) * moments[k] for k, c in terms), field.number(0))
 
         observables = [expect(field(value)) for value in self.marginal.observables]
-        peak = self.free(kernel + slope * slope / (2 * precision), axis)
-        return self.result(write(peak) + sp.log(2 * sp.pi / write(precision), evaluate=False) / 2, observables)
+        peak = write(self.free(kernel + slope * slope / (2 * precision), axis))
+        return self.result(peak + log_share + sp.log(2 * sp.pi / write(precision), evaluate=False) / 2, observables)
+
+    def truncation(self, centre: Ratio, precision: Ratio) -> tuple[sp.Expr, list[tuple[Ratio, Ratio]]]:
+        """The logarithm of a normal's share within the bounds, and each finite bound with the signed density there."""
+        field, ends = self.field, dict(zip((-1, 1), self.marginal.cell.bounds[-1], strict=True))
+        if all(end is None for end in ends.values()):
+            return sp.S.Zero, []
+        if field.sign(field.expression(precision)) <= 0:
+            raise _Unsuitable
+        root, middle = sp.sqrt(field.expression(precision)), field.expression(centre)
+        log_share = log_normal_mass(
+            *(side * sp.oo if end is None else (end - middle) * root for side, end in ends.items())
+        )
+        if not self.marginal.observables:
+            return log_share, []
+        slopes = {side: log_share.fdiff(1 + (side > 0)) * root for side in ends}
+        return log_share, [(field(end), field(slopes[side])) for side, end in ends.items() if end is not None]
 
     def on_half_line(self, value: sp.Expr, side: int) -> Marginal:
         field, z, write = self.field, self.field(_Z), self.field.expression
@@ -180,7 +223,7 @@ class _AxisIntegral:
             scale = self.free(-2 * slope / bend - z, _Z)
             power = self.free(-slope * (scale + z) ** 2 / scale, _Z)
             shape = self.free(growth + power * z / (scale + z), _Z)
-            self.require(scale, side, True)
+            self._require(scale, side, True)  # a finite integral does not imply this
             if self.conditions:
                 raise _Unsuitable
             self.require(shape, -side, True)

@@ -1,4 +1,4 @@
-"""M(s) = ∫ w(θ) exp(θs − nψ) dθ in ball arithmetic, for a run of whole numbers s, by one rule over θ.
+"""The fast path for M(s) = ∫ w(θ) exp(θs − nψ(θ)) dθ on balls at a run of whole numbers s: one rule serves them all.
 
 The rule is the trapezoid rule after a double-exponential map. With z = exp(θ) at its nodes, M(s) is a weighted sum of
 z^s, so a block of values is one product of two matrices of powers.
@@ -13,46 +13,22 @@ import numpy as np
 import sympy as sp
 from flint import arb, arb_mat
 
-from derive.coding.smml.marginal_peaks import between_peaks
-from derive.coding.smml.problem import Problem
-from derive.evaluation.balls import ONE, ZERO, Ball, Vector, sharpen, widen
+from derive.evaluation.balls import ONE, Ball, Vector, sharpen, widen
 from derive.evaluation.on_balls import lambdify
 from derive.failures import Unresolved
 from derive.numerics.cells import Cell
 from derive.precision import current_bits
 
-_MAX_NODES, _CHUNK, _FIRST_BLOCK = 40_000, 512, 50
-
-
-class SharedRule:
-    """Raises `Unresolved` for a prior that it does not suit. It works at the precision in force."""
-
-    def __init__(self, problem: Problem, log_mass: Ball, digits: int) -> None:
-        self.n = problem.n
-        self.pieces = [
-            _PriorPiece(cell, part.log_density, problem.geometry.model.psi, digits)
-            for part in problem.prior_parts
-            for cell in between_peaks(part, problem.reach)
-        ]
-        # The prior's mass is known by another route. Steps that reproduce it cannot pass over a spike.
-        if not sum((piece.resolve_prior() for piece in self.pieces), ZERO).overlaps(log_mass.exp()):
-            raise Unresolved("the rule misses part of the prior")
-
-    def __call__(self, totals: range) -> list[Ball]:
-        found: list[Ball] = []
-        while block := totals[len(found) : len(found) + max(_FIRST_BLOCK, abs(totals.start + len(found)))]:
-            columns = zip(*(piece.sums(self.n, block)[0] for piece in self.pieces), strict=True)
-            found += [sum(column, ZERO) for column in columns]
-        return found
+_MAX_NODES, _CHUNK = 40_000, 512
 
 
 class _Node(NamedTuple):
     theta: Ball
-    log_weight: Ball  # of the prior, with the map's derivative
+    log_weight: Ball  # with the map's derivative
     psi: Ball
 
 
-class _PriorPiece:
+class PowerSums:
     def __init__(self, cell: Cell, log_density: sp.Expr, psi: sp.Expr, digits: int) -> None:
         self.cell, self.function, self.digits = cell, lambdify(cell.axes, [log_density, psi]), digits
         self.nodes: dict[float, _Node] = {}
@@ -77,7 +53,7 @@ class _PriorPiece:
                 return all(value.rad() < allowed * (1 + abs(value.mid())) for value in values)
 
             if not sharp(values := evaluate()) and not sharp(values := sharpen(evaluate, sharp, 16384)):
-                raise Unresolved("the prior or psi cannot be evaluated at a node")
+                raise Unresolved("the integrand cannot be evaluated at a node")
             self.nodes[u], self.rounded[u] = _Node(*values), [float(value) for value in values]
         return self.nodes[u]
 
@@ -92,7 +68,8 @@ class _PriorPiece:
             raise Unresolved("the integrand's tail decays too slowly")
         return known[matters[0] - 1], known[matters[-1] + 1]
 
-    def resolve_prior(self) -> Ball:
+    def resolve_weight(self) -> Ball:
+        """The integral of w alone. No later rule has a longer step than this needs."""
         (mass,), self.step = self.sums(0, range(1))
         return mass
 

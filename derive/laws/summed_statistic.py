@@ -15,6 +15,7 @@ from derive.errors import InvalidInput, NoClosedForm
 from derive.evaluation.balls import Ball
 from derive.evaluation.on_balls import lambdify
 from derive.geometry.geometry import Geometry, facts
+from derive.laws.convolution import convolution_power
 from derive.numerics.cells import Bounds
 from derive.numerics.domains.region import Region, margins_of
 from derive.symbolic.field import Field
@@ -222,12 +223,8 @@ def _convolved(observation: Observation, n: int) -> Counts:
 
     def carriers(count: int) -> list[Ball]:
         top = first + count if last is None else min(first + count, last + 1)
-        base, power, left = arb_poly([function(arb(k))[0] for k in range(first, top)]), arb_poly([1]), n
-        while left:
-            power = arb_poly((power * base).coeffs()[:count]) if left % 2 else power
-            left //= 2
-            base = arb_poly((base * base).coeffs()[:count]) if left else base
-        values = power.coeffs()
+        single = arb_poly([function(arb(k))[0] for k in range(first, top)])
+        values = convolution_power(single, n, lambda a, b: arb_poly((a * b).coeffs()[:count])).coeffs()
         if len(values) < count or not all(value > 0 for value in values):
             raise InvalidInput("the carrier must be positive at every whole number of the support")
         return list(values)

@@ -6,14 +6,15 @@ from itertools import pairwise, product
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from derive.errors import PrecisionNotReached
+from derive.budget import Budget
 from derive.evaluation.on_arrays import Array
+from derive.failures import Unresolved
 
 _ORDER, _WIDTH = 18, 1.5
 _NODES = chebyshev.chebpts1(_ORDER)
 _ANALYSIS = np.linalg.inv(chebyshev.chebvander(_NODES, _ORDER - 1))
 _UNBUILT, _EMPTY = -1, 0
-_MAX_TILES, _MAX_PLACES = 4000, 2e7
+_MAX_PLACES = 2e7
 _BLOCK = 4096  # points whose polynomials stay in the processor's cache
 
 
@@ -21,9 +22,15 @@ class ChebyshevTiles:
     """For a function of one or two variables that are of order one where the mass is, and −∞ outside a box."""
 
     def __init__(
-        self, function: Callable[[Array], Array], noise: Callable[[Array], Array], box: Array, negligible: float
+        self,
+        function: Callable[[Array], Array],
+        noise: Callable[[Array], Array],
+        box: Array,
+        negligible: float,
+        tiles: Budget,
     ) -> None:
         """`noise` is the function's rounding error. A tile below `negligible` is empty."""
+        self.budget = tiles
         self.function, self.noise, self.size, self.negligible = function, noise, len(box), negligible
         self.nodes = (np.array(list(product(_NODES, repeat=self.size))) + 1) / 2
         # Tiles are halved until they are accurate. Positions are counted in the smallest tiles.
@@ -32,14 +39,12 @@ class ChebyshevTiles:
         self.origin, self.unit = first * _WIDTH, _WIDTH / self.widest
         shape = ((last - first) * self.widest).astype(int)
         if shape.prod() > _MAX_PLACES:
-            raise PrecisionNotReached("the marginal's tails are too heavy to tabulate; truncate the prior to a box")
+            raise Unresolved("the box is too large to tabulate")
         self.owners, self.spans = np.full(shape, _UNBUILT, np.int16), np.full(shape, self.widest, np.int16)
         self.tiles: list[tuple[Array, int, Array]] = [(first, 0, first)]  # the first stands for every empty one
 
     def _build(self, place: tuple[int, ...]) -> None:
         """Build the tile that holds this place, or else split it."""
-        if len(self.tiles) > _MAX_TILES:
-            raise PrecisionNotReached("the marginal is too rough to tabulate in double precision")
         span = int(self.spans[place])
         corner = np.array(place) // span * span
         points = self.origin + (corner + self.nodes * span) * self.unit
@@ -52,6 +57,7 @@ class ChebyshevTiles:
         if top < self.negligible or (span == 1 and not error < 1):
             self.owners[area] = _EMPTY
         elif span == 1 or error < allowed + min(np.median(self.noise(points)), 0.1):
+            self.budget.spend(1)
             self.owners[area] = len(self.tiles)
             self.tiles.append((corner, span, tile))
             self._corners, self._widths = (np.array([entry[k] for entry in self.tiles], float).T for k in (0, 1))
