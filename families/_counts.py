@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import derive
-from families._names import constant, numbered, size, total
+from families._names import Constant, constant, numbered, size, total
 
 
 def bernoulli() -> derive.Family:
@@ -22,7 +20,7 @@ def bernoulli() -> derive.Family:
     )
 
 
-def binomial(trials: Any = "m") -> derive.Family:
+def binomial(trials: Constant = "m") -> derive.Family:
     """C(trials, x) p^x (1 − p)^(trials − x) on x = 0, …, trials."""
     return derive.Family(
         "trials*log(1 + exp(t))",
@@ -58,7 +56,7 @@ def categorical(k: int = 3) -> derive.Family:
     )
 
 
-def multinomial(k: int = 3, trials: Any = "m") -> derive.Family:
+def multinomial(k: int = 3, trials: Constant = "m") -> derive.Family:
     """trials! Π p_i^x_i / x_i! for k counts that sum to trials."""
     (theta, odds, standard), x = _odds(k), numbered("x", k)
     return derive.Family(
@@ -102,7 +100,7 @@ def zero_truncated_poisson() -> derive.Family:
     )
 
 
-def negative_binomial(successes: Any = "r") -> derive.Family:
+def negative_binomial(successes: Constant = "r") -> derive.Family:
     """C(x + successes − 1, x) p^successes (1 − p)^x for x = 0, 1, … failures."""
     return derive.Family(
         "-successes*log(1 - exp(t))",
@@ -122,7 +120,7 @@ def geometric() -> derive.Family:
     return negative_binomial(1).transform(name="geometric")
 
 
-def negative_multinomial(k: int = 2, stops: Any = "r") -> derive.Family:
+def negative_multinomial(k: int = 2, stops: Constant = "r") -> derive.Family:
     """Γ(stops + Σx)/Γ(stops) (1 − Σp)^stops Π p_i^x_i / x_i! for k counts."""
     theta, x = numbered("t", size(k, "k", 1)), numbered("x", k)
     return derive.Family(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import derive
-from families._names import constant, size
+from families._names import Constant, constant, size
 
 
 class Symmetric:
@@ -56,11 +56,11 @@ def _wishart(dim: int, df: Any, inverted: bool) -> derive.Family:
     )
 
 
-def wishart(dim: int = 2, df: Any = "nu") -> derive.Family:
+def wishart(dim: int = 2, df: Constant = "nu") -> derive.Family:
     """Proportional to det(X)^((df − dim − 1)/2) exp(−tr(scale⁻¹ X)/2), with df known."""
     return _wishart(dim, df, inverted=False)
 
 
-def inverse_wishart(dim: int = 2, df: Any = "nu") -> derive.Family:
+def inverse_wishart(dim: int = 2, df: Constant = "nu") -> derive.Family:
     """Proportional to det(X)^(−(df + dim + 1)/2) exp(−tr(scale X⁻¹)/2), with df known."""
     return _wishart(dim, df, inverted=True)

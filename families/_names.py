@@ -1,7 +1,8 @@
 """Helpers for entries whose size is an argument."""
 
+from fractions import Fraction
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import derive
 
@@ -10,6 +11,9 @@ MAX_SIZE = 40
 
 def numbered(stem: str, count: int) -> list[str]:
     return [f"{stem}_{i}" for i in range(1, count + 1)]
+
+
+Constant: TypeAlias = str | float | Fraction  # or a sympy number. A name keeps it symbolic
 
 
 def size(value: Any, what: str, least: int, most: int = MAX_SIZE) -> int:

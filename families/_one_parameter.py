@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import derive
-from families._names import constant
+from families._names import Constant, constant
 
 
 def lindley() -> derive.Family:
@@ -65,7 +63,7 @@ def hyperbolic_secant() -> derive.Family:
     )
 
 
-def normal_known_variance(variance: Any = 1) -> derive.Family:
+def normal_known_variance(variance: Constant = 1) -> derive.Family:
     """exp(−(x − mean)²/(2 variance))/√(2π variance), with the variance known."""
     return derive.Family(
         "variance*t^2/2",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import derive
-from families._names import constant
+from families._names import Constant, constant
 
 
 def _gamma(shape: Any, **given: Any) -> derive.Family:
@@ -14,7 +14,7 @@ def _gamma(shape: Any, **given: Any) -> derive.Family:
     return derive.Family("-shape*log(-t)", "t", **{"standard": {"rate": "-t"}, **keywords})
 
 
-def gamma_known_shape(shape: Any = "k") -> derive.Family:
+def gamma_known_shape(shape: Constant = "k") -> derive.Family:
     """rate^shape x^(shape − 1) exp(−rate x)/Γ(shape) on x > 0."""
     return _gamma(
         constant(shape, "shape"), name="gamma with known shape", scipy=("gamma", {"a": "shape", "scale": "1/rate"})
@@ -66,7 +66,7 @@ def levy() -> derive.Family:
     )
 
 
-def weibull(shape: Any = "k") -> derive.Family:
+def weibull(shape: Constant = "k") -> derive.Family:
     """shape/scale (x/scale)^(shape − 1) exp(−(x/scale)^shape) on x > 0, with the shape known."""
     base = _gamma(1, constants={"power": constant(shape, "shape")})
     return base.transform(
@@ -78,7 +78,7 @@ def weibull(shape: Any = "k") -> derive.Family:
     )
 
 
-def pareto(minimum: Any = 1) -> derive.Family:
+def pareto(minimum: Constant = 1) -> derive.Family:
     """index minimum^index/x^(index + 1) on x ≥ minimum, with the minimum known."""
     base = _gamma(1, constants={"minimum": constant(minimum, "minimum")})
     return base.transform(
@@ -90,7 +90,7 @@ def pareto(minimum: Any = 1) -> derive.Family:
     )
 
 
-def laplace(location: Any = 0) -> derive.Family:
+def laplace(location: Constant = 0) -> derive.Family:
     """exp(−abs(x − location)/scale)/(2 scale), with the location known."""
     return _gamma(
         1,
@@ -104,7 +104,7 @@ def laplace(location: Any = 0) -> derive.Family:
     )
 
 
-def normal_known_mean(mean: Any = 0) -> derive.Family:
+def normal_known_mean(mean: Constant = 0) -> derive.Family:
     """exp(−(x − mean)²/(2 variance))/√(2π variance), with the mean known."""
     return _gamma(
         "1/2",

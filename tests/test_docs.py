@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import pkgutil
+import re
 import runpy
 from pathlib import Path
 
@@ -45,3 +46,14 @@ def test_notebooks(path, tmp_path):
 def test_the_catalogue_page_is_current():
     page = runpy.run_path(str(ROOT / "docs" / "catalogue.py"))["page"]()
     assert (ROOT / "docs" / "catalogue.md").read_text(encoding="utf-8") == page
+
+
+def test_every_file_that_the_manual_names_exists():
+    files = [
+        path.as_posix()
+        for top in ("derive", "families", "tests", "benchmarks", "docs")
+        for path in (ROOT / top).rglob("*.py")
+    ]
+    named = set(re.findall(r"`([a-z_/]+\.py)`", (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")))
+    assert len(named) > 30
+    assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []

@@ -9,11 +9,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import mpmath
 import numpy as np
 import sympy as sp
 
+from derive.api.arguments import Number, Numbers, PriorLike, Renaming
 from derive.api.family import Family
 from derive.coding.smml import record as storage
 from derive.coding.smml.cells import Interval, Polytope, Run, cells_of, support_of
@@ -33,6 +35,10 @@ from derive.reports.document import Document
 from derive.reports.report import Report
 from derive.symbolic.arguments import parse_number, parse_numbers, whole_number
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
 _METHODS = ["auto", "newton", "fixed-point"]
 MAX_OBSERVATIONS, MAX_STARTS = 1_000_000, 10_000
 PAPER_TOLERANCE = 1e-5
@@ -41,7 +47,7 @@ PAPER_TOLERANCE = 1e-5
 @public
 def smml(
     family: Family,
-    prior: Any,
+    prior: PriorLike,
     *,
     n: int = 1,
     regions: int | None = None,
@@ -49,7 +55,7 @@ def smml(
     starts: int | None = None,
     seed: int = 0,
     method: str = "auto",
-    tolerance: Any = None,
+    tolerance: Number | None = None,
 ) -> CodeBook:
     """The code book that minimises the expected length I₁ of a two-part message, for n observations.
 
@@ -89,7 +95,7 @@ def smml(
     )
 
 
-def _read_tolerance(method: str, tolerance: Any, regions: int | None, starts: int | None) -> float | None:
+def _read_tolerance(method: str, tolerance: Number, regions: int | None, starts: int | None) -> float | None:
     if method not in _METHODS:
         raise InvalidInput(f"method is one of {', '.join(_METHODS)}, not {method!r}{suggestion(str(method), _METHODS)}")
     if method != "fixed-point":
@@ -109,10 +115,10 @@ class Assertion:
     """What a book asserts for some data. `region` indexes the book's arrays."""
 
     region: int
-    q: Any
-    theta: tuple[Any, ...]
-    eta: tuple[Any, ...]
-    standard: dict[str, Any]
+    q: float | mpmath.mpf
+    theta: tuple[float | mpmath.mpf, ...]
+    eta: tuple[float | mpmath.mpf, ...]
+    standard: dict[str, float | mpmath.mpf]
 
 
 class CodeBook(Displayed):
@@ -147,7 +153,7 @@ class CodeBook(Displayed):
         return self.record.cuts[1:-1]
 
     @public
-    def estimate(self, mean: Any) -> Assertion:
+    def estimate(self, mean: Numbers) -> Assertion:
         """The assertion for n observations whose statistic has this mean."""
         values, record = parse_numbers(mean, "mean"), self.record
         if len(values) != len(record.names):
@@ -201,7 +207,7 @@ class CodeBook(Displayed):
     def __hash__(self) -> int:
         return hash(self.to_json())
 
-    def plot(self, axes: Any = None) -> Any:
+    def plot(self, axes: Axes | None = None) -> Figure:
         """Draw a book of one or two dimensions, and return the matplotlib Figure."""
         from derive.reports.book_plot import plot_book
 
@@ -210,7 +216,7 @@ class CodeBook(Displayed):
         return plot_book(self.record, axes)
 
     @public
-    def report(self, symbols: Any = None) -> Report:
+    def report(self, symbols: Renaming | None = None) -> Report:
         """The family, the conditions that an optimal book meets, and this book. `symbols` renames parameters."""
         from derive.reports.book_report import book_report
 

@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import mpmath
 
+from derive.api.arguments import Numbers, Truth
 from derive.api.risk_rows import Rows, read_cases
 from derive.coding.lengths import MixtureRedundancy, Redundancy
 from derive.estimators.rule import Rule
@@ -23,7 +23,9 @@ class Redundancies(Rows):
         return redundancy_document(self.rows)
 
 
-def redundancies(rule: Rule, weight: PriorDensity, truth: Any, n: Any, samples: Any, seed: int) -> Redundancies:
+def redundancies(
+    rule: Rule, weight: PriorDensity, truth: Truth, n: Numbers, samples: int | None, seed: int
+) -> Redundancies:
     truths, sizes = read_cases(rule, truth, n, samples, seed)
     redundancy, rows = Redundancy(weight), []
     for one in truths:

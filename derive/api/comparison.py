@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
+from derive.api.arguments import Coords, Numbers, Truth
 from derive.api.estimator import Estimator
 from derive.api.risk_rows import Rows, read_cases
 from derive.errors import InvalidInput
@@ -41,10 +41,10 @@ def _risks(
 
 def compare(
     estimators: Estimator | Iterable[Estimator],
-    truth: Any,
-    n: Any,
+    truth: Truth,
+    n: Numbers,
     *,
-    coords: Any = "standard",
+    coords: Coords = "standard",
     samples: int | None = None,
     seed: int = 0,
     conditional: bool = False,
@@ -77,5 +77,5 @@ def compare(
 
 
 @public
-def _assessors(chosen: list[Estimator], coords: Any, samples: int | None, conditional: bool) -> list[Assessor]:
+def _assessors(chosen: list[Estimator], coords: Coords, samples: int | None, conditional: bool) -> list[Assessor]:
     return [Assessor(e.rule, e.rule.geometry.coordinates(coords), samples, conditional) for e in chosen]

@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from derive.certainty import Certainty
 from derive.errors import InvalidInput, PrecisionNotReached
@@ -32,7 +33,7 @@ class Compiled:
     def __reduce__(self) -> tuple[type, tuple]:
         return Compiled, (self._batch, self.names)
 
-    def __call__(self, n: Any, means: Any, executor: Executor | None = None) -> Array:
+    def __call__(self, n: ArrayLike, means: ArrayLike, executor: Executor | None = None) -> Array:
         require_executor(executor)
         size = self._batch.rule.geometry.size
         counts, rows = _real(n, "n"), _real(means, "means")

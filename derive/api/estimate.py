@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import mpmath
 import sympy as sp
@@ -18,6 +18,9 @@ from derive.models.scipy_distribution import scipy_arguments, scipy_distribution
 from derive.public_calls import public
 from derive.reports.display import Displayed
 from derive.reports.document import Document, Paragraph, Table, number
+
+if TYPE_CHECKING:
+    from scipy.stats.distributions import rv_frozen
 
 
 class Estimate(Displayed):
@@ -106,7 +109,7 @@ class Estimate(Displayed):
         outside, turned = self._marks
         return [outside, *turned] if outside else turned[:]
 
-    def to_scipy(self) -> Any:
+    def to_scipy(self) -> rv_frozen:
         """The estimated distribution, frozen, from scipy.stats.
 
         >>> import derive, families

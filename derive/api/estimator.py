@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import mpmath
 import sympy as sp
 
 from derive import limits
+from derive.api.arguments import Coords, Expression, Number, Numbers, Observations, PriorLike, Renaming, Truth
 from derive.api.estimate import Estimate
 from derive.api.family import Family, require_family
 from derive.api.posterior import Posterior
@@ -54,7 +55,7 @@ class Estimator:
         return self.rule.full_title
 
     @public
-    def evaluate(self, n: Any, mean: Any, digits: int | None = None, method: str = "auto") -> Estimate:
+    def evaluate(self, n: Number, mean: Numbers, digits: int | None = None, method: str = "auto") -> Estimate:
         """The estimate from n observations whose statistic has this mean. Each digit is right, or it raises.
 
         >>> import families, mpmath
@@ -68,7 +69,14 @@ class Estimator:
         return Estimate(*self.rule.solve(sample, read_digits(digits), method), self.rule)
 
     @public
-    def fit(self, data: Any, weights: Any = None, digits: int | None = None, *, unit: str | None = None) -> Estimate:
+    def fit(
+        self,
+        data: Observations,
+        weights: Observations | None = None,
+        digits: int | None = None,
+        *,
+        unit: str | None = None,
+    ) -> Estimate:
         """The estimate from observations: a list, an array or pandas columns, with one row for each.
 
         `weights` are frequencies. Missing values are skipped, and counted in the estimate's `missing`.
@@ -86,7 +94,7 @@ class Estimator:
         return fit_shared(self.rule, Data(self.family.likelihood, records, unit), digits)
 
     @public
-    def compile(self, coords: Any = "standard") -> Compiled:
+    def compile(self, coords: Coords = "standard") -> Compiled:
         """A NumPy function of n and an array of means, (rows, d) in and out.
 
         >>> import families
@@ -100,7 +108,7 @@ class Estimator:
         return Compiled(Batch(self.rule, target), tuple(map(str, target.symbols)))
 
     def sweep(
-        self, n: Any, means: Iterable[Any], digits: int | None = None, executor: Executor | None = None
+        self, n: Numbers, means: Iterable[Numbers], digits: int | None = None, executor: Executor | None = None
     ) -> list[Estimate | DeriveError]:
         """`evaluate` for each mean, with one n or one for each. Where it would raise, the list holds the error."""
 
@@ -118,7 +126,7 @@ class Estimator:
         return spread(partial(_attempt, self, read_digits(digits)), list(zip(sizes, rows, strict=True)), executor)
 
     @public
-    def formula(self, coords: Any = "standard", written_in: Any = None) -> Formula:
+    def formula(self, coords: Coords = "standard", written_in: Coords | None = None) -> Formula:
         """The exact estimate for finite N, in the MLE's values of `written_in` or else `coords`.
 
         >>> import families
@@ -137,14 +145,16 @@ class Estimator:
         return Formula(values, condition, symbols, names, form.certainty)
 
     @public
-    def code(self, language: str = "python", coords: Any = "standard", order: int | None = None) -> str:
+    def code(self, language: str = "python", coords: Coords = "standard", order: int | None = None) -> str:
         """Source in "python", "c", "r" or "julia": the exact formula, or failing that or for an `order` the series."""
         from derive.codegen.routines import routines
         from derive.codegen.source import source
 
         return source(routines(self.rule, coords, order), language)
 
-    def derivation(self, coords: Any = "standard", order: int = 1, symbols: Any = None, mean: Any = None) -> Derivation:
+    def derivation(
+        self, coords: Coords = "standard", order: int = 1, symbols: Renaming | None = None, mean: Numbers | None = None
+    ) -> Derivation:
         """The argument from ψ to this estimator. `symbols` renames; `mean` is the x̄ of the numeric table.
 
         >>> import families
@@ -155,14 +165,14 @@ class Estimator:
         return derivation_of([self], coords, order, symbols, mean)
 
     @public
-    def equation(self, coords: Any = None) -> tuple[sp.Eq, ...]:
+    def equation(self, coords: Coords | None = None) -> tuple[sp.Eq, ...]:
         """For MDL, the equations that the estimate solves, in its own values and the mean of the statistic."""
         if not (sides := self.family.present(self.rule.estimating_equations(_frame(self.rule, coords)))):
             raise InvalidInput("only the MDL estimator has an estimating equation")
         names = ["xbar"] if len(sides) == 1 else [f"xbar_{i + 1}" for i in range(len(sides))]
         return tuple(sp.Eq(sp.Symbol(name), side, evaluate=False) for name, side in zip(names, sides, strict=True))
 
-    def expansion(self, order: int = 1, coords: Any = "eta", written_in: Any = None) -> Series:
+    def expansion(self, order: int = 1, coords: Coords = "eta", written_in: Coords | None = None) -> Series:
         """The estimate as a formal series in 1/N about the MLE.
 
         >>> import families
@@ -171,11 +181,11 @@ class Estimator:
         """
         return series_of(self, "estimate", coords, order, written_in)
 
-    def bias(self, of: Any = "standard", order: int = 1, written_in: Any = None) -> Series:
+    def bias(self, of: Expression | Coords = "standard", order: int = 1, written_in: Coords | None = None) -> Series:
         """The bias of a function of the estimate, or of each of some coordinates, as a series at the true parameter."""
         return series_of(self, "bias", of, order, written_in)
 
-    def mse(self, of: Any = "standard", order: int = 1, written_in: Any = None) -> Series:
+    def mse(self, of: Expression | Coords = "standard", order: int = 1, written_in: Coords | None = None) -> Series:
         """The mean squared error, likewise."""
         return series_of(self, "mse", of, order, written_in)
 
@@ -190,7 +200,7 @@ class Estimator:
         return Assumptions(self.rule.assumptions)
 
     @public
-    def posterior(self, n: Any, mean: Any, digits: int | None = None) -> Posterior:
+    def posterior(self, n: Number, mean: Numbers, digits: int | None = None) -> Posterior:
         """The posterior under this estimator's prior."""
         prior = self._prior("posterior")
         return Posterior(Mixture(prior, read_sample(self.family.likelihood, n, mean), read_digits(digits)))
@@ -202,12 +212,12 @@ class Estimator:
         return self.rule.prior
 
     @public
-    def mixture_length(self, n: Any, mean: Any, digits: int | None = None) -> mpmath.mpf:
+    def mixture_length(self, n: Number, mean: Numbers, digits: int | None = None) -> mpmath.mpf:
         """−ln f_w(x^N) in nats, for the Bayes mixture with this prior. Subtract Σ ln carrier(x_t) for the data's."""
         return mpmath.fneg(self.posterior(n, mean, digits).log_evidence(), exact=True)
 
     @public
-    def two_part_length(self, n: Any, mean: Any, digits: int | None = None) -> TwoPartLength:
+    def two_part_length(self, n: Number, mean: Numbers, digits: int | None = None) -> TwoPartLength:
         """The length of Section V's two-part code for this estimate and prior, with its quantisation widths."""
         from derive.api.coding import TwoPartLength
         from derive.coding.lengths import quantisation_widths, two_part_lengths
@@ -219,7 +229,7 @@ class Estimator:
         return TwoPartLength(**lengths, widths=quantisation_widths(solution, digits), digits=digits)
 
     @public
-    def redundancy(self, truth: Any, n: Any, samples: int | None = None, seed: int = 0) -> Redundancies:
+    def redundancy(self, truth: Truth, n: Numbers, samples: int | None = None, seed: int = 0) -> Redundancies:
         """R_N of Section I for the Bayes mixture with this prior, for each truth and n as in `compare`."""
         from derive.api.coding import redundancies
 
@@ -227,7 +237,9 @@ class Estimator:
 
 
 @public
-def series_of(estimator: Estimator, quantity: str, of: Any, order: int, written_in: Any) -> Series:
+def series_of(
+    estimator: Estimator, quantity: str, of: Expression | Coords, order: int, written_in: Coords | None
+) -> Series:
     """Behind `expansion`, `bias` and `mse`. Under any other name, the estimate of a function."""
     geometry, present, frame = estimator.rule.geometry, estimator.family.present, _frame(estimator.rule, written_in)
     order = whole_number(order, "order", 0, limits.ORDER)
@@ -242,7 +254,7 @@ def series_of(estimator: Estimator, quantity: str, of: Any, order: int, written_
     return Series(present(terms), present(frame.symbols), names, quantity, estimator.rule.caveats, source)
 
 
-def _frame(rule: Rule, coords: Any) -> Frame:
+def _frame(rule: Rule, coords: Coords | None) -> Frame:
     return rule.geometry.best_frame("standard") if coords is None else rule.geometry.frame(coords)
 
 
@@ -255,7 +267,11 @@ def fit_shared(rule: Rule, data: Data, digits: int | None) -> Estimate:
 
 @public
 def derivation_of(
-    estimators: Sequence[Estimator], coords: Any = "standard", order: int = 1, symbols: Any = None, mean: Any = None
+    estimators: Sequence[Estimator],
+    coords: Coords = "standard",
+    order: int = 1,
+    symbols: Renaming | None = None,
+    mean: Numbers | None = None,
 ) -> Derivation:
     """As `Estimator.derivation`, for several estimators of one family."""
     from derive.reports.derivation import Derivation
@@ -270,7 +286,7 @@ def derivation_of(
     return Derivation(rules, family.present, target, order, symbols, mean)
 
 
-def _attempt(estimator: Estimator, digits: int | None, row: tuple[Any, Any]) -> Estimate | DeriveError:
+def _attempt(estimator: Estimator, digits: int | None, row: tuple[Number, Numbers]) -> Estimate | DeriveError:
     try:
         return estimator.evaluate(*row, digits)
     except DeriveError as error:
@@ -284,14 +300,14 @@ def mle(family: Family) -> Estimator:
 
 
 @public
-def bias_corrected(family: Family, unbiased_in: Any = "theta") -> Estimator:
+def bias_corrected(family: Family, unbiased_in: Coords = "theta") -> Estimator:
     """The MLE with its 1/N bias removed in some coordinates, by equation (13)."""
     geometry = require_family(family).geometry
     return Estimator(family, BiasCorrected(family.likelihood, geometry.coordinates(unbiased_in)))
 
 
 @public
-def mdl(family: Family, prior: Any = "uniform-eta", local: bool = False) -> Estimator:
+def mdl(family: Family, prior: PriorLike = "uniform-eta", local: bool = False) -> Estimator:
     """The MDL estimator of Section V, which is Wallace and Freeman's MML87: it maximises p(x^N | θ) w/√det g.
 
     With `local`, the stationary point next to the MLE; under "uniform-eta" that is Firth's estimator.
@@ -301,7 +317,7 @@ def mdl(family: Family, prior: Any = "uniform-eta", local: bool = False) -> Esti
 
 
 @public
-def projected_bayes(family: Family, prior: Any = "jeffreys") -> Estimator:
+def projected_bayes(family: Family, prior: PriorLike = "jeffreys") -> Estimator:
     """The member closest to the Bayes mixture: its η is the posterior mean of η (Proposition 1)."""
     likelihood = require_family(family).likelihood
     return Estimator(family, ProjectedBayes(likelihood, prior=read_prior(likelihood, prior)))

@@ -6,9 +6,21 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
+import mpmath
 import sympy as sp
 
 from derive import limits
+from derive.api.arguments import (
+    Conditions,
+    Constants,
+    Coords,
+    Definitions,
+    Expression,
+    Expressions,
+    Names,
+    PriorLike,
+    ScipyName,
+)
 from derive.certainty import Certainty
 from derive.declaration import combine
 from derive.declaration.convexity import Convexity
@@ -42,19 +54,19 @@ class Family(Displayed):
     @public
     def __init__(
         self,
-        psi: Any = None,
-        theta: Any = None,
-        domain: Any = None,
+        psi: Expression | None = None,
+        theta: Names | None = None,
+        domain: Conditions | None = None,
         *,
-        natural_domain: Any = None,
-        standard: Mapping[Any, Any] | None = None,
-        constants: Any = None,
-        x: Any = None,
-        statistic: Any = None,
-        carrier: Any = None,
-        support: Any = None,
+        natural_domain: Conditions | None = None,
+        standard: Definitions | None = None,
+        constants: Constants | None = None,
+        x: Names | None = None,
+        statistic: Expressions | None = None,
+        carrier: Expression | None = None,
+        support: Conditions | None = None,
         name: str | None = None,
-        scipy: Any = None,
+        scipy: ScipyName | None = None,
     ) -> None:
         if psi is None:
             from derive.models.densities.log_partition import derived_psi
@@ -76,13 +88,13 @@ class Family(Displayed):
     @staticmethod
     @public
     def from_density(
-        pdf: Any,
-        x: Any = None,
-        parameters: Any = None,
-        support: Any = None,
-        domain: Any = None,
+        pdf: Expression,
+        x: Names | None = None,
+        parameters: Names | None = None,
+        support: Conditions | None = None,
+        domain: Conditions | None = None,
         *,
-        constants: Any = None,
+        constants: Constants | None = None,
         name: str | None = None,
     ) -> Family:
         """From a pdf or pmf as a textbook prints it, or a `sympy.stats` variable, in its own parameters.
@@ -202,7 +214,7 @@ class Family(Displayed):
         return self.present(self.geometry.jeffreys)
 
     @public
-    def jeffreys_normaliser(self, digits: int | None = None) -> Any:
+    def jeffreys_normaliser(self, digits: int | None = None) -> sp.Expr | mpmath.mpf:
         """∫ √det g dθ over Θ: an expression where there is a closed form and no digits are asked for, else a number."""
         return self.present(prior_mass(read_prior(self.likelihood, "jeffreys"), digits))
 
@@ -213,12 +225,12 @@ class Family(Displayed):
         return self.present(self.geometry.field.tidy(self.geometry.dual_potential))
 
     @public
-    def symbols(self, coords: Any = "standard") -> tuple[sp.Symbol, ...]:
+    def symbols(self, coords: Coords = "standard") -> tuple[sp.Symbol, ...]:
         """The symbols in which results in these coordinates are written."""
         return self.present(self.geometry.coordinates(coords).symbols)
 
     @public
-    def express(self, quantity: Any, coords: Any = "standard") -> Any:
+    def express(self, quantity: Expressions, coords: Coords = "standard") -> sp.Basic | tuple[sp.Expr, ...]:
         """The same expression, sequence, matrix or array, written in other coordinates.
 
         It is not transformed as a tensor or a density; `fisher` and `prior_density` do that.
@@ -231,7 +243,7 @@ class Family(Displayed):
         return self.present(_mapped(lambda entry: frame.express(parse(entry, scope, "the quantity")), quantity))
 
     @public
-    def fisher(self, coords: Any = "standard") -> sp.Matrix:
+    def fisher(self, coords: Coords = "standard") -> sp.Matrix:
         """The Fisher information with respect to these coordinates."""
         frame, size = self.geometry.frame(coords), range(self.dimension)
         theta, eta = frame.jacobian(list(map(frame.field, frame.theta))), frame.jacobian(frame.eta)
@@ -239,14 +251,14 @@ class Family(Displayed):
         return sp.Matrix(self.present(sp.Matrix([[frame.field.expression(entry) for entry in row] for row in entries])))
 
     @public
-    def prior_density(self, prior: Any = "jeffreys", coords: Any = "standard") -> sp.Expr:
+    def prior_density(self, prior: PriorLike = "jeffreys", coords: Coords = "standard") -> sp.Expr:
         """A prior's density with respect to these coordinates, Jacobian included."""
         frame = self.geometry.frame(coords)
         volume = self.geometry.volume(frame)
         return self.present(frame.field.expression(frame.lift(read_prior(self.likelihood, prior).density) * volume))
 
     @public
-    def kl(self, coords: Any = "standard") -> sp.Expr:
+    def kl(self, coords: Coords = "standard") -> sp.Expr:
         """D(p‖q), where p has the symbols of these coordinates and q has the same names followed by _q.
 
         >>> import families
@@ -266,20 +278,20 @@ class Family(Displayed):
         return self.present(observation.carrier * sp.exp(exponent - self.model.psi))
 
     @public
-    def restrict(self, conditions: Any) -> Family:
+    def restrict(self, conditions: Conditions) -> Family:
         """Narrow Θ by inequalities in θ or the standard parameters. The natural domain stays."""
         return self._derived(restrict(self.model, conditions))
 
     @public
     def transform(
         self,
-        of: Any = None,
+        of: Expression | None = None,
         *,
-        x: Any = None,
-        support: Any = None,
-        standard: Any = None,
+        x: Names | None = None,
+        support: Conditions | None = None,
+        standard: Definitions | None = None,
         name: str | None = None,
-        scipy: Any = None,
+        scipy: ScipyName | None = None,
     ) -> Family:
         """The family of x such that of(x) follows this one; ψ stays. Without `of`, only the names change.
 

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
 
 import mpmath
 import sympy as sp
 
+from derive.api.arguments import Expression, Numbers
 from derive.certainty import Certainty
 from derive.inference.mixture import Mixture
 from derive.inference.sample import Sample
 from derive.models.priors import PriorDensity
 from derive.public_calls import public
 from derive.symbolic.arguments import parse, parse_numbers
-
-if TYPE_CHECKING:
-    pass
 
 
 class Posterior:
@@ -32,12 +29,12 @@ class Posterior:
         return _posterior, (self._mixture.weight, sample.n, sample.mean, self.digits)
 
     @public
-    def expectation(self, of: Any) -> mpmath.mpf:
+    def expectation(self, of: Expression) -> mpmath.mpf:
         """The posterior mean of an expression in θ, η or the standard parameters."""
         return self._mixture.expectation(parse(of, self._mixture.weight.geometry.scope, "of"), str(of))
 
     @public
-    def predictive(self, x: Any) -> mpmath.mpf:
+    def predictive(self, x: Numbers) -> mpmath.mpf:
         """The Bayes predictive density f_w of Section III at a new observation, carrier included."""
         return self._mixture.predictive(parse_numbers(x, "x"))
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import mpmath
 import sympy as sp
 
+from derive.api.arguments import Coords, Expression, Number, Numbers, PriorLike
 from derive.api.estimator import Estimator, series_of
 from derive.api.family import Family, require_family
 from derive.api.results import Series
@@ -32,7 +31,7 @@ class UnbiasingEquation(Displayed):
     """
 
     @public
-    def __init__(self, family: Family, of: Any, estimator: str = "projected_bayes") -> None:
+    def __init__(self, family: Family, of: Expression, estimator: str = "projected_bayes") -> None:
         if (kind := str(estimator).replace("-", "_")) not in _TITLES:
             raise InvalidInput(f"estimator must be 'projected_bayes' or 'mdl', not {estimator!r}")
         geometry = require_family(family).geometry
@@ -47,7 +46,7 @@ class UnbiasingEquation(Displayed):
         return self.family.present(self._problem.equation)
 
     @public
-    def bias(self, prior: Any) -> sp.Expr:
+    def bias(self, prior: PriorLike) -> sp.Expr:
         """The coefficient of 1/N in the bias under a candidate prior: zero if the candidate solves the equation."""
         return self.family.present(self._problem.bias(read_prior(self.family.likelihood, prior)))
 
@@ -79,7 +78,7 @@ class UnbiasingEquation(Displayed):
         ]
 
 
-def unbiasing_prior(family: Family, of: Any, estimator: str = "projected_bayes") -> Prior:
+def unbiasing_prior(family: Family, of: Expression, estimator: str = "projected_bayes") -> Prior:
     """The prior under which the projected Bayes or MDL estimate of a quantity is unbiased to order 1/N.
 
     >>> import families
@@ -93,7 +92,7 @@ class PosteriorMean:
     """The posterior mean of a quantity, which is not that quantity at the projected Bayes estimate."""
 
     @public
-    def __init__(self, family: Family, prior: Any, of: Any) -> None:
+    def __init__(self, family: Family, prior: PriorLike, of: Expression) -> None:
         geometry = require_family(family).geometry
         self._average, self.of = (
             Estimator(family, PosteriorAverage(family.likelihood, prior=read_prior(family.likelihood, prior))),
@@ -104,21 +103,21 @@ class PosteriorMean:
     def __repr__(self) -> str:
         return f"<posterior mean of {self.of}, {self._average.rule.detail}, for {self._average.family.name}>"
 
-    def expansion(self, order: int = 1, written_in: Any = None) -> Series:
+    def expansion(self, order: int = 1, written_in: Coords | None = None) -> Series:
         """As a formal series in 1/N about the quantity's MLE."""
         return series_of(self._average, "posterior mean", self.of, order, written_in)
 
-    def bias(self, order: int = 1, written_in: Any = None) -> Series:
+    def bias(self, order: int = 1, written_in: Coords | None = None) -> Series:
         return self._average.bias(self.of, order, written_in)
 
-    def mse(self, order: int = 1, written_in: Any = None) -> Series:
+    def mse(self, order: int = 1, written_in: Coords | None = None) -> Series:
         return self._average.mse(self.of, order, written_in)
 
-    def evaluate(self, n: Any, mean: Any, digits: int | None = None) -> mpmath.mpf:
+    def evaluate(self, n: Number, mean: Numbers, digits: int | None = None) -> mpmath.mpf:
         return self._average.posterior(n, mean, digits).expectation(self.of)
 
 
-def posterior_mean(family: Family, prior: Any = "jeffreys", *, of: Any) -> PosteriorMean:
+def posterior_mean(family: Family, prior: PriorLike = "jeffreys", *, of: Expression) -> PosteriorMean:
     """The estimator E[of | data].
 
     >>> import families

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -42,12 +42,12 @@ class Prior:
     (N*p + a)/(N + a + b)
     """
 
-    density: Any
-    coords: Any = "theta"
-    constants: Any = None
+    density: str | sp.Expr | float
+    coords: str | Mapping[str, str | sp.Expr] = "theta"
+    constants: str | Sequence[str] | Mapping[str, str | sp.Expr | float] | None = None
 
     @staticmethod
-    def conjugate(n0: Any, mean0: Any) -> Prior:
+    def conjugate(n0: str | sp.Expr | float, mean0: str | sp.Expr | float | Sequence[str | sp.Expr | float]) -> Prior:
         """exp(n0 (θ·mean0 − ψ)) dθ: what n0 earlier observations with that mean would leave."""
         return Prior(_Conjugate(n0, mean0))
 

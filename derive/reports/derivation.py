@@ -8,7 +8,7 @@ import sympy as sp
 from derive.declaration.model import Coordinates, Model
 from derive.estimators.rule import Rule
 from derive.geometry.geometry import COORDINATE_NAMES, Geometry
-from derive.reports.derivation_tables import Numbers, table_one, table_one_document
+from derive.reports.derivation_tables import NumericTables, table_one, table_one_document
 from derive.reports.document import Document, Heading
 from derive.reports.estimator_steps import EstimatorSteps
 from derive.reports.family_steps import Equality, Step, declaration, geometry_steps
@@ -73,7 +73,7 @@ class Derivation(Report):
             geometry, present, [*target.symbols, *(c for prior in priors for c in prior.constants)], symbols
         )
         arguments = [EstimatorSteps(rule, target, frame, order) for rule in rules]
-        numbers, table = Numbers(likelihood, arguments, mean), table_one(likelihood, frame)
+        numbers, table = NumericTables(likelihood, arguments, mean), table_one(likelihood, frame)
 
         items = [
             *opening(geometry.model, notation),

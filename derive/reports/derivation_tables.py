@@ -84,7 +84,7 @@ class Row:
     expansion: mpmath.mpf
 
 
-class Numbers:
+class NumericTables:
     def __init__(self, likelihood: Likelihood, arguments: Sequence[EstimatorSteps], mean: Any) -> None:
         self.likelihood = likelihood
         self.arguments = [a for a in arguments if a.rule.shifts_mle]

@@ -41,7 +41,7 @@ _DEEP = 1e-280  # the same in a second sum, if a loss has weight beyond the firs
 _SETTLED, _SHARP = 1e-3, 1e-7  # relative errors: the most that is shown, and the most that is not worth a second try
 
 
-class Number(NamedTuple):
+class RiskValue(NamedTuple):
     """NaN is undefined, unless it is not `computed`."""
 
     value: float
@@ -51,15 +51,15 @@ class Number(NamedTuple):
     certainty: Certainty = Certainty.CHECKED
 
 
-def _unknown(reason: str) -> Number:
-    return Number(math.nan, math.nan, reason, computed=False)
+def _unknown(reason: str) -> RiskValue:
+    return RiskValue(math.nan, math.nan, reason, computed=False)
 
 
 @dataclass
 class Assessment:
     """The bias of each coordinate, the mean squared error of each, then the KL risk."""
 
-    numbers: list[Number]
+    numbers: list[RiskValue]
     method: str
     samples: int | None = None
     undefined: float = 0.0  # the probability that the estimate does not exist
@@ -148,7 +148,7 @@ class Assessor:
     def _undefined(self, found: Assessment, reason: DoesNotExist) -> Assessment:
         note = f"with {_chance(found)} there is no estimate: {reason}"
         certainty = reason.certainty if found.method == SUM else Certainty.CHECKED
-        return replace(found, numbers=[Number(math.nan, math.nan, note, certainty=certainty)] * len(self.wanted))
+        return replace(found, numbers=[RiskValue(math.nan, math.nan, note, certainty=certainty)] * len(self.wanted))
 
     def _by_formula(self, experiment: Experiment, law: Law, n: int) -> Array | None:
         """The trials of the losses at each point, from the estimator's formula in the MLE. NaN where there is none."""
@@ -194,7 +194,7 @@ class Assessor:
         trials[..., rows] = table[:, which.ravel()]
         return trials
 
-    def _numbers(self, search: RareSamples, law: Law, trials: Array) -> list[Number]:
+    def _numbers(self, search: RareSamples, law: Law, trials: Array) -> list[RiskValue]:
         experiment, n = search.experiment, search.n
         for index, row in enumerate(trials[0]):
             for sign in np.unique(np.sign(row[np.isinf(row)])):
@@ -224,7 +224,7 @@ class Assessor:
             for pair, verdict in zip(self.wanted, verdicts, strict=True)
         ]
 
-    def _verdict(self, findings: list[InfiniteMoment], index: int, power: int) -> Number | None:
+    def _verdict(self, findings: list[InfiniteMoment], index: int, power: int) -> RiskValue | None:
         """None if the risk is finite."""
         if not findings:
             return None
@@ -237,11 +237,11 @@ class Assessor:
         certainty = weakest(*(finding.certainty or Certainty.CHECKED for finding in shown.values()))
         if len(shown) == 2:
             places = " and where ".join(dict.fromkeys(finding.where for finding in shown.values()))
-            return Number(math.nan, 0.0, f"a bias is infinite in both directions, where {places}", True, certainty)
+            return RiskValue(math.nan, 0.0, f"a bias is infinite in both directions, where {places}", True, certainty)
         if doubt := next((finding for finding in findings if finding.sign not in shown), None):
             return _unknown(f"cannot tell what a risk gains from the samples where {doubt.where}")
         ((sign, finding),) = shown.items()
-        return Number(sign * math.inf, 0.0, f"infinite, from the samples where {finding.where}", True, certainty)
+        return RiskValue(sign * math.inf, 0.0, f"infinite, from the samples where {finding.where}", True, certainty)
 
     def _averages(
         self, search: RareSamples, law: Law, trials: Array, wanted: list[tuple[int, int]]
@@ -269,21 +269,21 @@ class Assessor:
             found[index, power] = value, error, size
         return found
 
-    def _shown(self, search: RareSamples, method: str, index: int, power: int, *average: float) -> Number:
+    def _shown(self, search: RareSamples, method: str, index: int, power: int, *average: float) -> RiskValue:
         value, error, size = average
         if not math.isfinite(value):
             return _unknown("a loss passes the range of a double, although its risk was not found to diverge")
         if method != SIMULATION:
             if error <= _SETTLED * size:
-                return Number(0.0 if abs(value) < error else value, error)
+                return RiskValue(0.0 if abs(value) < error else value, error)
             return _unknown(f"the {method} does not settle to three digits, although the risk was not found to diverge")
         if spreads := search.found.of(index, 2 * power):
             has = "has" if any(finding.certainty for finding in spreads) else "may have"
             note = f"± inf marks a finite risk whose loss {has} no variance: a simulation mostly falls short"
-            return Number(value, math.inf, note)
+            return RiskValue(value, math.inf, note)
         if not math.isfinite(error):
             return _unknown("much of a risk lies in samples too rare to be drawn")
-        return Number(value, error)
+        return RiskValue(value, error)
 
 
 def _chance(found: Assessment) -> str:

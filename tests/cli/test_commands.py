@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 
+import mpmath
 import pytest
 
 import derive
@@ -68,14 +69,16 @@ def test_a_table_with_a_missing_estimator_still_succeeds(capsys):
     status, out, _ = run(capsys, "exact", "gamma", "--n", 20, "--mean", "1/2,2")
     assert status == 0
     assert out.count("does not exist") == 2
-    assert "2.74396411397866815541929459924" in out
+    with mpmath.workdps(40):
+        shape = mpmath.findroot(lambda k: mpmath.log(k / 2) - mpmath.digamma(k) + 0.5, 2.7)
+    assert mpmath.nstr(shape, 30) in out
 
 
 def test_json_keeps_infinities_and_long_numbers_as_strings(capsys):
     rows = as_json(capsys, "exact", "bernoulli", "--n", 10, "--mean", 0, "--digits", 20)
     assert rows[0]["theta"] == {"t": "-inf"}
     assert rows[1]["error"] == "DoesNotExist"
-    assert rows[3]["standard"] == {"p": "0.045454545454545454545"}
+    assert rows[3]["standard"] == {"p": "0.045454545454545454545"}  # 1/22
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,7 @@ def length_of_runs(r, firsts, log_pmf):
     ],
 )
 def test_binomial_reference_values(trials, prior, regions, length):
+    """The lengths come from a dynamic programme written apart from derive."""
     book = smml(families.bernoulli(), prior, n=trials, digits=25)
     assert (book.regions, book.optimality) == (regions, "global")
     with mp.workdps(40):
@@ -164,6 +165,7 @@ def test_a_heavy_geometric_tail_is_summed_and_bounded():
     ],
 )
 def test_continuous_reference_values(family, prior, regions, length, cut):
+    """The values come from Newton's method at 80 digits, written apart from derive."""
     book, quick = (smml(family(), prior, regions=regions, digits=digits) for digits in (45, None))
     with mp.workdps(60):
         assert abs(book.length - mp.mpf(length)) < 1e-38
@@ -218,4 +220,4 @@ def test_regions_that_cannot_be_kept_are_reported():
 
 def test_the_law_comes_from_psi_alone():
     plain = smml(derive.Family("-log(-t)", "t"), "-t*exp(t)", regions=2)
-    assert plain.length == pytest.approx(0.8657656806695622460733, abs=1e-13)
+    assert plain.length == pytest.approx(0.8657656806695622460733, abs=1e-13)  # as the reference values above

@@ -35,6 +35,7 @@ def search(family, prior, n=1):
 
 @pytest.mark.parametrize(("regions", "length"), [(7, 4.7997735680672), (19, 4.7595543570991), (37, 4.7595343755101)])
 def test_figure_1_reference_values(regions, length):
+    """Every length of Figure 1 here is the lowest of over a hundred starts of a program written apart from derive."""
     book = smml(PLANE, FIGURE, regions=regions)
     assert book.length == pytest.approx(length, abs=2e-13)
     assert book.excess == pytest.approx(length - np.log(10 * np.pi * np.e), abs=2e-13)

@@ -143,6 +143,7 @@ def test_a_correction_that_leaves_the_domain(family, coords, n, mean):
     ],
 )
 def test_the_global_minimum(family, prior, n, mean, expected):
+    """The long decimal is a root of the gradient, found apart from derive."""
     assert_digits(mdl(family, prior).evaluate(n, mean, 30).eta, expected, 30)
 
 

@@ -46,6 +46,7 @@ def assert_equal(found, expected):
     ],
 )
 def test_reference_values(estimator, point, terms):
+    """The terms are reference values that were computed apart from derive."""
     at = dict(zip(estimator.family.theta, map(R, point), strict=True))
     found = estimator.expansion(3, "eta", written_in="theta").terms[1:]
     assert [[float(term.subs(at)) for term in row] for row in found] == [pytest.approx(row, rel=1e-12) for row in terms]

@@ -154,6 +154,7 @@ def test_conjugate_problems_over_every_scale(seed):
     ],
 )
 def test_hard_posteriors(family, prior, n, mean, expected):
+    """Each long decimal was computed apart from derive, by two quadrature rules that agree."""
     assert_digits(quadrature(family, prior, n, mean, 25).eta, expected, 25)
 
 
@@ -236,6 +237,7 @@ def test_weight_far_from_the_peak_is_found():
     ],
 )
 def test_more_dimensions(family, prior, n, mean, digits, expected):
+    """The long decimals were computed apart from derive: by two rules, after any axis that has a closed form."""
     assert_digits(quadrature(family, prior, n, mean, digits).eta, expected, digits)
 
 

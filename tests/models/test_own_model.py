@@ -89,6 +89,10 @@ def test_every_scalar_entry_has_a_textbook_density():
     assert scalar == set(TEXTBOOK)
 
 
+# Assumption 2 fails for every N: next to an edge of the domain η grows, and the likelihood does not fall fast enough.
+NO_BAYES = {"logarithmic", "gamma", "inverse_gamma", "nakagami", "inverse_gaussian"}
+
+
 def outcome(estimator, data):
     try:
         return list(estimator.fit(data, digits=10).standard.values())
@@ -102,11 +106,12 @@ def test_the_catalogue_rebuilt_from_densities(name):
     entry = getattr(families, name)(*arguments)
     rebuilt = Family.from_density(pdf, parameters=list(entry.standard), support=support, domain=domain or None)
     assert not rebuilt.model.restricted
-    assert outcome(mle(rebuilt), DATA[data]) is not None
     for build in (mle, bias_corrected, mdl, projected_bayes):
         found, expected = (outcome(build(family), DATA[data]) for family in (rebuilt, entry))
-        assert (found is None) == (expected is None)
-        assert_digits(found or [], expected or [], 9)
+        if name in NO_BAYES and build in (mdl, projected_bayes):
+            assert found is expected is None
+        else:
+            assert_digits(found, expected, 9)
 
 
 def test_the_weighted_lindley_against_its_likelihood():

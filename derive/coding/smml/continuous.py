@@ -9,7 +9,7 @@ from derive.budget import Budget
 from derive.coding.smml.assertions import DOUBLE_DIGITS, reported
 from derive.coding.smml.cut_points import Cuts
 from derive.coding.smml.descent import State
-from derive.coding.smml.entropy import TOTALS, Constants, completed, constants_of
+from derive.coding.smml.entropy import TOTALS, Entropies, completed, constants_of
 from derive.coding.smml.partition import Sites
 from derive.coding.smml.problem import Problem
 from derive.coding.smml.record import Record, stored
@@ -125,7 +125,7 @@ def _support(law: SumDensity, n: int) -> tuple[str, ...]:
     return tuple(str(sp.expand(margin.xreplace(means) / n)) for margin in margins)
 
 
-def _record(problem: Problem, search: BookSearch, state: State, constants: Constants) -> Record:
+def _record(problem: Problem, search: BookSearch, state: State, constants: Entropies) -> Record:
     (constant, entropy, error, _), cut_off = completed(constants, search.starts, state.sites)
     sites, n, marginal, geometry = state.sites, problem.n, search.marginal, problem.geometry
     curvature = search.curvature(state)

@@ -24,21 +24,21 @@ from derive.symbolic.shared_parts import symbols_in
 TOTALS = 1e-10  # how closely the cells must add up to the marginal's known mass and mean
 
 
-class Constants(NamedTuple):
+class Entropies(NamedTuple):
     carrier: float
     entropy: float
     error: float = 0.0
     missed: float = 0.0  # what the rule's C lacks of its quadratic part, which the prior gives
 
 
-def constants_of(marginal: MarginalDensity, covariance: Array | None) -> Constants:
+def constants_of(marginal: MarginalDensity, covariance: Array | None) -> Entropies:
     """Each is checked by a second rule."""
     size = marginal.size
     if covariance is not None and marginal.problem.dual.flat:  # both logarithms are quadratic
         spread = np.linalg.cholesky(covariance).T * size**0.5
         points = marginal.mean + np.vstack([spread, -spread])
         entropy = (np.linalg.slogdet(2 * np.pi * covariance)[1] + size) / 2
-        return Constants(-float(marginal.log_carrier(list(points[:, marginal.order].T)).mean()), float(entropy))
+        return Entropies(-float(marginal.log_carrier(list(points[:, marginal.order].T)).mean()), float(entropy))
     terms, known = _quadratic_part(marginal)
 
     def integrand(owner: Array, points: Columns, mapped: Columns) -> Array:
@@ -60,7 +60,7 @@ def constants_of(marginal: MarginalDensity, covariance: Array | None) -> Constan
     if not ((change := np.abs(first - second)) < TOTALS * (1 + np.abs(second) + known))[:3].all():
         raise PrecisionNotReached("the entropy of the marginal cannot be found in double precision", 0)
     missed = known * second[0] + second[3]  # an error in the scale of r cancels in the length
-    return Constants(float(second[1] - second[3]), float(second[2]), float(change[1:3].sum()), float(missed))
+    return Entropies(float(second[1] - second[3]), float(second[2]), float(change[1:3].sum()), float(missed))
 
 
 def _quadratic_part(marginal: MarginalDensity) -> tuple[list[tuple[int, int, float]], float]:
@@ -85,11 +85,11 @@ def _has_light_tails(part: Integrand) -> bool:
     return flat and (None not in ends or not part.uneven_density)
 
 
-def completed(constants: Constants, starts: Starts, sites: Sites) -> tuple[Constants, float]:
+def completed(constants: Entropies, starts: Starts, sites: Sites) -> tuple[Entropies, float]:
     """With what lies beyond the window. Also the error of the outer cells, relative to q and to the standard error."""
     marginal, problem, (carrier, entropy, error, missed) = starts.marginal, starts.marginal.problem, constants
     if marginal.size > 1:
-        return Constants(carrier + missed, entropy, error + 2 * abs(missed)), abs(missed)
+        return Entropies(carrier + missed, entropy, error + 2 * abs(missed)), abs(missed)
     edges, doubt, beyond = starts.sites(starts.points[starts.mass > 0][[0, -1]]), 0.0, np.zeros(3)
     for end, side in ((0, -1), (-1, 1)):
         cell = sites[end]
@@ -101,5 +101,5 @@ def completed(constants: Constants, starts: Starts, sites: Sites) -> tuple[Const
         beyond += shares
     _, moment, divergence = beyond
     if 0 < missed < 2 * divergence:  # it is the tail's, and not rounding
-        return Constants(carrier + missed, entropy, error + moment * np.ptp(sites.theta)), doubt
-    return Constants(carrier, entropy, error + 2 * divergence + abs(missed)), max(doubt, divergence)
+        return Entropies(carrier + missed, entropy, error + moment * np.ptp(sites.theta)), doubt
+    return Entropies(carrier, entropy, error + 2 * divergence + abs(missed)), max(doubt, divergence)
