@@ -1,12 +1,20 @@
 """The errors that derive raises on purpose."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from derive.certainty import Certainty
 
+_ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
+
 
 class DeriveError(Exception):
-    """Base of every error below."""
+    """Base of every error below. `reason` is the message without the `advice` that ends it."""
+
+    def __init__(self, reason: str = "", *, advice: str = "") -> None:
+        super().__init__(f"{reason}. {advice}" if advice else reason)
+        self.reason = reason
 
 
 class InvalidInput(DeriveError, ValueError):
@@ -20,8 +28,10 @@ class DoesNotExist(DeriveError):
     For the integral of a prior, `where` is the limit in which it diverges.
     """
 
-    def __init__(self, message: str, certainty: Certainty = Certainty.CHECKED, where: str = "") -> None:
-        super().__init__(message)
+    def __init__(
+        self, reason: str, certainty: Certainty = Certainty.CHECKED, where: str = "", *, advice: str = ""
+    ) -> None:
+        super().__init__(reason, advice=advice)
         self.certainty, self.where = certainty, where
 
 
@@ -32,8 +42,8 @@ class NoClosedForm(DeriveError):
 class PrecisionNotReached(DeriveError):
     """The digits asked for cannot be vouched for. `reachable` is how many can, where that is known."""
 
-    def __init__(self, message: str, reachable: int | None = None) -> None:
-        super().__init__(message)
+    def __init__(self, reason: str, reachable: int | None = None, *, advice: str = "") -> None:
+        super().__init__(reason, advice=advice)
         self.reachable = reachable
 
 
@@ -48,3 +58,28 @@ def suggestion(name: str, known: list[str]) -> str:
 
     close = get_close_matches(name, known, n=1)
     return f"; did you mean {close[0]}?" if close else ""
+
+
+@contextmanager
+def on_command_line() -> Iterator[None]:
+    """Within it, advice names options and commands."""
+    token = _ON_COMMAND_LINE.set(True)
+    try:
+        yield
+    finally:
+        _ON_COMMAND_LINE.reset(token)
+
+
+def as_typed(python: str, shell: str) -> str:
+    """Advice in the terms of whoever reads it."""
+    return shell if _ON_COMMAND_LINE.get() else python
+
+
+def option(keyword: str, value: str | None = None) -> str:
+    """regions= in Python, and --regions in a shell."""
+    flag = "--" + keyword.replace("_", "-")
+    return as_typed(f"{keyword}=", flag) if value is None else as_typed(f"{keyword}={value!r}", f"{flag} {value}")
+
+
+def use_series() -> str:
+    return f"use {as_typed('expansion()', 'derive formula')} for the series in 1/N"

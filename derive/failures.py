@@ -1,12 +1,17 @@
 """How a numerical method gives up. The stages above turn these into errors in the user's terms."""
 
+from typing import Any
+
 from derive.certainty import Certainty
 
 
 class Diverges(Exception):
-    """An integral is infinite. Component 0 is the mass, and the others are the observables."""
+    """An integral is infinite, in the `Approach` that `where` holds.
 
-    def __init__(self, where: str, component: int, certainty: Certainty) -> None:
+    Component 0 is the mass, and the others are the observables.
+    """
+
+    def __init__(self, where: Any, component: int, certainty: Certainty) -> None:
         super().__init__(where)
         self.where, self.component, self.certainty = where, component, certainty
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 import json
 import warnings
 from bisect import bisect_right
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import mpmath
 import numpy as np
@@ -22,7 +21,7 @@ from derive.coding.smml.cells import Interval, Polytope, Run, cells_of, support_
 from derive.coding.smml.continuous import solve_continuous
 from derive.coding.smml.counts import MAX_VALUES, solve_counts
 from derive.coding.smml.problem import Problem
-from derive.errors import InvalidInput, suggestion
+from derive.errors import InvalidInput, option, suggestion
 from derive.evaluation.on_arrays import Array
 from derive.files import read_path, write_whole
 from derive.inference.digits import read_digits
@@ -81,7 +80,9 @@ def smml(
         elif method == "auto":
             record = solve_counts(problem, problem.law, regions, digits)
         else:
-            raise InvalidInput(f"method={method!r} is for a continuous statistic; a count has an exact algorithm")
+            raise InvalidInput(
+                f"{option('method', method)} is for a continuous statistic; a count has an exact algorithm"
+            )
     if regions and len(record.q) < regions:
         ended = record.last is not None
         reason = "the sum has no more values" if ended else "the others' cells vanished or grew too light"
@@ -91,7 +92,7 @@ def smml(
     names = tuple(symbol.name for symbol in family.model.standard.symbols)
     return CodeBook(
         replace(record, family=family.name, prior=weight.label, names=names, n=n, asked=regions),
-        (weight, family.present),
+        weight,
     )
 
 
@@ -100,10 +101,16 @@ def _read_tolerance(method: str, tolerance: Number, regions: int | None, starts:
         raise InvalidInput(f"method is one of {', '.join(_METHODS)}, not {method!r}{suggestion(str(method), _METHODS)}")
     if method != "fixed-point":
         if tolerance is not None:
-            raise InvalidInput("tolerance is for method='fixed-point'; Newton's method always runs to rounding error")
+            raise InvalidInput(
+                f"{option('tolerance')} is for {option('method', 'fixed-point')}; Newton's method always runs "
+                "to rounding error"
+            )
         return None
     if regions is None or starts not in (None, 1):
-        raise InvalidInput("method='fixed-point' is one start with a given number of regions; seed chooses the start")
+        raise InvalidInput(
+            f"{option('method', 'fixed-point')} is one start with a given number of regions; {option('seed')} "
+            "chooses it"
+        )
     value = PAPER_TOLERANCE if tolerance is None else float(parse_number(tolerance, "tolerance"))
     if not 1e-13 <= value <= 1:
         raise InvalidInput(f"tolerance must be from 1e-13 to 1, not {tolerance}")
@@ -127,8 +134,8 @@ class CodeBook(Displayed):
     `optimality` says what is known of other books, and `certainty` whether that and the numbers are proved.
     """
 
-    def __init__(self, record: storage.Record, origin: tuple[PriorDensity, Callable[[Any], Any]] | None = None) -> None:
-        self.record, self._origin = record, origin
+    def __init__(self, record: storage.Record, prior: PriorDensity | None = None) -> None:
+        self.record, self._prior = record, prior
         for value in vars(record).values():
             if isinstance(value, np.ndarray):
                 value.flags.writeable = False
@@ -220,7 +227,7 @@ class CodeBook(Displayed):
         """The family, the conditions that an optimal book meets, and this book. `symbols` renames parameters."""
         from derive.reports.book_report import book_report
 
-        return book_report(self.record, self._origin, symbols)
+        return book_report(self.record, self._prior, symbols)
 
     def document(self) -> Document:
         return book_document(self.record)

@@ -69,7 +69,9 @@ def compare(
         raise InvalidInput("the estimators must be of one family, although their domains may be restricted differently")
     truths, sizes = read_cases(chosen[0].rule, truth, n, samples, seed)
     assessors = _assessors(chosen, coords, samples, bool(conditional))
-    titles = [e.title + (f", on {e.family.model.domain}" if e.family.model.restricted else "") for e in chosen]
+    titles = [
+        e.title + (f", on {e.family.geometry.wording.domain()}" if e.family.model.restricted else "") for e in chosen
+    ]
     cases = [(one, part) for one in truths for part in ([[size] for size in sizes] if executor else [sizes])]
     return Comparison(
         tuple(row for rows in spread(partial(_risks, titles, assessors, seed), cases, executor) for row in rows)

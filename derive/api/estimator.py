@@ -10,7 +10,17 @@ import mpmath
 import sympy as sp
 
 from derive import limits
-from derive.api.arguments import Coords, Expression, Number, Numbers, Observations, PriorLike, Renaming, Truth
+from derive.api.arguments import (
+    Coords,
+    Definitions,
+    Expression,
+    Number,
+    Numbers,
+    Observations,
+    PriorLike,
+    Renaming,
+    Truth,
+)
 from derive.api.estimate import Estimate
 from derive.api.family import Family, require_family
 from derive.api.posterior import Posterior
@@ -31,6 +41,7 @@ from derive.numerics.domains.region import as_condition
 from derive.parallel import require_executor, spread
 from derive.public_calls import public
 from derive.symbolic.arguments import entries_of, parse, whole_number
+from derive.symbolic.shared_parts import symbols_in
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -39,6 +50,7 @@ if TYPE_CHECKING:
     from derive.api.compiled import Compiled
     from derive.data.fitting import Data
     from derive.reports.derivation import Derivation
+    from derive.reports.finishing import Style
 
 
 class Estimator:
@@ -126,8 +138,17 @@ class Estimator:
         return spread(partial(_attempt, self, read_digits(digits)), list(zip(sizes, rows, strict=True)), executor)
 
     @public
-    def formula(self, coords: Coords = "standard", written_in: Coords | None = None) -> Formula:
+    def formula(
+        self,
+        coords: Coords = "standard",
+        written_in: Coords | None = None,
+        *,
+        definitions: Definitions | None = None,
+        symbols: Renaming | None = None,
+    ) -> Formula:
         """The exact estimate for finite N, in the MLE's values of `written_in` or else `coords`.
+
+        Where it is shown, it uses the parts that `definitions` name, and the new names in `symbols`.
 
         >>> import families
         >>> formula = mdl(families.normal(), "uniform-eta").formula()
@@ -138,11 +159,12 @@ class Estimator:
         target = geometry.coordinates(coords)
         frame = geometry.best_frame(target, "standard") if written_in is None else geometry.frame(written_in)
         form = self.rule.closed_form(target, frame)
-        condition, symbols = as_condition(form.margins), form.frame.symbols
-        values, condition, symbols, names = map(
-            self.family.present, (form.values, condition, symbols, form.coordinates.symbols)
+        shown = form.values, as_condition(form.margins), form.frame.symbols, form.coordinates.symbols
+        values, condition, arguments, names = map(self.family.present, shown)
+        style = style_of([self], target.symbols + frame.symbols, definitions, symbols)
+        return Formula(
+            values, condition, arguments, names, form.certainty, (self.rule, target, frame.coordinates), style
         )
-        return Formula(values, condition, symbols, names, form.certainty)
 
     @public
     def code(self, language: str = "python", coords: Coords = "standard", order: int | None = None) -> str:
@@ -153,16 +175,26 @@ class Estimator:
         return source(routines(self.rule, coords, order), language)
 
     def derivation(
-        self, coords: Coords = "standard", order: int = 1, symbols: Renaming | None = None, mean: Numbers | None = None
+        self,
+        coords: Coords = "standard",
+        order: int = 1,
+        symbols: Renaming | None = None,
+        mean: Numbers | None = None,
+        *,
+        definitions: Definitions | None = None,
+        truth: Truth | None = None,
     ) -> Derivation:
-        """The argument from ψ to this estimator. `symbols` renames; `mean` is the x̄ of the numeric table.
+        """The argument from the density to this estimator.
+
+        `symbols` renames, and `definitions` names parts. `mean` is the mean of the statistic in the table of exact
+        values, and `truth` the parameter in a bias correction's table.
 
         >>> import families
         >>> steps = projected_bayes(families.poisson()).derivation(symbols={"rate": "mu", "N": "n"}).steps
         >>> steps[-1].equalities[0].value
         mu + 1/(2*n)
         """
-        return derivation_of([self], coords, order, symbols, mean)
+        return derivation_of([self], coords, order, symbols, mean, definitions, truth)
 
     @public
     def equation(self, coords: Coords | None = None) -> tuple[sp.Eq, ...]:
@@ -172,22 +204,46 @@ class Estimator:
         names = ["xbar"] if len(sides) == 1 else [f"xbar_{i + 1}" for i in range(len(sides))]
         return tuple(sp.Eq(sp.Symbol(name), side, evaluate=False) for name, side in zip(names, sides, strict=True))
 
-    def expansion(self, order: int = 1, coords: Coords = "eta", written_in: Coords | None = None) -> Series:
+    def expansion(
+        self,
+        order: int = 1,
+        coords: Coords = "eta",
+        written_in: Coords | None = None,
+        *,
+        definitions: Definitions | None = None,
+        symbols: Renaming | None = None,
+    ) -> Series:
         """The estimate as a formal series in 1/N about the MLE.
 
         >>> import families
         >>> projected_bayes(families.bernoulli(), "jeffreys").expansion(order=2).terms
         ((p,), (1/2 - p,), (p - 1/2,))
         """
-        return series_of(self, "estimate", coords, order, written_in)
+        return series_of(self, "estimate", coords, order, written_in, definitions, symbols)
 
-    def bias(self, of: Expression | Coords = "standard", order: int = 1, written_in: Coords | None = None) -> Series:
+    def bias(
+        self,
+        of: Expression | Coords = "standard",
+        order: int = 1,
+        written_in: Coords | None = None,
+        *,
+        definitions: Definitions | None = None,
+        symbols: Renaming | None = None,
+    ) -> Series:
         """The bias of a function of the estimate, or of each of some coordinates, as a series at the true parameter."""
-        return series_of(self, "bias", of, order, written_in)
+        return series_of(self, "bias", of, order, written_in, definitions, symbols)
 
-    def mse(self, of: Expression | Coords = "standard", order: int = 1, written_in: Coords | None = None) -> Series:
+    def mse(
+        self,
+        of: Expression | Coords = "standard",
+        order: int = 1,
+        written_in: Coords | None = None,
+        *,
+        definitions: Definitions | None = None,
+        symbols: Renaming | None = None,
+    ) -> Series:
         """The mean squared error, likewise."""
-        return series_of(self, "mse", of, order, written_in)
+        return series_of(self, "mse", of, order, written_in, definitions, symbols)
 
     @public
     def assumptions(self) -> Assumptions:
@@ -238,7 +294,13 @@ class Estimator:
 
 @public
 def series_of(
-    estimator: Estimator, quantity: str, of: Expression | Coords, order: int, written_in: Coords | None
+    estimator: Estimator,
+    quantity: str,
+    of: Expression | Coords,
+    order: int,
+    written_in: Coords | None,
+    definitions: Definitions | None = None,
+    symbols: Renaming | None = None,
 ) -> Series:
     """Behind `expansion`, `bias` and `mse`. Under any other name, the estimate of a function."""
     geometry, present, frame = estimator.rule.geometry, estimator.family.present, _frame(estimator.rule, written_in)
@@ -249,9 +311,28 @@ def series_of(
     else:
         functions = (parse(of, geometry.scope, "of"),)
         names = (parse(of, {name: sp.Symbol(name, real=True) for name in geometry.scope}, "of"),)
+    style = style_of([estimator], [*frame.symbols, *symbols_in(*names)], definitions, symbols)
     terms = estimator.rule.expand(frame, quantity, functions, order)
     source = estimator.rule, frame.coordinates, terms
-    return Series(present(terms), present(frame.symbols), names, quantity, estimator.rule.caveats, source)
+    return Series(
+        present(terms), present(frame.symbols), names, quantity, estimator.rule.caveats, source, functions, style
+    )
+
+
+@public
+def style_of(
+    estimators: Sequence[Estimator],
+    further: Iterable[sp.Symbol],
+    definitions: Definitions | None,
+    symbols: Renaming | None,
+) -> Style | None:
+    """How the user wants their results shown."""
+    if definitions is None and symbols is None:
+        return None
+    from derive.reports.finishing import read_style
+
+    constants = [constant for estimator in estimators for constant in estimator.rule.constants]
+    return read_style(estimators[0].rule.geometry, [*further, *constants], definitions, symbols)
 
 
 def _frame(rule: Rule, coords: Coords | None) -> Frame:
@@ -272,9 +353,12 @@ def derivation_of(
     order: int = 1,
     symbols: Renaming | None = None,
     mean: Numbers | None = None,
+    definitions: Definitions | None = None,
+    truth: Truth | None = None,
 ) -> Derivation:
     """As `Estimator.derivation`, for several estimators of one family."""
     from derive.reports.derivation import Derivation
+    from derive.reports.finishing import Style
 
     rules = [estimator.rule for estimator in estimators]
     if not rules or len({rule.kind for rule in rules}) < len(rules) or len({id(e.family) for e in estimators}) > 1:
@@ -283,7 +367,11 @@ def derivation_of(
     target, declared = family.geometry.coordinates(coords), family.model.scope
     if reused := [name for name, value in target.scope.items() if declared.get(name, value) != value]:
         raise InvalidInput(f"{reused[0]} would mean two things in one derivation; give the coordinate another name")
-    return Derivation(rules, family.present, target, order, symbols, mean)
+    if truth is not None and not any(rule.removes_bias_in for rule in rules):
+        raise InvalidInput("truth is for the table of a bias correction, and there is none")
+    return Derivation(
+        rules, target, order, style_of(estimators, target.symbols, definitions, symbols) or Style(), mean, truth
+    )
 
 
 def _attempt(estimator: Estimator, digits: int | None, row: tuple[Number, Numbers]) -> Estimate | DeriveError:

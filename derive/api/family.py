@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, cached_property
+from itertools import product
 from typing import Any
 
 import mpmath
@@ -28,6 +29,7 @@ from derive.declaration.model import Model, declare, restrict, with_scipy
 from derive.errors import InvalidInput
 from derive.evaluation.long_sums import LongSums
 from derive.geometry.geometry import Geometry
+from derive.geometry.tensors import Tensors
 from derive.inference.prior_mass import prior_mass
 from derive.models.exponential import FullExponential
 from derive.models.likelihood import Likelihood
@@ -37,6 +39,7 @@ from derive.public_calls import public
 from derive.reports.display import Displayed
 from derive.reports.document import Document, Equations, Paragraph
 from derive.symbolic.arguments import parse, whole_number
+from derive.symbolic.rational_functions import Ratio
 from derive.symbolic.shared_parts import inner, parts, substitute
 from derive.symbolic.symbols import real
 
@@ -245,10 +248,23 @@ class Family(Displayed):
     @public
     def fisher(self, coords: Coords = "standard") -> sp.Matrix:
         """The Fisher information with respect to these coordinates."""
-        frame, size = self.geometry.frame(coords), range(self.dimension)
-        theta, eta = frame.jacobian(list(map(frame.field, frame.theta))), frame.jacobian(frame.eta)
-        entries = [[sum((theta[i][a] * eta[i][b] for i in size), frame.field.number(0)) for b in size] for a in size]
-        return sp.Matrix(self.present(sp.Matrix([[frame.field.expression(entry) for entry in row] for row in entries])))
+        return sp.Matrix(self._tensor(coords, Tensors.information, 2).tolist())
+
+    @public
+    def skewness(self, coords: Coords = "standard") -> sp.Array:
+        """T_ijk = E[∂_iℓ ∂_jℓ ∂_kℓ], whose indices refer to these coordinates.
+
+        >>> import families
+        >>> families.poisson().skewness()
+        [[[rate**(-2)]]]
+        """
+        return self._tensor(coords, Tensors.skewness, 3)
+
+    def _tensor(self, coords: Coords, entry: Callable[..., Ratio], rank: int) -> sp.Array:
+        tensors = Tensors(frame := self.geometry.frame(coords))
+        written = cache(lambda index: self.present(frame.field.expression(entry(tensors, *index))))
+        indices = product(range(self.dimension), repeat=rank)
+        return sp.Array([written(tuple(sorted(index))) for index in indices], (self.dimension,) * rank)
 
     @public
     def prior_density(self, prior: PriorLike = "jeffreys", coords: Coords = "standard") -> sp.Expr:

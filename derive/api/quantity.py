@@ -9,14 +9,15 @@ from derive.api.arguments import Coords, Expression, Number, Numbers, PriorLike
 from derive.api.estimator import Estimator, series_of
 from derive.api.family import Family, require_family
 from derive.api.results import Series
-from derive.errors import InvalidInput, NoClosedForm
+from derive.errors import InvalidInput, NoClosedForm, as_typed
 from derive.estimators.posterior_mean import PosteriorAverage
 from derive.estimators.unbiasing_prior import Unbiasing
 from derive.models.priors import Prior, read_prior
 from derive.public_calls import public
 from derive.reports.display import Displayed
-from derive.reports.document import Document, Equations, Paragraph
+from derive.reports.document import Document, Equations, Own, Paragraph
 from derive.symbolic.arguments import parse
+from derive.symbolic.printing import mathematics
 
 _TITLES = {"projected_bayes": "projected Bayes", "mdl": "MDL"}
 
@@ -54,9 +55,10 @@ class UnbiasingEquation(Displayed):
     def prior(self) -> Prior:
         """A solution, whose density is written in θ and is with respect to dθ."""
         if (solution := self._problem.solution) is None:
+            equation = self.equation
             raise NoClosedForm(
-                f"no closed-form solution was found to {self.equation.lhs} = {self.equation.rhs}; "
-                "UnbiasingEquation(...).bias(prior) tests a candidate"
+                f"no closed-form solution was found to {mathematics(equation)}",
+                advice=as_typed("UnbiasingEquation(...).bias(prior)", "--prior") + " tests a candidate.",
             )
         (in_theta,) = self._problem.frame.in_theta([solution])
         return Prior(self.family.present(self.family.geometry.local_field.tidy(in_theta)))
@@ -74,7 +76,7 @@ class UnbiasingEquation(Displayed):
         return [
             *blocks,
             Paragraph(f"{which}, as a density with respect to dθ, is"),
-            Equations([(("w", "w"), solution)]),
+            Equations([(Own("w", "w"), solution)], frame=self._problem.frame),
         ]
 
 

@@ -16,13 +16,14 @@ from derive.expansions.series import truncated
 from derive.inference.assumptions import Assumption
 from derive.public_calls import public
 from derive.reports.display import Displayed
-from derive.reports.document import Document, Equations, Marked, Paragraph, Table
+from derive.reports.document import Document, Paragraph, Table
 
 if TYPE_CHECKING:
     from derive.api.compiled import Compiled
     from derive.declaration.model import Coordinates
     from derive.estimators.rule import Rule
     from derive.expansions.series import Terms
+    from derive.reports.finishing import Style
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,7 +34,9 @@ class Formula(Sequence, Displayed):
     condition: sp.Basic
     symbols: tuple[sp.Symbol, ...]
     coords: tuple[sp.Symbol, ...]
-    certainty: Certainty = Certainty.PROVED  # that where the condition holds, this is the estimator
+    certainty: Certainty  # that where the condition holds, this is the estimator
+    source: tuple[Rule, Coordinates, Coordinates] = field(compare=False)  # the estimator, `coords` and `symbols`
+    style: Style | None = field(compare=False)
 
     def __getitem__(self, index: Any) -> Any:
         return self.expressions[index]
@@ -42,12 +45,9 @@ class Formula(Sequence, Displayed):
         return len(self.expressions)
 
     def document(self) -> Document:
-        rows = [(Marked(name), value) for name, value in zip(self.coords, self.expressions, strict=True)]
-        checked = [Paragraph("That this is the estimator was checked numerically, not proved.")]
-        return [
-            Equations(rows, hats=self.symbols, condition=self.condition),
-            *checked * (self.certainty is Certainty.CHECKED),
-        ]
+        from derive.reports.written_estimator import formula_document
+
+        return formula_document(*self.source)
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,6 +63,8 @@ class Series(Displayed):
     quantity: str
     warnings: Callable[[], list[str]] = field(compare=False)
     source: tuple[Rule, Coordinates, Terms] = field(compare=False)  # the terms in derive's own symbols
+    functions: tuple[sp.Expr, ...] = field(compare=False)  # `coords`, in θ
+    style: Style | None = field(compare=False)
     certainty: ClassVar[Certainty] = Certainty.PROVED  # the terms are exact algebra
 
     @property
@@ -84,9 +86,12 @@ class Series(Displayed):
         return Compiled(Batch(rule, written_in, truncated(terms)), tuple(map(str, self.coords)))
 
     def document(self) -> Document:
-        rows = [(Marked(name, self.quantity), column) for name, *column in zip(self.coords, *self.terms, strict=True)]
-        hats = self.symbols if self.quantity == "estimate" else ()
-        return [Equations(rows, hats=hats), *map(Paragraph, self.warnings())]
+        from derive.reports.written_estimator import series_block
+
+        rule, written_in, terms = self.source
+        if (frame := rule.geometry.named(plain := rule.geometry.frame(written_in))) is not plain:
+            terms = rule.expand(frame, self.quantity, self.functions, self.order)
+        return [series_block(rule, frame, self.quantity, self.coords, terms), *map(Paragraph, self.warnings())]
 
 
 @dataclass(frozen=True, repr=False)
@@ -114,4 +119,4 @@ class Assumptions(Displayed):
         return max(self.checks, key=lambda check: (not check.holds, check.threshold or 0)).condition
 
     def document(self) -> Document:
-        return [Table(None, [[check.name, check.verdict, f"({check.method})"] for check in self.checks])]
+        return [Table(None, [[check.label, check.verdict, f"({check.method})"] for check in self.checks])]

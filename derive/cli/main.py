@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import io
 import json
 import os
 import sys
@@ -12,7 +13,7 @@ from pkgutil import iter_modules
 from typing import Any, NoReturn, TextIO
 
 from derive.cli import commands, options
-from derive.errors import DeriveError, InvalidInput, suggestion
+from derive.errors import DeriveError, InvalidInput, on_command_line, suggestion
 from derive.limits import python_limits
 
 # Each is a module of derive.cli.commands, with a docstring, EXAMPLE, configure(parser) and run(arguments).
@@ -55,7 +56,7 @@ def main(words: Sequence[str] | None = None) -> int:
         if arguments.command is None:
             parser.print_help()
             return 0
-        with python_limits():
+        with python_limits(), on_command_line():
             result = arguments.run(arguments)
             _show(json.dumps(result.data(), indent=2) if getattr(arguments, "json", False) else result.text())
         return result.status
@@ -72,15 +73,17 @@ def main(words: Sequence[str] | None = None) -> int:
 def program() -> NoReturn:
     """`main` in a process of its own. Most objects last until it ends, so looking for garbage rarely pays."""
     gc.set_threshold(100_000)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a pipe on Windows would take a code page with no Greek
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     status = main()
     gc.freeze()
     sys.exit(status)
 
 
 def _write(text: str, stream: TextIO) -> None:
-    encoding = stream.encoding or "utf-8"
     try:
-        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+        print(text, file=stream, flush=True)
     except OSError:  # Python would try again as it exits, and fail aloud
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         raise

@@ -84,3 +84,14 @@ def add_format(parser: argparse.ArgumentParser, *further: str) -> None:
 
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_notation(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--define", action="append", help="a name for a part of the formulas, as 'q=1-p'; may be repeated"
+    )
+    add_symbols(parser)
+
+
+def add_symbols(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--symbols", help="other letters in the formulas, as 'shape=k, rate=beta, N=n'")

@@ -6,7 +6,7 @@ import inspect
 import re
 import tomllib
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -113,3 +113,21 @@ def estimators(chosen: derive.Family, arguments: Namespace) -> list[derive.Estim
         "projected-bayes": lambda: derive.projected_bayes(chosen, prior(arguments, "jeffreys")),
     }
     return [builders[name]() for name in arguments.estimator or ESTIMATORS]
+
+
+def definitions(arguments: Namespace) -> dict[str, str] | None:
+    return pairs(", ".join(arguments.define), "--define") if arguments.define else None
+
+
+def symbols(arguments: Namespace) -> dict[str, str] | None:
+    return None if arguments.symbols is None else pairs(arguments.symbols, "--symbols")
+
+
+def style(arguments: Namespace, chosen: Sequence[derive.Estimator], coords: Any) -> Any:
+    from derive.api.estimator import style_of
+
+    return style_of(chosen, chosen[0].family.symbols(coords), definitions(arguments), symbols(arguments))
+
+
+def truth(text: str) -> Any:
+    return pairs(text, "--truth") if "=" in text else text.split(",")

@@ -5,19 +5,27 @@ from typing import Any
 
 import sympy as sp
 
+from derive import limits
 from derive.api.estimator import Estimator
 from derive.api.family import Family
 from derive.api.results import Formula
-from derive.errors import DoesNotExist, InvalidInput, NoClosedForm, PrecisionNotReached
+from derive.errors import DeriveError, DoesNotExist, InvalidInput, NoClosedForm, PrecisionNotReached
 from derive.failures import Unresolved
 from derive.inference.prior_mass import PriorMass, exact_mass, prior_mass
 from derive.models.priors import read_prior
-from derive.numerics.domains.region import as_condition, as_inequality
+from derive.numerics.domains.region import as_inequality
 from derive.public_calls import public
-from derive.reports.abbreviate import abbreviate
-from derive.reports.document import Document, Equations, Heading, Label, Paragraph, Table
-from derive.reports.family_steps import MAX_LISTED_T, cumulants, inverse, potential, standard, vector
+from derive.reports.abbreviate import abbreviate, numbered
+from derive.reports.document import Document, Heading, Paragraph, Table
+from derive.reports.family_steps import FamilySteps, vector
+from derive.reports.formula_sheet import formula_sheet
+from derive.reports.sentences import own, say
+from derive.reports.steps import Equality, flattened
+from derive.symbolic.arguments import whole_number
+from derive.symbolic.shared_parts import inner, symbols_in, tree_size
 
+_SHORT = 30  # leaves; in JSON, a series up to this size has no named parts
+_MOST_IN_T = 4  # dimensions
 _QUICK_NODES = 2_000
 
 
@@ -41,39 +49,71 @@ class GeometrySummary:
     @public
     def __init__(self, family: Family, coords: Any) -> None:
         self.family, geometry = family, family.geometry
-        self.frame = frame = geometry.best_frame("standard") if coords is None else geometry.frame(coords)
-        tensors = [*cumulants(geometry, frame, 1), *cumulants(geometry, frame, 2), *inverse(frame)]
-        self.rows: list[tuple[Label, sp.Expr]] = [
-            *((axis, value) for axis, value in zip(geometry.theta, frame.theta, strict=True) if axis != value),
-            *((entry.label, entry.value) for entry in [*tensors, *cumulants(geometry, frame, 3)]),
-            (("φ", r"\varphi"), frame.express(geometry.dual_potential)),
-        ]
-        self.jeffreys = family.prior_density("jeffreys", frame.coordinates)
+        self.frame = geometry.best_frame("standard") if coords is None else geometry.frame(coords)
         self.mass = _jeffreys_mass(family)
 
+    @public
     def document(self) -> Document:
-        model, frame = self.family.model, self.frame
-        size, names = len(model.theta), ", ".join(map(str, frame.symbols))
-        statistic = model.observation.statistic if model.observation else ()
-        entries = [*potential(model), *standard(model), *vector("statistic", r"\mathrm{statistic}_{#}", statistic)]
-        declared = [(entry.label, entry.value) for entry in entries]
-        hidden = "" if size <= MAX_LISTED_T else " T is left out; Family.T has it."
-        prior: list[tuple[Label, Any]] = [(("w_J", r"w_{\mathrm{J}}"), self.jeffreys)]
-        prior += [] if self.mass is None else [(("∫ w_J", r"\int w_{\mathrm{J}}"), self.mass)]
+        geometry, name = self.family.geometry, self.family.model.name
+        steps = FamilySteps(geometry, self.frame)
+        frame, third = steps.frame, steps.skewness()
+        dual = Equality(
+            "phi",
+            (),
+            own(r"\varphi"),
+            frame.field.tidy(inner(frame.theta, map(steps.write, frame.eta)) - frame.rewrite(geometry.model.psi)),
+        )
+        prior = [Equality("prior", (), own("w"), steps.prior_density(read_prior(self.family.likelihood, "jeffreys")))]
+        prior += [] if self.mass is None else [Equality("mass", (), own(r"\int w"), self.mass)]
+        order = (
+            " Indices refer to @; entries that are not listed are zero or follow by symmetry."
+            if geometry.size > 1
+            else " They are in @."
+        )
         return [
-            Heading(f"The {model.name} family" if model.name != "family" else "The family"),
-            Paragraph(f"Natural parameters: {', '.join(map(str, model.theta))}."),
-            Equations(declared, condition=as_condition(model.domain.positive)),
+            Heading(f"The {name} family" if name != "family" else "The family"),
+            *flattened(steps.declaration(brief=True)),
             Heading("Geometry"),
-            Paragraph(
-                f"Written in {names}. Indices refer to θ, and only distinct entries other than zero are listed.{hidden}"
-            ),
-            Equations(self.rows),
+            say(r"The mean of the statistic, and the dual potential $\theta \cdot \eta - \psi$:"),
+            steps.block([*vector("eta", r"\eta", map(steps.write, frame.eta)), dual]),
+            say(f"The Fisher information $g${' and the skewness $T$' * (third is not None)}.{order}", steps.parameters),
+            steps.block([*steps.information(), *steps.inverse(), *(third or [])]),
             Heading("Jeffreys' prior"),
-            Paragraph(f"As a density with respect to {names}, not normalised."),
-            Equations(prior),
+            say("As a density with respect to @, not normalised:", steps.parameters),
+            steps.block(prior),
         ]
 
+    def _in_natural_indices(self) -> dict[str, sp.Expr]:
+        geometry, frame, size = self.family.geometry, self.frame, self.family.dimension
+        write = frame.field.expression
+
+        def key(letter: str, index: Sequence[int]) -> str:
+            return (
+                letter + ("," if size > 9 else "").join(str(i + 1) for i in index)
+                if size > 1 or index[1:]
+                else letter[0]
+            )
+
+        def cumulants(letter: str, order: int) -> dict[str, sp.Expr]:
+            return {key(letter, index): value for index, value in geometry.cumulants(order, frame).items() if value}
+
+        inverse = {
+            key("g^", (i, j)): write(v)
+            for i, row in enumerate(frame.inverse_metric)
+            for j, v in enumerate(row)
+            if v and i <= j
+        }
+        return {
+            **{str(axis): value for axis, value in zip(geometry.theta, frame.theta, strict=True) if axis != value},
+            **cumulants("η_", 1),
+            **cumulants("g_", 2),
+            **inverse,
+            "det g": write(frame.determinant),
+            **(cumulants("T_", 3) if size <= _MOST_IN_T else {}),
+            "φ": frame.express(geometry.dual_potential),
+        }
+
+    @public
     def data(self) -> dict[str, Any]:
         model = self.family.model
         return {
@@ -83,10 +123,9 @@ class GeometrySummary:
             "domain": [str(as_inequality(margin)) for margin in model.domain.positive],
             "standard": {name: str(value) for name, value in model.standard.scope.items()},
             "coords": list(map(str, self.frame.symbols)),
-            "geometry": {
-                (label[0] if isinstance(label, tuple) else str(label)): str(value) for label, value in self.rows
-            },
-            "jeffreys": str(self.jeffreys),
+            "geometry": {label: str(value) for label, value in self._in_natural_indices().items()},
+            "fisher": [list(map(str, row)) for row in self.family.fisher(self.frame.coordinates).tolist()],
+            "jeffreys": str(self.family.prior_density("jeffreys", self.frame.coordinates)),
             "jeffreys_normaliser": None if self.mass is None else str(self.mass),
         }
 
@@ -100,17 +139,26 @@ class AssumptionSummary:
                 for check in estimator.assumptions():
                     scope = "" if check.name in ("steep", "Assumption 1") else estimator.rule.detail
                     found = {"holds": check.holds, "verdict": check.verdict, "method": check.method}
-                    self.rows[check.name] = {"name": check.name, "statement": check.statement, "for": scope, **found}
+                    self.rows[check.name] = {
+                        "name": check.name,
+                        "title": check.title,
+                        "statement": check.statement,
+                        "for": scope,
+                        **found,
+                    }
             except (InvalidInput, PrecisionNotReached) as error:
                 self.skipped = f"Not checked: {error}."
 
     def document(self) -> Document:
         rows = [
-            [name, row["for"], row["method"], row["verdict"]]
+            [
+                row["title"] + f", {row['for']}" * bool(row["for"]),
+                row["verdict"] + " (checked numerically)" * (row["method"] != "symbolic"),
+            ]
             for name, row in sorted(self.rows.items(), key=lambda r: (r[0] != "steep", r[0]))
         ]
         return [
-            Heading("Assumptions"),
+            Heading("What the series in 1/N rest on"),
             *[Table(None, rows)] * bool(rows),
             *[Paragraph(self.skipped)] * bool(self.skipped),
         ]
@@ -121,16 +169,13 @@ class AssumptionSummary:
 
 class FormulaSummary:
     def __init__(self, estimators: Sequence[Estimator], coords: Any, order: int) -> None:
-        self.estimators = estimators
-        self.series = [
-            estimator.expansion(order, coords, self._written_in(estimator, coords)) for estimator in estimators
-        ]
-        self.exact: list[Formula | NoClosedForm | DoesNotExist | PrecisionNotReached] = []
-        for estimator in estimators:
-            try:
-                self.exact.append(estimator.formula(coords))
-            except (NoClosedForm, DoesNotExist, PrecisionNotReached) as error:
-                self.exact.append(error)
+        self.estimators, self.coords, self.order = estimators, coords, whole_number(order, "order", 0, limits.ORDER)
+
+    def _exact(self, estimator: Estimator) -> Formula | DeriveError:
+        try:
+            return estimator.formula(self.coords)
+        except (NoClosedForm, DoesNotExist, PrecisionNotReached) as error:
+            return error
 
     @staticmethod
     @public
@@ -143,33 +188,18 @@ class FormulaSummary:
         wanted = not isinstance(exact, Formula) and rule.estimating_equations(rule.geometry.best_frame("standard"))
         return estimator.equation() if wanted else ()
 
-    def document(self) -> Document:
-        document: Document = [
-            Paragraph("On the right, each parameter stands for its maximum-likelihood estimate from N observations.")
-        ]
-        for estimator, exact, series in zip(self.estimators, self.exact, self.series, strict=True):
-            document.append(Heading(estimator.title[0].upper() + estimator.title[1:]))
-            if isinstance(exact, Formula):
-                document += [Paragraph("Exactly:"), *exact.document()]
-            else:
-                document.append(Paragraph(f"No exact formula: {exact}".removesuffix(".") + "."))
-            if equations := self._equation(estimator, exact):
-                document += [
-                    Paragraph("A stationary point solves, in its own parameters:"),
-                    Equations([(e.lhs, e.rhs) for e in equations]),
-                ]
-            if estimator.rule.shifts_mle:
-                document += [Paragraph("As a series:"), *series.document()]
-        warnings = [warning for series in self.series for warning in series.warnings()]
-        shared = [
-            Paragraph(warning) for warning in dict.fromkeys(warnings) if warnings.count(warning) == len(self.series) > 1
-        ]
-        return [*(block for block in document if block not in shared), *shared]
+    @public
+    def document(self, in_full: bool = False) -> Document:
+        rules = [estimator.rule for estimator in self.estimators]
+        return formula_sheet(rules, rules[0].geometry.coordinates(self.coords), self.order, in_full)
 
     def data(self) -> list[dict[str, Any]]:
         found = []
-        for estimator, exact, series in zip(self.estimators, self.exact, self.series, strict=True):
-            definitions, flat = abbreviate([term for row in series.terms for term in row])
+        for estimator in self.estimators:
+            series = estimator.expansion(self.order, self.coords, self._written_in(estimator, self.coords))
+            exact, flat = self._exact(estimator), [term for row in series.terms for term in row]
+            stem = "A" * (1 + max((len(s.name) for s in symbols_in(*flat) if s.name.startswith("A")), default=0))
+            definitions, flat = abbreviate(flat, numbered(stem)) if max(map(tree_size, flat)) > _SHORT else ([], flat)
             width = len(series.coords)
             found.append({
                 "estimator": estimator.rule.kind,

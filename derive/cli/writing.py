@@ -7,10 +7,11 @@ from derive.api.estimate import Estimate
 from derive.errors import DeriveError
 
 
-def rendered(document: Any, form: str) -> str:
-    from derive.reports import as_latex, as_text
+def rendered(document: Any, form: str, style: Any = None) -> str:
+    from derive.public_calls import public
+    from derive.reports.render import rendered
 
-    return {"text": as_text.render, "latex": as_latex.render, "markdown": as_latex.render_markdown}[form](document)
+    return public(rendered)(document, form, style)
 
 
 def json_number(value: Any, digits: int) -> float | str:

@@ -11,7 +11,7 @@ from derive.codegen.guards import GuardedFormula
 from derive.codegen.membership import Membership
 from derive.codegen.source import Routine
 from derive.declaration.model import Coordinates
-from derive.errors import DoesNotExist, InvalidInput, NoClosedForm, PrecisionNotReached
+from derive.errors import DoesNotExist, InvalidInput, NoClosedForm, PrecisionNotReached, as_typed
 from derive.estimators.rule import Rule
 from derive.expansions.series import truncated
 from derive.geometry.frame import Frame
@@ -88,8 +88,8 @@ def _routine(
     nodes = list(parts(*values, *margins))
     if any(isinstance(node, Cumulant | sp.Sum | sp.Integral) for node in nodes):
         raise NoClosedForm(
-            "the formula holds a sum or an integral with no closed form, so there is no code for it; "
-            "use compile() or evaluate() for numbers"
+            "the formula holds a sum or an integral with no closed form, so there is no code for it",
+            advice=f"Use {as_typed('compile() or evaluate()', 'derive exact')} for numbers.",
         )
     if unknown := [node for node in nodes if isinstance(node, AppliedUndef | sp.Derivative)]:
         raise InvalidInput(f"{unknown[0]} is not specified, so there is no code for it")

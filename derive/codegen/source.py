@@ -13,6 +13,7 @@ from derive.codegen.languages import LANGUAGES, Language
 from derive.codegen.rounding_errors import magnitude
 from derive.codegen.statements import Statements, identifier, in_ascii
 from derive.errors import InvalidInput, suggestion
+from derive.symbolic.printing import spelled_out
 from derive.symbolic.shared_parts import parts
 from derive.symbolic.symbols import N
 
@@ -38,7 +39,9 @@ def source(routines: Sequence[Routine], language: str) -> str:
 
 def _comment(text: str, language: Language) -> str:
     """Printable ASCII, with nothing that could continue the line in C or declare an encoding in Python."""
-    safe = "".join(c if " " <= c <= "~" and c not in "\\?" else in_ascii(c) for c in " ".join(text.split()))
+    safe = "".join(
+        c if " " <= c <= "~" and c not in "\\?" else in_ascii(c) for c in " ".join(spelled_out(text).split())
+    )
     lead = f"{language.comment} "
     return textwrap.fill(re.sub(r"coding(?=[:=])", "coding ", safe), 100, initial_indent=lead, subsequent_indent=lead)
 

@@ -19,7 +19,7 @@ from derive.codegen.guards import either
 from derive.codegen.languages import PYTHON, Language
 from derive.codegen.rewrites import KnownSigns, literal
 from derive.codegen.rounding_errors import between
-from derive.errors import NoClosedForm
+from derive.errors import NoClosedForm, as_typed
 from derive.evaluation.scaled_functions import zeta_series
 from derive.symbolic.symbols import zeta_derivative
 
@@ -166,10 +166,11 @@ class Statements:
         row = self.language.row(node)
         limited = [*zip(arguments[::-1], operands[::-1], row.ranges[::-1], strict=False)] if row else []
         if not row or any(x.is_Number and not low < x < high for x, _, (low, high) in limited):
-            python = ', or code in "python"' * bool(not row and PYTHON.row(node))
+            python = as_typed(', or code in "python"', ", or --format python") * bool(not row and PYTHON.row(node))
             raise NoClosedForm(
                 f"the formula needs {type(node).__name__.removeprefix('scaled_')}{' at these arguments' * bool(row)}, "
-                f"which this language's libraries lack, so there is no code for it; use compile() or evaluate(){python}"
+                f"which this language's libraries lack, so there is no code for it",
+                advice=f"Use {as_typed('compile() or evaluate()', 'derive exact')}{python}.",
             )
         self.used.append(row.template)
         if isinstance(node, zeta_derivative):

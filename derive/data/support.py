@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 
 from derive.declaration.model import Model
-from derive.errors import InvalidInput, require_numbers, suggestion
+from derive.errors import InvalidInput, as_typed, option, require_numbers, suggestion
 from derive.evaluation.on_arrays import Array, on_arrays
 from derive.failures import Unresolved
 from derive.symbolic.shared_parts import substitute
@@ -22,7 +22,10 @@ class Reading:
 
     def __init__(self, model: Model, unit: str | None) -> None:
         if (observation := model.observation) is None:
-            raise InvalidInput("fitting needs the family's statistic; declare it with statistic=, and x= and support=")
+            raise InvalidInput(
+                f"fitting needs the family's statistic; declare it with {option('statistic')}, {option('x')} "
+                f"and {option('support')}"
+            )
         require_numbers(model.domain.constants)
         if unit is not None and unit not in UNITS:
             raise InvalidInput(f"unit must be one of {', '.join(UNITS)}{suggestion(str(unit), UNITS)}")
@@ -88,8 +91,9 @@ class Reading:
             if condition != self.total and condition.xreplace(point) != sp.true:
                 return str(condition)
         if self.total is not None and self.unit != "parts" and abs(self.ratio.xreplace(recorded) - 1) > ROUNDING:
+            percent, parts = (as_typed(f"unit={unit!r}", f"--{unit}") for unit in ("percent", "parts"))
             return (
-                f"{self.total.lhs} = {self.total.rhs} up to rounding; for percentages use --percent, and to scale "
-                "every row use --parts (in Python, unit='percent' or unit='parts')"
+                f"{self.total.lhs} = {self.total.rhs} up to rounding; for percentages use {percent}, and to scale "
+                f"every row use {parts}"
             )
         return None

@@ -18,7 +18,8 @@ from derive.symbolic.symbols import real
 
 def transform(model: Model, of: Any, x: Any, support: Any, standard: Any, name: str | None) -> Model:
     """The family of x, where of(x) is an observation of the model."""
-    changed = replace(model, name=name or model.name)
+    typed = model.density if of is None and standard is None else None
+    changed = replace(model, name=name or model.name, density=typed)
     if standard is not None:
         changed = replace(changed, standard=read_coordinates(standard, model.scope, model.theta, "standard"))
     if of is None:

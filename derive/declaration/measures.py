@@ -7,7 +7,7 @@ import sympy as sp
 
 from derive.declaration.cases import Cases
 from derive.declaration.observation import Observation
-from derive.errors import InvalidInput, PrecisionNotReached
+from derive.errors import InvalidInput, PrecisionNotReached, option
 from derive.evaluation.balls import finite
 from derive.evaluation.on_balls import ball, lambdify
 from derive.numerics.cells import Bounds
@@ -58,7 +58,9 @@ def whole_trial(constants: Sequence[sp.Symbol], discrete: bool = True) -> dict[s
 
 def measure_of(observation: Observation, trial: dict[sp.Symbol, sp.Expr]) -> Measure:
     if observation.carrier is None:
-        raise InvalidInput("without psi, a family needs its statistic, carrier and support; write carrier=1 for none")
+        raise InvalidInput(
+            f"without psi, a family needs its statistic, carrier and support; write {option('carrier', '1')} for none"
+        )
     (x,), ends = observation.x[:1], ends_of(observation, trial)
     log_carrier = field_on(x, ends).tidy(logarithm(observation.carrier, x, ()))
     return Measure(x, observation.statistic, log_carrier, *ends, bool(observation.integer))

@@ -1,7 +1,7 @@
 """The checked, immutable record of a family, and how it is made from a user's arguments."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import sympy as sp
@@ -13,7 +13,7 @@ from derive.declaration.measures import name_cumulants, observation_of
 from derive.declaration.natural_domain import natural_domain as infer_natural_domain
 from derive.declaration.natural_domain import require_inside
 from derive.declaration.observation import Observation, read_observation
-from derive.errors import InvalidInput
+from derive.errors import InvalidInput, option
 from derive.evaluation.balls import Vector
 from derive.numerics.domains.region import Region, read_margins
 from derive.symbolic.arguments import parse, parse_names, parse_number
@@ -49,6 +49,7 @@ class Model:
     constants: tuple[tuple[str, sp.Expr], ...]  # a symbolic constant is its own value
     observation: Observation | None
     scipy: ScipyForm | None = None
+    density: sp.Expr | None = field(default=None, compare=False)  # as it was typed, in the standard parameters
 
     @property
     def theta(self) -> tuple[sp.Symbol, ...]:
@@ -121,7 +122,9 @@ def declare(
     if observation and len(observation.statistic) != len(axes):
         raise InvalidInput(f"statistic has {len(observation.statistic)} components, but theta has {len(axes)}")
     if observation and (shared := {symbol.name for symbol in observation.x} & {*scope, *coordinates.scope}):
-        raise InvalidInput(f"{shared.pop()} names both the observation and a parameter; give x= another name")
+        raise InvalidInput(
+            f"{shared.pop()} names both the observation and a parameter; give {option('x')} another name"
+        )
     title = (name or "family").encode(errors="replace").decode()  # a file's name may hold bytes that are not text
     return Model(title, function, natural, region, coordinates, tuple(known.items()), observation)
 
@@ -232,7 +235,9 @@ def _regions(
         try:
             curvature.require_convex(natural)
         except InvalidInput as error:
-            raise InvalidInput(f"{error}, outside the domain; say where it is convex with natural_domain=") from None
+            raise InvalidInput(
+                f"{error}, outside the domain; say where it is convex with {option('natural_domain')}"
+            ) from None
     return natural, domain
 
 

@@ -4,7 +4,7 @@ import sympy as sp
 from flint import arb
 
 from derive.declaration.convexity import CONVEX, NOT_REAL, Convexity
-from derive.errors import InvalidInput
+from derive.errors import InvalidInput, option
 from derive.evaluation.balls import Ball, Vector, ball_sign, finite
 from derive.numerics.domains.decomposition import zeros_of
 from derive.numerics.domains.region import SAMPLE_BITS, Region
@@ -24,7 +24,9 @@ def natural_domain(curvature: Convexity, declared: Region | None, seed: Vector |
         found = {_Boundary(curvature, field, point).region(walls) for point in seeds}
     if len(found) > 1:
         choices = "; or ".join(sorted(map(str, found)))
-        raise InvalidInput(f"psi is finite and convex on separate regions ({choices}); choose one with domain=")
+        raise InvalidInput(
+            f"psi is finite and convex on separate regions ({choices}); choose one with {option('domain')}"
+        )
     return found.pop()
 
 
@@ -41,7 +43,9 @@ def _seeds(curvature: Convexity, declared: Region | None, field: Field, walls: l
         cells = region.cut([wall for wall in walls if solvable(field, wall, space.theta)])
     except InvalidInput as error:
         if declared is None:
-            raise InvalidInput(f"cannot infer the domain of psi ({error}); give domain= or natural_domain=") from None
+            raise InvalidInput(
+                f"cannot infer the domain of psi ({error}); give {option('domain')} or {option('natural_domain')}"
+            ) from None
         cells = region.cells
     if not cells:
         raise InvalidInput("the domain is empty" if declared else "psi is nowhere finite and real")

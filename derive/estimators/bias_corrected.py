@@ -18,6 +18,7 @@ from derive.inference.closed_form import ClosedForm, inside, unchanged
 from derive.inference.sample import Sample
 from derive.inference.solution import Solution
 from derive.symbolic.matrices import eliminate
+from derive.symbolic.printing import mathematics
 from derive.symbolic.symbols import N
 
 if TYPE_CHECKING:
@@ -31,7 +32,13 @@ class BiasCorrected(Rule):
 
     @property
     def detail(self) -> str:
-        return f"unbiased in {', '.join(map(str, self.unbiased_in.symbols))}"
+        if self.unbiased_in == self.geometry.native.coordinates:
+            return f"unbiased in {self.geometry.wording.natural}"
+        return f"unbiased in {', '.join(map(mathematics, self.unbiased_in.symbols))}"
+
+    @property
+    def removes_bias_in(self) -> Coordinates:
+        return self.unbiased_in
 
     @cached_property
     def _correction(self) -> Correction:

@@ -7,7 +7,7 @@ import sympy as sp
 from flint import arb
 
 from derive.declaration.model import Coordinates
-from derive.errors import DoesNotExist, InvalidInput
+from derive.errors import DoesNotExist, InvalidInput, as_typed, option
 from derive.estimators.maximum_likelihood import maximum_likelihood
 from derive.estimators.rule import Rule
 from derive.estimators.warnings import outside_domain
@@ -18,6 +18,7 @@ from derive.inference.sample import Sample
 from derive.inference.solution import AtMean, GivenTheta, Solution, over_ball
 from derive.numerics.optimize.newton import System, continue_root, refine_root, system_of
 from derive.precision import working_bits
+from derive.symbolic.printing import mathematics
 from derive.symbolic.shared_parts import Differentiator
 from derive.symbolic.symbols import N
 
@@ -40,7 +41,7 @@ class Correction:
             return mle
         if not sample.interior:
             raise DoesNotExist(
-                f"the mean {sample} lies on the boundary, and equation (13) needs an MLE inside the domain"
+                f"the mean {sample} lies on the boundary, and the bias correction needs an MLE inside the domain"
             )
 
         def target(bits: int) -> Vector:
@@ -81,12 +82,16 @@ class Correction:
                 if frame is None or all(residual.contains(0) for residual in residuals):
                     return [x.mid() for x in theta]
         names = self.coordinates.symbols
+        if self.coordinates == self.geometry.native.coordinates:
+            names = self.geometry.best_frame("standard").theta
         values = ", ".join(
-            f"{name} = {short(ZERO if u.contains(0) else u)}" for name, u in zip(names, target, strict=True)
+            f"{mathematics(name)} = {short(ZERO if u.contains(0) else u)}"
+            for name, u in zip(names, target, strict=True)
         )
         raise DoesNotExist(
-            f"at N = {sample.n} the bias correction leaves the natural domain: it gives {values}; "
-            "remove the bias in other coordinates, or use mdl(..., local=True)"
+            f"at N = {sample.n} the bias correction leaves the natural domain: it gives {values}",
+            advice=f"Remove the bias in other coordinates with {option('unbiased_in')}, or use Firth's estimator: "
+            + as_typed("mdl(family, local=True).", "--estimator mdl --local."),
         )
 
     def _follow(self, theta: Vector, target: Vector, reach: int) -> Vector:
@@ -103,7 +108,8 @@ class Correction:
         margins = natural.function(natural.positive)(*theta)
         if all(margin > _NEAR_BOUNDARY for margin in margins) and all(abs(x) < 1 / _NEAR_BOUNDARY for x in theta):
             raise InvalidInput(
-                f"the coordinates are singular at {natural.describe(theta)}, on the way to the corrected estimate"
+                f"the coordinates are singular at {self.geometry.wording.point(theta)}, on the way to the "
+                "corrected estimate"
             )
         return [NAN] * len(theta)
 

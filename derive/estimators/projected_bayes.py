@@ -10,7 +10,7 @@ import sympy as sp
 
 from derive.certainty import Certainty
 from derive.declaration.model import Coordinates
-from derive.errors import NoClosedForm, PrecisionNotReached
+from derive.errors import NoClosedForm, PrecisionNotReached, as_typed, option, use_series
 from derive.estimators.rule import Rule
 from derive.evaluation.balls import Vector, accurate, sharpen
 from derive.evaluation.on_balls import ball, lambdify
@@ -54,7 +54,7 @@ class ProjectedBayes(Rule):
 
     @cached_property
     def _integrals(self) -> PosteriorIntegrals:
-        return PosteriorIntegrals(self.prior, self.geometry.eta, "eta")
+        return PosteriorIntegrals(self.prior, self.geometry.eta, "η")
 
     @property
     def integration_axes(self) -> int:
@@ -68,7 +68,7 @@ class ProjectedBayes(Rule):
                 return solution
             integrals.require_finite(sample)  # it says where the integral diverges
             of_mass = sample.n + prior.strength > 0
-            raise integrals.failure(of_mass, "θ approaches the boundary", sample, "", Certainty.CHECKED)
+            raise integrals.failure(of_mass, None, sample, "", Certainty.CHECKED)
         if (method == "auto" or self.geometry.size > 1) and (exact := self._integrated):
             integrals.require_conditions(exact.conditions, sample)  # they see funnels, which no ray follows
             if method == "auto":
@@ -81,7 +81,7 @@ class ProjectedBayes(Rule):
         integrals = self._integrals
         if integrals.dimension > MAX_NESTED:
             if method == "mpmath":
-                raise PrecisionNotReached(f"method='mpmath' handles up to {MAX_NESTED} dimensions", 0)
+                raise PrecisionNotReached(f"{option('method', 'mpmath')} handles up to {MAX_NESTED} dimensions", 0)
             return self._on_lattice(sample, digits)
         few = method != "mpmath" if digits is None else method == "auto" and digits <= _LATTICE_DIGITS
         if integrals.dimension == MAX_NESTED and few:
@@ -111,8 +111,8 @@ class ProjectedBayes(Rule):
             return replace(conjugate_form(self.likelihood, prior, target, frame), certainty=certainty)
         if not self._integrated:
             raise NoClosedForm(
-                "the posterior mean of eta has no closed form that conjugacy or Gaussian, gamma and beta integrals "
-                "give; use expansion() for a series or evaluate() for numbers"
+                "the posterior mean of η has no closed form that conjugacy or Gaussian, gamma and beta integrals give",
+                advice=f"Use {as_typed('evaluate()', 'derive exact')} for numbers, or {use_series()}.",
             )
         data = dict(zip(self.likelihood.mean, map(frame.field.expression, frame.eta), strict=True))
         margins = substitute([condition.margin for condition in self._integrated.conditions], data)

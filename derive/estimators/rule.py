@@ -17,7 +17,7 @@ from derive.expansions.series import Expander, Terms, expand
 from derive.failures import Unresolved
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
-from derive.inference.assumptions import Assumption, finite_crossings, steepness
+from derive.inference.assumptions import Assumption, failures, finite_crossings, steepness
 from derive.inference.closed_form import ClosedForm, converted
 from derive.inference.sample import Sample
 from derive.inference.solution import Solution
@@ -62,6 +62,11 @@ class Rule(ABC):
     @property
     def full_title(self) -> str:
         return ", ".join(filter(None, [self.title, self.detail]))
+
+    @property
+    def removes_bias_in(self) -> Coordinates | None:
+        """For a correction, the coordinates in which it is the MLE plus a term in 1/N."""
+        return None
 
     @property
     def constants(self) -> tuple[sp.Symbol, ...]:
@@ -157,5 +162,5 @@ class Rule(ABC):
         try:
             checks = public(lambda: self.assumptions)()
         except DeriveError as error:
-            return [f"The paper's assumptions were not checked: {error}."]
-        return [f"This series is formal: {check.name} {check.verdict}." for check in checks if not check.holds]
+            return [f"The conditions for this series were not checked: {error.reason}."]
+        return [f"This series is only formal: {failure}." for failure in failures(checks)]

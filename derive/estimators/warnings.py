@@ -9,6 +9,7 @@ from derive.errors import DoesNotExist
 from derive.evaluation.balls import ZERO, dot
 from derive.inference.solution import AtMean, Solution
 from derive.numerics.domains.region import as_inequality
+from derive.symbolic.printing import mathematics
 from derive.symbolic.shared_parts import parts
 
 
@@ -23,7 +24,7 @@ def outside_domain(solution: Solution, digits: int) -> str | None:
         if not value > 0:
             needed = as_inequality(geometry.best_frame("standard").express(margin))
             place = "outside" if value < 0 or value.is_nan() else "on the edge of"
-            return f"The estimate lies {place} the declared domain, which needs {needed}."
+            return f"The estimate lies {place} the declared domain, which needs {mathematics(needed)}."
     return None
 
 
@@ -34,7 +35,10 @@ def reversed_directions(solution: Solution, digits: int) -> Iterator[str]:
     for square, vector in _vectors(model).items() if solution.sample.interior else ():
         if dot(solution.values(vector, digits), mle.values(vector, digits)) < 0:
             length = names.get(sp.sqrt(square), sp.sqrt(square))
-            yield f"N is too small for the correction: it passes through {length} = 0, and reverses the direction."
+            yield (
+                f"N is too small for the correction: it passes through {mathematics(length)} = 0, and reverses "
+                "the direction."
+            )
 
 
 def _vectors(model: Model) -> dict[sp.Expr, list[sp.Expr]]:

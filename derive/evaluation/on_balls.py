@@ -228,13 +228,13 @@ def radii_are_bounds(variables: Sequence[sp.Symbol], expressions: Sequence[sp.Ex
     return writer.bounded
 
 
-def ball(number: sp.Expr | Ball) -> Ball:
-    """An exact real number, to the precision in force."""
+def ball(number: sp.Expr | Ball, effort: int = 16) -> Ball:
+    """An exact real number, to the precision in force, if `effort` times that precision gives it."""
     if isinstance(number, arb):
         return number
     if number.is_Rational:
         return arb(number.p) if number.q == 1 else arb(number.p) / number.q
-    return sharpen(lambdify((), (number,)), accurate(current_bits() - 8), 16 * current_bits())[0]
+    return sharpen(lambdify((), (number,)), accurate(current_bits() - 8), effort * current_bits())[0]
 
 
 def across_holes(function: Callable[..., Vector]) -> Callable[..., Vector]:

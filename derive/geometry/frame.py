@@ -8,6 +8,7 @@ import sympy as sp
 from derive.declaration.model import Coordinates, Model
 from derive.symbolic.field import Field
 from derive.symbolic.matrices import Matrix, eliminate
+from derive.symbolic.named_function import unfolded
 from derive.symbolic.rational_functions import MAX_TERM_PAIRS, Ratio, TooLarge
 from derive.symbolic.shared_parts import substitute
 
@@ -26,7 +27,13 @@ class Frame:
 
     def rewrite(self, expression: sp.Expr) -> sp.Expr:
         """An expression in θ, in these coordinates, unsimplified."""
-        return substitute([expression], dict(zip(self.model.theta, self.theta, strict=True)))[0]
+        return substitute([expression], self._meaning)[0]
+
+    @cached_property
+    def _meaning(self) -> dict[sp.Expr, sp.Expr]:
+        """An angle is known by its name, since no algebra would cancel atan2(κ sin μ, κ cos μ)."""
+        named = {value: symbol for symbol, value in self.coordinates.meaning.items() if isinstance(value, sp.atan2)}
+        return named | dict(zip(self.model.theta, self.theta, strict=True))
 
     def lift(self, expression: sp.Expr) -> Ratio:
         return self.field(self.rewrite(expression))
@@ -131,3 +138,10 @@ class NativeFrame(Frame):
     def _determinant(self) -> Ratio:
         other = self._detour()
         return super()._determinant() if other is None else self._brought_back(other, other.determinant)
+
+
+class NamedFrame(Frame):
+    """The same coordinates, with η and all that follows from it in the named functions that ψ is made of."""
+
+    def in_theta(self, expressions: Sequence[sp.Expr]) -> list[sp.Expr]:
+        return super().in_theta(unfolded(*expressions))

@@ -9,15 +9,17 @@ import sympy as sp
 from flint import arb_mat
 
 from derive.declaration.model import Coordinates, Model, read_coordinates
-from derive.errors import InvalidInput, NoClosedForm, suggestion
+from derive.errors import InvalidInput, NoClosedForm, as_typed, suggestion
 from derive.evaluation.balls import Ball, ball_sign, square
-from derive.geometry.frame import Frame, NativeFrame
+from derive.geometry.frame import Frame, NamedFrame, NativeFrame
 from derive.geometry.image import range_margins
 from derive.geometry.inverse import invert
+from derive.geometry.wording import Wording
 from derive.numerics.domains.region import SAMPLE_BITS, Region
 from derive.precision import working_bits
 from derive.symbolic.field import Field
 from derive.symbolic.matrices import eliminate, eliminate_structured
+from derive.symbolic.named_function import named_gradient, unfolded
 from derive.symbolic.parser import quote
 from derive.symbolic.rational_functions import Ratio, TooLarge
 from derive.symbolic.shared_parts import Differentiator, inner, substitute
@@ -50,7 +52,12 @@ class Geometry:
         self.opaque = self.bulky and self.size == 1  # nothing of such a ψ cancels, and factoring it is slow
         self.native = NativeFrame(model, self.field, self.eta, self._detour, self.opaque)
         self._frames: dict[Coordinates, Frame | None] = {self.native.coordinates: self.native}
+        self._named_frames: dict[Coordinates, Frame] = {}
         self._orientations: dict[Coordinates, int] = {}
+
+    @cached_property
+    def wording(self) -> Wording:
+        return Wording(self.model, lambda: self.best_frame("standard"))
 
     @cached_property
     def metric(self) -> sp.ImmutableMatrix:
@@ -181,7 +188,7 @@ class Geometry:
     def field_in(self, coordinates: Coordinates, positive: Sequence[sp.Expr] = ()) -> Field:
         """A field that proves signs in these coordinates by going back to θ."""
         meaning = coordinates.meaning
-        return Field(positive, lambda expression: self.local_field.sign(substitute([expression], meaning)[0]))
+        return Field(positive, lambda expression: self.local_field.sign(*substitute(unfolded(expression), meaning)))
 
     def find_frame(self, coordinates: Coordinates) -> Frame | None:
         if (
@@ -202,12 +209,26 @@ class Geometry:
         coordinates = self.coordinates(choice)
         if (frame := self.find_frame(coordinates)) is None:
             names = ", ".join(map(str, coordinates.symbols))
-            raise NoClosedForm(f"theta has no closed form in terms of ({names}); write the result in theta instead")
+            advice = as_typed("Write the result in 'theta' instead.", "Use --coords theta instead.")
+            raise NoClosedForm(f"the natural parameter has no closed form in terms of ({names})", advice=advice)
         return frame
 
     def best_frame(self, *choices: Any) -> Frame:
         """The first of the choices that has a closed form, and θ itself if none does."""
         return next(filter(None, (self.find_frame(self.coordinates(choice)) for choice in choices)), self.native)
+
+    def named(self, frame: Frame) -> Frame:
+        """The frame in which results read best."""
+        if self._named_eta is None or frame.coordinates.values == self.eta:
+            return frame
+        if (coordinates := frame.coordinates) not in self._named_frames:
+            field = self.field_in(coordinates)
+            self._named_frames[coordinates] = NamedFrame(self.model, coordinates, frame.theta, field, self._named_eta)
+        return self._named_frames[coordinates]
+
+    @cached_property
+    def _named_eta(self) -> list[sp.Expr] | None:
+        return None if self.model.unspecified else named_gradient(self.model.psi, self.theta)
 
     def volume(self, frame: Frame) -> Ratio:
         """|∂θ/∂u|, in the frame's symbols u."""

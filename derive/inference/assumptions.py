@@ -18,6 +18,7 @@ from derive.inference.posterior_integrals import MAX_NESTED, PosteriorIntegrals
 from derive.inference.sample import Sample, central_sample
 from derive.models.likelihood import Place
 from derive.models.priors import PriorDensity
+from derive.numerics.cells import Approach
 from derive.numerics.domains.region import SAMPLE_BITS
 from derive.numerics.integrate.far_ends import far_sizes
 from derive.numerics.integrate.integrand import Request
@@ -29,6 +30,14 @@ from derive.symbolic.shared_parts import Differentiator, symbols_in
 from derive.symbolic.symbols import N
 
 PULLS_OUTSIDE = "the prior pulls towards a mean that no data can have"
+# By Takeuchi's name for it: what it says, and what its failure means.
+_MEANINGS = {
+    "steep": ("the family is steep", "the family is not steep"),
+    "Assumption 1": ("the domain's boundary is regular", "the domain's boundary is irregular"),
+    "Assumption 2": ("the posterior mean of η is finite", "the posterior has no finite mean of η"),
+    "Assumption 3": ("the prior's gradient is integrable", "the prior has no integrable gradient"),
+    "Assumption 4": ("the description length has a minimum", "the description length has no minimum"),
+}
 _METHODS = {Certainty.PROVED: "symbolic", Certainty.CHECKED: "numerical"}
 
 
@@ -43,6 +52,23 @@ class Assumption:
     where: str = ""
     method: str = "numerical"
     depends_on_mean: bool = False
+
+    @property
+    def title(self) -> str:
+        return _MEANINGS[self.name][0]
+
+    @property
+    def label(self) -> str:
+        return self.title + f" ({self.name})" * (self.name != "steep")
+
+    @property
+    def failure(self) -> str:
+        """What is the case where it does not hold."""
+        return (
+            _MEANINGS[self.name][1]
+            + " for any N" * (self.threshold is not None)
+            + f", as {self.where}" * bool(self.where)
+        )
 
     @property
     def certainty(self) -> Certainty:
@@ -66,7 +92,8 @@ class Assumption:
 def steepness(geometry: Geometry) -> Assumption:
     """Section II: |η| must grow without bound at every finite boundary of the natural domain."""
     natural, statement = geometry.model.natural, "|η| grows without bound at the boundary of Θₐ"
-    (growth, certainty), where = natural.growth_at_walls(log_size_of(geometry.eta))
+    (growth, certainty), way = natural.growth_at_walls(log_size_of(geometry.eta))
+    where = geometry.wording.approach(way) if way else ""
     if growth is Growth.UNKNOWN:
         raise PrecisionNotReached(f"cannot tell whether η grows without bound as {where}", 0)
     return Assumption("steep", statement, not where, None, where, _METHODS[certainty])
@@ -79,28 +106,28 @@ def finite_crossings() -> Assumption:
     )
 
 
-def from_tails(name: str, statement: str, tails: Sequence[Tail]) -> Assumption:
-    needs, unknown = [], []
+def from_tails(name: str, statement: str, tails: Sequence[Tail], geometry: Geometry) -> Assumption:
+    needs, unknown, spoken = [], [], geometry.wording.approach
     for tail in with_corners(tails):
         if (need := tail.need) is None:
             unknown += [] if tail.silent else [tail.ray.where]
         elif need.threshold is sp.oo:
-            return Assumption(name, statement, False, sp.oo, tail.ray.where, _METHODS[need.certainty])
+            return Assumption(name, statement, False, sp.oo, spoken(tail.ray.where), _METHODS[need.certainty])
         else:
             needs.append((need, tail.ray.where))
     if unknown:
-        raise PrecisionNotReached(f"cannot tell from which N {statement}, as {unknown[0]}", 0)
+        raise PrecisionNotReached(f"cannot tell from which N {statement}, as {spoken(unknown[0])}", 0)
     method = _METHODS[weakest(*(need.certainty for need, _ in needs))] if len(tails[0].mean) == 1 else "numerical"
     for need, where in needs:
         if need.moves_with_the_mean:
-            return Assumption(name, statement, True, None, where, method, depends_on_mean=True)
+            return Assumption(name, statement, True, None, spoken(where), method, depends_on_mean=True)
     need, where = max(needs, key=lambda pair: pair[0].threshold)
-    return Assumption(name, statement, True, brief(need.threshold), where, method)
+    return Assumption(name, statement, True, brief(need.threshold), spoken(where) if need.threshold else "", method)
 
 
-def _from_conditions(name: str, statement: str, integrated: Integrated) -> Assumption | None:
+def _from_conditions(name: str, statement: str, integrated: Integrated, geometry: Geometry) -> Assumption | None:
     """Conditions without N only say that the mean is interior."""
-    roots = [(sp.S.Zero, "")]
+    roots: list[tuple[sp.Expr, Approach | None]] = [(sp.S.Zero, None)]
     for condition in integrated.conditions:
         for factor in sp.Mul.make_args(condition.margin):
             if factor.has(N) and factor != N:
@@ -108,29 +135,30 @@ def _from_conditions(name: str, statement: str, integrated: Integrated) -> Assum
                     return None
                 roots.append((-factor.subs(N, 0) / factor.coeff(N), condition.where))
     threshold, where = max(roots, key=lambda pair: pair[0])
-    return Assumption(name, statement, True, threshold, where, "symbolic")
+    return Assumption(name, statement, True, threshold, geometry.wording.approach(where) if where else "", "symbolic")
 
 
 def _integrable(name: str, statement: str, weight: PriorDensity, observables: tuple[sp.Expr, ...]) -> Assumption:
-    if (exact := integrate_exactly(weight, observables)) and (found := _from_conditions(name, statement, exact)):
+    geometry, exact = weight.geometry, integrate_exactly(weight, observables)
+    if exact and (found := _from_conditions(name, statement, exact, geometry)):
         return found
     expectations = PosteriorIntegrals(weight, observables, "", analytic=not symbols_in(weight.given))
     sample = central_sample(weight.likelihood)
     reach = expectations.reach(sample)
-    along_rays = from_tails(name, statement, expectations.ends.tails(sample.mean, reach))
-    funnels = weight.geometry.size > 1 and expectations.dimension < MAX_NESTED and not weight.geometry.model.summed
+    along_rays = from_tails(name, statement, expectations.ends.tails(sample.mean, reach), geometry)
+    funnels = geometry.size > 1 and expectations.dimension < MAX_NESTED and not geometry.model.summed
     if not along_rays.holds or along_rays.depends_on_mean or not funnels:
         return along_rays
     base = sp.ceiling(along_rays.threshold) + 8
-    threshold, where = max(_ridge_needs(expectations, sample, base, reach), default=(0.0, ""))
-    if threshold > along_rays.threshold + 0.05:
-        return Assumption(name, statement, True, simple_number(threshold, 1e-3), where)
+    threshold, where = max(_ridge_needs(expectations, sample, base, reach), key=lambda p: p[0], default=(0.0, None))
+    if where and threshold > along_rays.threshold + 0.05:
+        return Assumption(name, statement, True, simple_number(threshold, 1e-3), geometry.wording.approach(where))
     return along_rays
 
 
 def _ridge_needs(
     expectations: PosteriorIntegrals, sample: Sample, n: sp.Integer, reach: int
-) -> list[tuple[float, str]]:
+) -> list[tuple[float, Approach]]:
     """The marginal of the outer axis follows a funnel, which no straight ray does."""
     trends = []
     for integrand in expectations.integrands:
@@ -204,3 +232,9 @@ def _has_a_corner(weight: PriorDensity) -> bool:
             ):
                 return True
     return False
+
+
+def failures(checks: Sequence[Assumption]) -> list[str]:
+    """Of those that fail in one place, the first says enough."""
+    failing = [check for check in checks if not check.holds]
+    return [c.failure for k, c in enumerate(failing) if c.where not in [earlier.where for earlier in failing[:k]]]

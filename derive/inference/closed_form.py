@@ -14,6 +14,7 @@ from derive.inference.conditions import reduce_conditions
 from derive.inference.posterior_forms import Conjugacy
 from derive.models.likelihood import Likelihood, Place
 from derive.numerics.domains.region import Region
+from derive.symbolic.printing import mathematics
 from derive.symbolic.shared_parts import substitute, tree_size
 from derive.symbolic.symbols import N
 
@@ -56,7 +57,10 @@ def conjugate_form(likelihood: Likelihood, prior: Conjugacy, target: Coordinates
     if geometry.find_frame(geometry.eta_coordinates):
         margins += inside(geometry, geometry.eta_coordinates, geometry.model.natural, values)
     elif prior.place(likelihood) is not Place.INTERIOR:
-        raise NoClosedForm(f"eta is {values} wherever that is the mean of a member, but that region has no closed form")
+        raise NoClosedForm(
+            f"η is ({', '.join(map(mathematics, values))}) wherever that is the mean of a member, but that "
+            "region has no closed form"
+        )
     return ClosedForm(geometry.eta_coordinates, values, margins, frame)
 
 

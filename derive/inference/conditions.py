@@ -8,7 +8,7 @@ from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
 from derive.symbolic.field import Field
 from derive.symbolic.rational_functions import coefficients, occurring
-from derive.symbolic.shared_parts import symbols_in, tree_size
+from derive.symbolic.shared_parts import substitute, symbols_in, tree_size
 from derive.symbolic.symbols import N
 
 _SHORT, _LONG = 12, 600  # leaves; nobody reads a longer condition, so it is not worth shortening
@@ -34,7 +34,27 @@ def reduce_conditions(geometry: Geometry, frame: Frame, margins: Sequence[sp.Exp
                 and (rest := _essential(geometry, frame, geometry.field_in(frame.coordinates, kept), margin)) != 1
             ):
                 kept.append(rest)
+    for margin in kept[:]:
+        if any(_implies(field, other, margin) for other in kept if other != margin):
+            kept.remove(margin)
     return *kept, *unread
+
+
+def threshold_in(field: Field, margin: sp.Expr) -> sp.Expr | None:
+    """The value that N must exceed, if that is what the margin says."""
+    value = field(margin)
+    if [field.generators[i] for i in value.generators() if N in field.symbols_of(i)] != [N]:
+        return None
+    slope = field.diff(value, N)
+    if not slope or field.depends_on(slope, [N]) or field.signs.of(slope) <= 0:
+        return None
+    return field.expression(field(N) - value / slope)
+
+
+def _implies(field: Field, first: sp.Expr, second: sp.Expr) -> bool:
+    if tree_size(first) > 3 * _SHORT or (least := threshold_in(field, first)) is None:
+        return False
+    return field.sign(substitute([second], {N: least + sp.Dummy(positive=True)})[0]) > 0
 
 
 def _by_factors(geometry: Geometry, frame: Frame, field: Field, margin: sp.Expr) -> list[sp.Expr]:

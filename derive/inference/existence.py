@@ -16,6 +16,7 @@ from derive.certainty import Certainty, weakest
 from derive.errors import PrecisionNotReached
 from derive.evaluation.balls import Ball
 from derive.evaluation.on_balls import ball
+from derive.geometry.geometry import Geometry
 from derive.models.likelihood import Likelihood
 from derive.models.priors import Piece, PriorDensity
 from derive.numerics.cells import Cell
@@ -177,7 +178,7 @@ def with_corners(tails: Sequence[Tail]) -> Iterator[Tail]:
         yield from (*tail.corners, tail)
 
 
-def worst_failure(tails: Sequence[Tail], n: sp.Expr, what: str) -> tuple[Tail | None, Certainty]:
+def worst_failure(tails: Sequence[Tail], n: sp.Expr, what: str, geometry: Geometry) -> tuple[Tail | None, Certainty]:
     """The failing tail that needs the largest N, if any, and what that rests on. Raises if it is unknown."""
     verdicts, failing = [], []
     for tail in with_corners(tails):
@@ -193,7 +194,7 @@ def worst_failure(tails: Sequence[Tail], n: sp.Expr, what: str) -> tuple[Tail | 
         return failing[0]
     for tail, verdict in verdicts:
         if verdict.growth is Growth.UNKNOWN and not tail.silent:
-            raise PrecisionNotReached(f"cannot tell whether {what} as {tail.ray.where}", 0)
+            raise PrecisionNotReached(f"cannot tell whether {what} as {geometry.wording.approach(tail.ray.where)}", 0)
     # In more dimensions, rays do not cover every way out.
     covered = Certainty.PROVED if len(tails[0].mean) == 1 else Certainty.CHECKED
     return None, weakest(covered, *(verdict.certainty for _, verdict in verdicts))

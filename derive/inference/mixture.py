@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import mpmath
 import sympy as sp
 
-from derive.errors import DoesNotExist, InvalidInput
+from derive.errors import DoesNotExist, InvalidInput, as_typed
 from derive.evaluation.balls import NAN, ONE, Ball, Vector
 from derive.evaluation.on_balls import ball
 from derive.inference.digits import certify
@@ -68,9 +68,12 @@ class Mixture:
                 prior = PriorMass(self.weight)
         except DoesNotExist as error:
             raise DoesNotExist(
-                f"{error}, so the marginal likelihood has no scale; restrict the domain, or pass normalise=False "
-                "to use the density as it is written",
+                f"{error}, so the marginal likelihood has no scale",
                 error.certainty,
+                advice=as_typed(
+                    "Use restrict(), or pass normalise=False to use the density as it is written.",
+                    "Narrow the domain with --restrict, or change --prior.",
+                ),
             ) from None
 
         def compute(working: float) -> Vector:

@@ -10,7 +10,7 @@ import sympy as sp
 
 from derive import limits
 from derive.certainty import Certainty
-from derive.errors import DoesNotExist, PrecisionNotReached
+from derive.errors import DoesNotExist, PrecisionNotReached, as_typed, use_series
 from derive.evaluation.balls import ZERO, Ball, Vector, ball_sign, sharpen
 from derive.evaluation.on_balls import ball, lambdify
 from derive.failures import Diverges
@@ -20,6 +20,7 @@ from derive.inference.posterior_forms import marginals
 from derive.inference.sample import Sample
 from derive.models.likelihood import magnitude
 from derive.models.priors import PriorDensity
+from derive.numerics.cells import Approach
 from derive.numerics.domains.features import find_features, is_log_concave
 from derive.numerics.domains.pieces import require_real
 from derive.numerics.integrate.closed_form import Condition, Marginal, integrate_innermost
@@ -111,17 +112,25 @@ class PosteriorIntegrals:
         return sample.likelihood.reach(max(sample.log_scale, self.scale))
 
     def failure(
-        self, of_mass: bool, where: str, sample: Sample, when: str = "", certainty: Certainty = Certainty.PROVED
+        self,
+        of_mass: bool,
+        way: Approach | None,
+        sample: Sample,
+        when: str = "",
+        certainty: Certainty = Certainty.PROVED,
     ) -> DoesNotExist:
+        where = self.geometry.wording.approach(way) if way else "the parameters approach the boundary"
         if not self.likelihood:
             return DoesNotExist(f"the prior is improper: its integral diverges as {where}", certainty, where)
         what = "the posterior is improper" if of_mass else f"the posterior mean of {self.name} is infinite"
         when = when or f"at N = {sample.n}"
         if not sample.interior:
             when = f"at N = {sample.n} and the boundary mean {sample}"
-        advice = "Restrict the domain, change the prior, or use the expansion in 1/N."
-        assumption = "Assumption 2 fails: " if of_mass or not self._user_observables else ""
-        return DoesNotExist(f"{assumption}{what} {when}; the integral diverges as {where}. {advice}", certainty)
+        box = self.geometry.wording.box_around(sample.located.theta) if sample.interior and self.weight.smooth else None
+        example = as_typed(f"restrict({box!r})", f"--restrict {box!r}") if box else as_typed("restrict()", "--restrict")
+        advice = f"Change {as_typed('the prior', '--prior')}, or narrow the domain with {example}, or {use_series()}."
+        source = " (Takeuchi's Assumption 2 fails)" if of_mass or not self._user_observables else ""
+        return DoesNotExist(f"{what} {when}; the integral diverges as {where}{source}", certainty, advice=advice)
 
     def require_conditions(self, conditions: Sequence[Condition], sample: Sample) -> None:
         if not conditions:
@@ -143,7 +152,7 @@ class PosteriorIntegrals:
             self.require_conditions(conditions, sample)
         n, what = sample.n if self.likelihood else sp.S.Zero, "posterior" if self.likelihood else "prior"
         tails = self.ends.tails(sample.mean, self.reach(sample), sample.located.theta)
-        worst, certainty = worst_failure(tails, n, f"the integral of the {what} converges")
+        worst, certainty = worst_failure(tails, n, f"the integral of the {what} converges", self.geometry)
         if worst:
             when = worst.when(n) if self.likelihood else ""
             raise self.failure(worst.of_mass, worst.ray.where, sample, when, certainty)
@@ -160,7 +169,7 @@ class PosteriorIntegrals:
         if not most:
             raise PrecisionNotReached(
                 f"quadrature handles up to {max(limits.QUADRATURE_DIGITS)} dimensions, and this posterior has "
-                f"{self.dimension}; use the expansion in 1/N",
+                f"{self.dimension}; {use_series()}",
                 0,
             )
         if digits > most:

@@ -28,7 +28,8 @@ def exact_mass(weight: PriorDensity) -> sp.Expr | None:
     if integrated is None or any(symbols_in(condition.margin) for condition in integrated.conditions):
         return None
     if failing := [condition for condition in integrated.conditions if not condition.margin > 0]:
-        raise DoesNotExist(f"the prior is improper: its integral diverges as {failing[0].where}", Certainty.PROVED)
+        where = weight.geometry.wording.approach(failing[0].where)
+        raise DoesNotExist(f"the prior is improper: its integral diverges as {where}", Certainty.PROVED)
     return weight.geometry.field.tidy(sp.exp(integrated.log_mass, evaluate=False))
 
 

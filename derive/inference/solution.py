@@ -85,7 +85,7 @@ class Solution:
         for function in functions if self.sample.interior and functions != self.geometry.eta else ():
             needs = list(must_be_positive(function))
             if needs and any(value < 0 for value in self.values(needs, 10)):
-                where = self.geometry.model.natural.describe(self.rough_theta)
+                where = self.geometry.wording.point(self.rough_theta)
                 raise DoesNotExist(f"the estimate lies at {where}, where {function} is not real")
 
     def _delta_method(self, functions: Sequence[sp.Expr]) -> Callable[..., Vector]:
@@ -214,8 +214,8 @@ class GivenEta(Solution):
             self.located = likelihood.locate(middle, scale, start) if finite(eta) else None
             if self.located and self.located.place is Place.GAP:
                 raise DoesNotExist(
-                    "the family is not steep, and the posterior mean of eta is not the mean of any member: "
-                    "the projection of Proposition 1 lies on the boundary of the natural domain"
+                    "the family is not steep, and the posterior mean of η is not the mean of any member: "
+                    "the closest member lies on the boundary of the natural domain"
                 )
             if self.located and self.located.place is Place.INTERIOR:
                 bits = bits_for(self.best[0]) + int(2 * self.sample.log_scale)  # enough to keep θ off a near wall

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import sympy as sp
 
-from derive.errors import InvalidInput, PrecisionNotReached
+from derive.errors import InvalidInput, PrecisionNotReached, as_typed
 from derive.evaluation.on_arrays import Array, on_arrays
 from derive.evaluation.on_balls import ball
 from derive.geometry.geometry import Geometry
@@ -49,11 +49,11 @@ def sampler_for(geometry: Geometry, truth: TrueParameter, atoms: Atoms | None) -
     if atoms:
         raise InvalidInput(
             f"an observation spreads over more than {len(atoms.points)} points, too many to sum or to draw from; "
-            "name its distribution with scipy= so that it can be simulated"
+            f"name its distribution with {_scipy()} so that it can be simulated"
         )
     raise InvalidInput(
         "the law of this family's statistic is not known, and it cannot be simulated: declare its statistic, carrier "
-        "and support, and for a continuous observation of several components also scipy="
+        f"and support, and for a continuous observation of several components also {_scipy()}"
     )
 
 
@@ -130,5 +130,11 @@ def simulated(geometry: Geometry, truth: TrueParameter, sampler: Sampler, n: int
     size = geometry.size
     eta, variances = np.split(np.array(truth.of(geometry, [*geometry.eta, *geometry.metric.diagonal()]), float), [size])
     if (np.abs(means.mean(axis=1) - eta) > 10 * np.sqrt(variances / (n * samples))).any():
-        raise PrecisionNotReached(f"at {truth} the draws do not have the family's mean; check its carrier and scipy=")
+        raise PrecisionNotReached(
+            f"at {truth} the draws do not have the family's mean; check its carrier and {_scipy()}"
+        )
     return Law(SIMULATION, means, np.full(samples, 1 / samples), np.zeros(samples, bool), 1 / samples)
+
+
+def _scipy() -> str:
+    return as_typed("scipy=", "the key scipy of a TOML file")

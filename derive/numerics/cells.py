@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import sympy as sp
 from flint import arb
@@ -9,6 +10,7 @@ from flint import arb
 from derive.evaluation.balls import ONE, ZERO, Ball, Vector
 from derive.evaluation.on_balls import lambdify
 from derive.numerics.interval import AxisRange
+from derive.symbolic.printing import joined, mathematics
 
 Bounds = tuple[sp.Expr | None, sp.Expr | None]
 _NUDGE = 2.0**-80
@@ -64,10 +66,45 @@ class Cell:
             found += [high - axis] if high is not None else []
         return found
 
-    def towards(self, level: int, side: int) -> str:
-        end = self.bounds[level][side > 0]
-        return f"{self.axes[level]} → {end if end is not None else '∞' if side > 0 else '-∞'}"
+    def towards(self, level: int, side: int) -> "Approach":
+        return Approach((Limit(self, level, side),))
 
     def with_values(self, values: Mapping[sp.Symbol, sp.Expr]) -> "Cell":
         bounds = tuple(tuple(None if end is None else end.xreplace(values) for end in ends) for ends in self.bounds)
         return replace(self, bounds=bounds)  # type: ignore[arg-type]
+
+
+class Limit(NamedTuple):
+    """An axis of a cell runs to one end of its range."""
+
+    cell: Cell
+    level: int
+    side: int
+    slowly: bool = False  # it only has to be near that end
+
+    @property
+    def axis(self) -> sp.Symbol:
+        return self.cell.axes[self.level]
+
+    @property
+    def end(self) -> sp.Expr:
+        end = self.cell.bounds[self.level][self.side > 0]
+        return self.side * sp.oo if end is None else end
+
+
+@dataclass(frozen=True)
+class Approach:
+    """A way out of a cell, for a message. `held` are the values of other axes, where those matter."""
+
+    limits: tuple[Limit, ...]
+    held: tuple[tuple[sp.Symbol, sp.Expr], ...] = ()
+
+    def __str__(self) -> str:
+        ends = [(mathematics(limit.axis), mathematics(limit.end), limit.slowly) for limit in self.limits]
+        return phrase([*ends, *((mathematics(axis), mathematics(value.evalf(4)), True) for axis, value in self.held)])
+
+
+def phrase(ends: Sequence[tuple[str, str, bool]]) -> str:
+    """From what moves, where to, and whether it is only near there."""
+    moving = joined([f"{what} → {end}" for what, end, near in ends if not near])
+    return ", with ".join(filter(None, [moving, joined([f"{what} near {end}" for what, end, near in ends if near])]))

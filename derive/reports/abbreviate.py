@@ -1,65 +1,78 @@
-"""Naming the repeated and the bulky parts of long formulas."""
+"""Names for whatever is still repeated or too wide once a family's own parts have theirs."""
 
-import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import count
 
 import sympy as sp
 
-from derive.symbolic.shared_parts import parts, substitute, symbols_in, tree_size
+from derive.reports.short_forms import length
+from derive.reports.tex import LINE, Widths, breakable
+from derive.symbolic.power_sums import IndexSum
+from derive.symbolic.shared_parts import parts, symbols_in
 
-SHORT = 30  # leaves; a formula up to this size is printed as it is
-_INLINE = 12  # a sum inside a product or a function, up to this size, stays in place
-
+_REPEATED = 14  # the length from which a part is better named than written twice
+_WIDEST = LINE - 22  # what fits beside a label and a power of N
 
 Abbreviated = tuple[list[tuple[sp.Symbol, sp.Expr]], list[sp.Expr]]
 
 
-def abbreviate(expressions: Sequence[sp.Expr], names: Iterator[sp.Symbol] | None = None) -> Abbreviated:
-    """Definitions, each in terms of earlier ones, and the expressions rewritten with them."""
-    if max(map(tree_size, expressions), default=0) <= SHORT:
-        return [], list(expressions)
-    nodes = list(parts(*expressions))
-    uses = Counter(child for node in nodes for child in node.args) + Counter(expressions)
-    nested = {child for node in nodes for child in node.args}
-    names = names or _names(expressions)
-    definitions = []
-    written: dict[sp.Basic, sp.Basic] = {}
-    sizes: dict[sp.Basic, int] = {}
-    for node in nodes:
-        opaque = not node.args or isinstance(node, sp.Derivative | sp.Subs) or not all(a in written for a in node.args)
-        children = () if opaque else tuple(written[child] for child in node.args)
-        value = node if opaque or children == node.args else node.func(*children)
-        size = sum(sizes.get(child, 1) for child in node.args) + (not (node.is_Add or node.is_Mul))
-        call = node.is_Function or isinstance(node, sp.Derivative) or (node.is_Pow and node.exp == sp.S.Half)
-        repeated = uses[node] > 1 and (size > 6 or (call and size > 1) or (node.is_Add and size > 3))
-        bulky = node in nested and size > (_INLINE if node.is_Add else SHORT)
-        if isinstance(node, sp.Expr) and symbols_in(value) and (repeated or bulky):
-            definitions.append((name := next(names), value))
-            value, size = name, 1
-        written[node], sizes[node] = value, size
-    return definitions, [written[expression] for expression in expressions]
-
-
-class Glossary:
-    """Names that last through a document, so that each part is defined once."""
-
-    def __init__(self, expressions: Sequence[sp.Expr]) -> None:
-        self._names = _names(expressions)
-        self.meanings: dict[sp.Symbol, sp.Expr] = {}
-
-    def __call__(self, expressions: Sequence[sp.Expr]) -> Abbreviated:
-        if max(map(tree_size, expressions), default=0) > SHORT:
-            known = {-part: -name for name, part in self.meanings.items() if part.is_Add}
-            expressions = substitute(expressions, known | {part: name for name, part in self.meanings.items()})
-        definitions, rewritten = abbreviate(expressions, self._names)
-        for name, value in definitions:
-            self.meanings[name] = substitute([value], self.meanings)[0]
-        return definitions, rewritten
-
-
-def _names(expressions: Sequence[sp.Expr]) -> Iterator[sp.Symbol]:
-    taken = {re.split("[_0-9]", symbol.name)[0] for symbol in symbols_in(*expressions)}
-    stem = next(stem for stem in [*"ABCDFGHJ", *("A" * (k + 2) for k in range(len(taken)))] if stem not in taken)
+def numbered(stem: str) -> Iterator[sp.Symbol]:
     return (sp.Symbol(f"{stem}_{k}") for k in count(1))
+
+
+def abbreviate(
+    expressions: Sequence[sp.Expr], names: Iterator[sp.Symbol], general: Collection[sp.Symbol] = ()
+) -> Abbreviated:
+    """Definitions, each in terms of earlier ones, and the expressions rewritten with them.
+
+    A part with one of the `general` symbols in it would need an index, and stays as it is.
+    """
+    return _Abbreviation(expressions, names, general).result()
+
+
+class _Abbreviation:
+    def __init__(
+        self, expressions: Sequence[sp.Expr], names: Iterator[sp.Symbol], general: Collection[sp.Symbol]
+    ) -> None:
+        self.expressions, self.names, self.general, self.width = expressions, names, set(general), Widths()
+        self.nodes = list(parts(*expressions))
+        self.uses = Counter(child for node in self.nodes for child in node.args) + Counter(expressions)
+        self.definitions: dict[sp.Expr, sp.Symbol] = {}
+        self.outermost = {term for whole in expressions for term in sp.Add.make_args(whole)} if expressions else set()
+
+    def result(self) -> Abbreviated:
+        written: dict[sp.Basic, sp.Basic] = {}
+        for node in self.nodes:
+            opaque = isinstance(node, sp.Derivative | sp.Subs | sp.Sum | sp.Integral | IndexSum)
+            opaque = opaque or not all(child in written for child in node.args)
+            children = node.args if opaque else tuple(written[child] for child in node.args)
+            value = node if children == node.args else node.func(*children)
+            if isinstance(value, sp.Expr) and not opaque:
+                value = self._narrowed(value, node in self.outermost and self.uses[node] == 1)
+                uses = self.uses[node] + (self.uses[-node] if node.is_Add and len(node.args) < 40 else 0)
+                if uses > 1 and length(value, fraction=0) >= _REPEATED:
+                    value = self._named(value)
+            written[node] = value
+        return [(name, value) for value, name in self.definitions.items()], [written[e] for e in self.expressions]
+
+    def _named(self, value: sp.Expr) -> sp.Expr:
+        if not (symbols := symbols_in(value)) or symbols & self.general:
+            return value
+        if value.is_Add and -value in self.definitions:
+            return -self.definitions[-value]
+        if value not in self.definitions:
+            self.definitions[value] = next(self.names)
+        return self.definitions[value]
+
+    def _narrowed(self, value: sp.Expr, outermost: bool) -> sp.Expr:
+        """Only a sum can be broken across lines, and of those within a product, only one that stands outermost."""
+        if value.is_Add or not value.args or self.width(value) <= _WIDEST:
+            return value
+        broken = breakable(value, self.width) if outermost else None
+        children = [child for child in value.args if child != broken]
+        for child in sorted(children, key=self.width, reverse=True):
+            if self.width(value.func(*children)) > _WIDEST and isinstance(child, sp.Expr) and self.width(child) > 12:
+                power = child.is_Pow and child.exp.is_Rational
+                children[children.index(child)] = self._named(child.base) ** child.exp if power else self._named(child)
+        return value.func(*children, *[broken] * (broken is not None))

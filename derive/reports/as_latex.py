@@ -9,26 +9,41 @@ import sympy as sp
 
 from derive.reports import tex
 from derive.reports.as_text import plain
-from derive.reports.document import Document, Equations, Heading, Label, Marked, Paragraph, Sentence, Table
-from derive.reports.layout import EquationLine, lay_out
-from derive.symbolic.shared_parts import tree_size
+from derive.reports.document import (
+    Document,
+    Entry,
+    Equations,
+    Heading,
+    Label,
+    Marked,
+    Own,
+    Paragraph,
+    Sentence,
+    Table,
+    is_series,
+)
+from derive.reports.sentences import listed, say
+from derive.symbolic.printing import ordered_terms
+from derive.symbolic.shared_parts import symbols_in
 
 _PREAMBLE = r"""\documentclass[a4paper]{article}
-\usepackage[margin=25mm]{geometry}
+\usepackage[margin=23mm]{geometry}
 \usepackage{amsmath,longtable}
 \allowdisplaybreaks
 \setlength{\parindent}{0pt}
 \setlength{\parskip}{1ex}
+\let\section\subsection
 \sloppy
 """
-_LINE = 26  # leaves on one line
+_LABEL, _MARGIN = 9, 22  # of a line's width: what a left side takes, and what is kept free beside one term
+_INLINE = 45  # definitions up to this width stay in the running text
 _KEPT = 14  # rows; a longer table may break across pages
-_PAGE = 84  # characters across a table
+_PAGE = 92  # characters across a table
 _NUMBER = re.compile(r"(-?(?:[0-9]+\.?[0-9]*|inf))(?:e\+?(-?)0*([0-9]+))?")
 
 
 def standalone(title: str, document: Document) -> str:
-    head = f"\\title{{{tex.escape(title)}}}\n\\author{{}}\n\\date{{}}\n\\begin{{document}}\n\\maketitle\n"
+    head = f"\\begin{{document}}\n\\begin{{center}}\\Large {tex.escape(title)}\\end{{center}}\n"
     return f"{_PREAMBLE}{head}\n{render(document)}\n\n\\end{{document}}\n"
 
 
@@ -41,8 +56,11 @@ def render(document: Document) -> str:
             text += "\n\n" + _inline(block, tex.escape)
         elif isinstance(block, Table):
             text += "".join(f"\n{_table(part)}" for part in _split(block))
-        else:  # a display continues its sentence
-            text += "\n" + "\n".join(_equations(block, "\\begin{align*}\n", "\n\\end{align*}"))
+        elif isinstance(block, Equations):  # a display continues its sentence
+            chunks = _equations(block, "\\begin{align*}\n", "\n\\end{align*}")
+            text += "".join(
+                "\n" + (chunk if isinstance(chunk, str) else _inline(chunk, tex.escape)) for chunk in chunks
+            )
     return text.lstrip("\n")
 
 
@@ -62,35 +80,44 @@ def render_markdown(document: Document) -> str:
         elif isinstance(block, Table):
             header, *rows = (list(map(cell, row)) for row in [block.header or [""] * len(block.rows[0]), *block.rows])
             chunks.append("\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]))
-        else:
-            chunks += _equations(block, "$$\n\\begin{aligned}\n", "\n\\end{aligned}\n$$")
+        elif isinstance(block, Equations):
+            found = _equations(block, "$$\n\\begin{aligned}\n", "\n\\end{aligned}\n$$")
+            chunks += [chunk if isinstance(chunk, str) else _inline(chunk, text) for chunk in found]
     return "\n\n".join(chunks)
 
 
 def render_display(document: Document) -> str:
     """One displayed formula, for a notebook that shows LaTeX but no Markdown."""
 
-    def words(content: str) -> str:
-        return content[1:-1] if re.fullmatch(r"\$[^$]+\$", content) else rf"\text{{{content}}}"
+    def words(part: Any) -> str:
+        if isinstance(part, Sentence):
+            return "".join(map(words, part.parts))
+        if isinstance(part, Paragraph | str):
+            return (
+                written[1:-1]
+                if re.fullmatch(r"\$[^$]+\$", written := _cell(plain(part), tex.words))
+                else tex.words(plain(part))
+            )
+        return f"{{{_label(part)}}}"
 
     lines = []
     for block in document:
         if isinstance(block, Equations):
             chunks = _equations(block, "\\begin{aligned}\n", "\n\\end{aligned}")
-            lines += [chunk if chunk.startswith("\\begin") else words(chunk) for chunk in chunks]
+            lines += [chunk if isinstance(chunk, str) else words(chunk) for chunk in chunks]
         elif isinstance(block, Table):
-            rows = " \\\\\n".join(" & ".join(words(_cell(c, tex.escape)) for c in row) for row in _all_rows(block))
+            rows = " \\\\\n".join(" & ".join(map(words, row)) for row in _all_rows(block))
             lines.append(f"\\begin{{array}}{{{'l' * len(block.rows[0])}}}\n{rows}\n\\end{{array}}")
         elif isinstance(block, Sentence):
-            lines.append(words(_inline(block, tex.escape)))
-        else:
-            lines += [words(tex.escape(line)) for line in textwrap.wrap(block.text, _PAGE)]
+            lines.append(words(block))
+        elif isinstance(block, Heading | Paragraph):
+            lines += map(words, textwrap.wrap(block.text, _PAGE))
     return "$$\\begin{array}{l}\n" + " \\\\\n".join(lines) + "\n\\end{array}$$"
 
 
 def _inline(part: Any, escape: Callable[[str], str]) -> str:
     if isinstance(part, Sentence):
-        return "".join(_cell(piece, escape) for piece in part.parts)
+        return re.sub(r"(?<!\\)\$\$", " ", "".join(_cell(piece, escape) for piece in part.parts))
     if isinstance(part, Paragraph | str):
         return escape(plain(part))
     return f"${_label(part)}$"
@@ -146,70 +173,105 @@ def _table(table: Table) -> str:
         lines = [r"\hline", lines[0], r"\hline", *[r"\endhead"] * long, *lines[1:], r"\hline"]
     kind = "longtable" if long else "tabular"
     body = "\n".join(
-        [rf"\renewcommand{{\arraystretch}}{{1.3}}\begin{{{kind}}}{{{columns}}}", *lines, rf"\end{{{kind}}}"]
+        [rf"\renewcommand{{\arraystretch}}{{1.15}}\begin{{{kind}}}{{{columns}}}", *lines, rf"\end{{{kind}}}"]
     )
     # An uncaptioned longtable would still use up one of the paper's table numbers.
-    return f"{{{body}}}\\addtocounter{{table}}{{-1}}" if long else f"\\[{body}\\vspace{{1ex}}\\]"
+    return f"{{{body}}}\\addtocounter{{table}}{{-1}}" if long else f"\\begin{{center}}\n{body}\n\\end{{center}}"
 
 
 def _label(label: Label) -> str:
     if isinstance(label, Marked):
         if label.kind in ("estimate", "mle"):
-            return tex.name(label.quantity.name, "hat" if label.kind == "mle" else "tilde")
+            return tex.latex(label.quantity, symbols_in(label.quantity), "hat" if label.kind == "mle" else "tilde")
         return rf"\operatorname{{\text{{{label.kind}}}}}\left({tex.latex(label.quantity)}\right)"
-    return label[1] if isinstance(label, tuple) else tex.latex(label)
+    if isinstance(label, Entry):
+        index = label.written or "-1" * label.upper
+        return label.letter.latex + f"{'^' if label.upper else '_'}{{{index}}}" * bool(index)
+    return label.latex if isinstance(label, Own) else tex.latex(label)
 
 
-def _equations(block: Equations, opening: str, closing: str) -> Iterator[str]:
-    layout = lay_out(block)
-    n = r"N_{\mathrm{obs}}" if layout.clash else tex.name(block.n.name)
+Piece = tuple[str, float]  # what stays on one line, and its width
 
-    def show(expression: sp.Basic) -> str:
-        return tex.latex(expression, block.hats, layout.clash, block.accent)
 
-    def signed(term: sp.Expr) -> tuple[str, sp.Expr]:
-        return ("-", -term) if term.could_extract_minus_sign() else ("+", term)
+class _Lines:
+    """The equations of one block, broken to the width of the page."""
 
-    def summands(value: sp.Expr) -> list[tuple[str, int]]:
-        pairs = map(signed, value.as_ordered_terms())
-        return [(f"{sign} {show(size)}", tree_size(size) + 1) for sign, size in pairs]
+    def __init__(self, block: Equations) -> None:
+        self.block, self.width = block, tex.Widths()
 
-    def pieces(entry: EquationLine) -> list[tuple[str, int]]:
-        found = summands(entry.terms[0]) if entry.terms[0] != 0 or not entry.series else []
-        for k, term in enumerate(entry.terms[1:], 1):
-            power = n if k == 1 else f"{n}^{{{k}}}"
-            if term.is_Add:
-                (first, size), *rest = summands(term)
-                found += [(rf"+ \frac{{1}}{{{power}}}\Bigl({first.removeprefix('+ ')}", size + 3), *rest]
-                found[-1] = found[-1][0] + r"\Bigr)", found[-1][1]
-            elif term != 0:
-                sign, size = signed(term)
-                top, bottom = sp.fraction(size)
-                below = "" if bottom == 1 else rf"\left({show(bottom)}\right)" if bottom.is_Add else show(bottom)
-                found.append((rf"{sign} \frac{{{show(top)}}}{{{below}\,{power}}}", tree_size(size) + 2))
-        return found + [(rf"+ O\!\left({n}^{{-{len(entry.terms)}}}\right)", 4)] * entry.series
+    def show(self, expression: sp.Basic) -> str:
+        return tex.latex(expression, self.block.hats, self.block.accent)
 
-    def line(entry: EquationLine, label: Callable[[Any], str]) -> str:
-        text, used = "", 0
-        for piece, size in pieces(entry):
-            if used and used + size > _LINE:
+    def clause(self, relation: sp.Basic) -> Own:
+        sides = [
+            tex.in_line(side, self.block.hats, self.block.accent) for side in relation.args if relation.is_Relational
+        ]
+        strict = sides and all(sides) and relation.rel_op in "<>"
+        return Own("", f" {relation.rel_op} ".join(map(str, sides)) if strict else self.show(relation))
+
+    def _term(self, term: sp.Expr, outermost: bool = True) -> list[Piece]:
+        sign, size = ("-", -term) if term.could_extract_minus_sign() and not term.is_Add else ("+", term)
+        total = tex.breakable(size, self.width) if outermost else None
+        tall = total is not None and any(not sp.denom(each).is_number for each in total.args) and sp.denom(size) != 1
+        if total is None or (self.width(size) <= tex.LINE - _MARGIN and not tall):
+            written = self.show(size)
+            return [
+                (f"{sign} \\left({written}\\right)" if size.is_Add else f"{sign} {written}", self.width(size) + 2.2)
+            ]
+        outside = sp.Mul(*[factor for factor in size.args if factor != total])
+        (first, used), *rest = self._sum(total, outermost=False)
+        lead = f"{sign} {self.show(outside) if outside != 1 else ''}\\biggl[{first.removeprefix('+ ')}"
+        *pieces, (last, width) = [(lead, used + self.width(outside) + 2), *rest]
+        return [*pieces, (last + r"\biggr]", width + 1)]
+
+    def _sum(self, value: sp.Expr, outermost: bool = True) -> list[Piece]:
+        return [piece for term in ordered_terms(value) for piece in self._term(term, outermost)]
+
+    def _pieces(self, value: Any) -> list[Piece]:
+        if not is_series(value):
+            return self._sum(sp.sympify(value))
+        n, known = self.block.n, self.block.known
+        found = [(r"\cdots", 3.0)] if known else self._sum(value[0]) if value[0] != 0 else []
+        found += [
+            p for k, term in enumerate(value) if k >= max(known, 1) and term != 0 for p in self._term(term / n**k)
+        ]
+        return [*found, (rf"+ O({tex.name(n.name)}^{{-{len(value)}}})", 9)]
+
+    def line(self, label: str, value: Any) -> Piece:
+        text, used, widest = "", 0.0, 0.0
+        for piece, size in self._pieces(value):
+            if used and used + size > tex.LINE - _LABEL:
                 text, used = text + " \\\\\n  &\\quad", 0
             text, used = f"{text} {piece}", used + size
-        return f"{label(entry.label)} &={text.removeprefix(' +')}"
+            widest = max(widest, used) if "\n" not in text else tex.LINE
+        return f"{label} &={text.removeprefix(' +')}", widest + _LABEL / 2
 
-    def display(entries: list[EquationLine], label: Callable[[Any], str]) -> str:
+    def display(self, rows: list[tuple[str, Any]]) -> str:
         """Short equations stand side by side."""
-        lines = [line(entry, label) for entry in entries]
-        roomy = len(lines) < 2 or any(e.series or "\n" in text for e, text in zip(entries, lines, strict=True))
-        longest = _PAGE if roomy else max(len(plain(e.label)) + len(str(e.terms[0])) for e in entries)
-        across = 3 if longest <= 18 and len(lines) != 4 else 2 if longest <= 32 else 1
-        return (
-            opening + " \\\\\n".join(" & ".join(lines[k : k + across]) for k in range(0, len(lines), across)) + closing
-        )
+        lines, widths = zip(*(self.line(*row) for row in rows), strict=True)
+        fitting = [k for k in range(1, 5) if sum(max(widths[c::k], default=0) + 3 for c in range(k)) <= tex.LINE] or [1]
+        across = min(fitting, key=lambda k: -(-len(lines) // k))
+        return " \\\\\n".join(" & ".join(lines[k : k + across]) for k in range(0, len(lines), across))
 
-    yield display(layout.lines, _label)
-    if layout.definitions:
-        yield "where"
-        yield display(layout.definitions, show)
-    if layout.conditions:
-        yield f"for {' and '.join(f'${show(clause)}$' for clause in layout.conditions)}."
+
+def _equations(block: Equations, opening: str, closing: str) -> Iterator[str | Sentence]:
+    """Displays, and the words between and after them."""
+    lines = _Lines(block)
+    yield opening + lines.display([(_label(label), value) for label, value in block.rows]) + closing
+    where = [(lines.show(name), value) for name, value in block.where or ()]
+    clauses = [block.ranges] if block.ranges else []
+    inline = [(name, tex.in_line(value, block.hats, block.accent)) for name, value in where]
+    if (
+        where
+        and all(value for _, value in inline)
+        and sum(lines.width(value) + _LABEL for _, value in where) <= _INLINE
+    ):
+        clauses.append(say("where @", listed((Own("", f"{name} = {value}") for name, value in inline), " and ")))
+    elif where:
+        yield Sentence(listed([*clauses, "where"]))
+        yield opening + lines.display(where) + closing
+        clauses = []
+    if block.clauses:
+        clauses.append(say("for @", listed(map(lines.clause, block.clauses), " and ")))
+    if clauses := clauses + ([block.provided] if block.provided else []):
+        yield say("@.", listed(clauses))

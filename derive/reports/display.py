@@ -1,36 +1,33 @@
 """A result that shows itself. The renderers load on first use."""
 
-from derive.limits import python_limits
+from derive.public_calls import public
 from derive.reports.document import Document
 
 
 class Displayed:
-    """Shows as tidy text in a terminal and as mathematics in a notebook."""
+    """Shows as mathematics in a notebook and in `print`, and in sympy's syntax at the prompt."""
 
     def document(self) -> Document:
         raise NotImplementedError
 
-    @python_limits()
+    @public
+    def _rendered(self, form: str) -> str:
+        from derive.reports.render import rendered
+
+        return rendered(self.document(), form, getattr(self, "style", None))
+
     def __repr__(self) -> str:
-        from derive.reports.as_text import render
+        return self._rendered("python")
 
-        return render(self.document())
+    def __str__(self) -> str:
+        return self._rendered("text")
 
-    @python_limits()
     def latex(self) -> str:
         """A fragment that needs the amsmath and longtable packages."""
-        from derive.reports.as_latex import render
+        return self._rendered("latex")
 
-        return render(self.document())
-
-    @python_limits()
     def _repr_latex_(self) -> str | None:
-        from derive.reports.as_latex import render_display
+        return self._rendered("display")
 
-        return render_display(self.document())
-
-    @python_limits()
     def _repr_markdown_(self) -> str:
-        from derive.reports.as_latex import render_markdown
-
-        return render_markdown(self.document())
+        return self._rendered("markdown")

@@ -1,216 +1,293 @@
-"""Each estimator from its definition to its result. Citations are of Takeuchi (1997)."""
+"""Each estimator from its definition to its result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, singledispatchmethod
+from functools import singledispatchmethod
+from typing import Any
 
-import sympy as sp
-
-from derive.declaration.model import Coordinates
-from derive.errors import DeriveError, DoesNotExist, NoClosedForm, PrecisionNotReached
+from derive.certainty import Certainty
+from derive.errors import DeriveError, DoesNotExist
 from derive.estimators.bias_corrected import BiasCorrected
 from derive.estimators.maximum_likelihood import MaximumLikelihood
 from derive.estimators.mdl.rule import MinimumDescriptionLength
 from derive.estimators.projected_bayes import ProjectedBayes
 from derive.estimators.rule import Rule
-from derive.expansions.series import Terms
-from derive.geometry.frame import Frame
-from derive.inference.assumptions import Assumption
+from derive.inference.assumptions import failures
 from derive.models.priors import PriorDensity
-from derive.numerics.domains.region import as_condition
-from derive.public_calls import public
-from derive.reports.abbreviate import SHORT
-from derive.reports.document import Marked, Sentence, Table
-from derive.reports.family_steps import Equality, Step, vector
-from derive.reports.notation import listed, own, say, worded
-from derive.symbolic.shared_parts import tree_size
+from derive.reports.document import Marked, Sentence
+from derive.reports.family_steps import FamilySteps, vector
+from derive.reports.references import COX_SNELL, FIRTH, JEFFREYS, TAKEUCHI, WALLACE_FREEMAN
+from derive.reports.sentences import listed, own, say, worded
+from derive.reports.short_forms import length
+from derive.reports.steps import Equality, Step
+from derive.reports.written_estimator import CHECKED, Exact, WrittenEstimator, symmetry_of
 
 _PRIORS = {
-    "jeffreys": r"Jeffreys', $\sqrt{\det g}$",
-    "uniform-theta": r"uniform in $\theta$",
-    "uniform-eta": r"uniform in $\eta$, so proportional to $\det g$",
-    "uniform-standard": "uniform in the usual parameters",
+    "jeffreys": rf"is that of {JEFFREYS}, $w \propto \sqrt{{\det g}}$",
+    "uniform-theta": r"is uniform in the natural parameter $\theta$",
+    "uniform-eta": r"is uniform in the mean $\eta$ of the statistic",
+    "uniform-standard": "is uniform in the usual parameters",
 }
+_BULKY = 600  # symbols; a longer term would fill more than a page
+Parts = Iterator[Step | Sentence]
 
 
-def prior_step(prior: PriorDensity, frame: Frame) -> Step:
-    words = (
-        f"The prior is {_PRIORS[prior.label]}. " if prior.label in _PRIORS else "The prior is chosen for the problem. "
+def prior_step(family: FamilySteps, prior: PriorDensity, **further: Any) -> Step:
+    words = f"The prior {_PRIORS[prior.label]}. Its density" if prior.label in _PRIORS else "The prior's density"
+    return family.step(
+        say(words + " with respect to @ is, up to a constant factor,", family.parameters),
+        [
+            Equality(
+                "prior",
+                (),
+                own("w"),
+                family.prior_density(prior).as_independent(*family.frame.symbols, as_Add=False)[1],
+            )
+        ],
+        **further,
     )
-    return Step(
-        say(words + r"With respect to $d\theta$, and up to a constant factor, its density is"),
-        [Equality("prior", (), own("w"), frame.express(prior.density))],
+
+
+def likelihood_equations(family: FamilySteps) -> list[Equality]:
+    return family.means("mean", map(family.write, family.frame.eta))
+
+
+def solved_likelihood(family: FamilySteps, written: WrittenEstimator) -> list[Equality]:
+    """The MLE in the mean of the statistic, if it has a closed form."""
+    geometry, target = family.geometry, written.target
+    if not (eta := geometry.find_frame(geometry.eta_coordinates)):
+        return []
+    means = dict(zip(eta.symbols, family.mean_symbols(), strict=True))
+    pairs = enumerate(zip(target.symbols, geometry.between(eta.coordinates, target), strict=True))
+    return [Equality("mle", (i,), Marked(symbol, "mle"), value.xreplace(means)) for i, (symbol, value) in pairs]
+
+
+def likelihood_steps(family: FamilySteps, written: WrittenEstimator) -> Parts:
+    """Every other estimator is written in the MLE."""
+    yield family.step(
+        say(
+            r"The maximum-likelihood estimate (MLE), marked by a hat, makes the mean $\eta = \mathrm{E}[s]$ of the "
+            "statistic equal to its sample mean @:",
+            family.mean,
+        ),
+        likelihood_equations(family),
+        hats=family.frame.symbols,
     )
+    if (
+        not written.rule.shifts_mle
+        and (rows := solved_likelihood(family, written))
+        and any(not row.value.is_Symbol for row in rows)
+    ):
+        yield family.step(say("For a mean in the interior of its range, the solution is"), rows, exchangeable=())
+
+
+def the(rule: Rule) -> str:
+    return f"the {rule.title}" + " estimate" * (not rule.title.endswith("MLE"))
 
 
 class EstimatorSteps:
     """An estimator with no words of its own is shown by its series and its formula."""
 
-    def __init__(self, rule: Rule, target: Coordinates, frame: Frame, order: int) -> None:
-        self.rule, self.geometry, self.target, self.frame, self.order = rule, rule.geometry, target, frame, order
+    def __init__(self, family: FamilySteps, written: WrittenEstimator, earlier: Sequence[WrittenEstimator]) -> None:
+        self.family, self.written, self.earlier = family, written, earlier
+        self.rule, self.frame, self.one = written.rule, written.frame, family.geometry.size == 1
+        self.group = symmetry_of(self.rule, self.frame)
 
-    @cached_property
-    def terms(self) -> Terms:
-        return self.rule.expand(self.frame, "estimate", self.target.values, self.order)
-
-    @cached_property
-    def checks(self) -> list[Assumption] | DeriveError:
-        try:
-            return list(public(lambda: self.rule.assumptions)())
-        except DeriveError as error:
-            return error
-
-    def parts(self) -> Iterator[Step | Sentence | Table]:
+    def parts(self) -> Parts:
         own_words = self._argued(self.rule)
         return (replace(part, estimator=self.rule.kind) if isinstance(part, Step) else part for part in own_words)
 
     @singledispatchmethod
-    def _argued(self, rule: Rule) -> Iterator[Step | Sentence | Table]:
-        yield from self._assumptions()
-        yield from self._results(r"As a series about the maximum-likelihood estimate,")
+    def _argued(self, rule: Rule) -> Parts:
+        yield from self._results()
 
-    def _worded(self, message: object) -> list[object]:
-        model = self.geometry.model
-        return worded(str(message).removesuffix("."), [*model.theta, *model.standard.symbols])
+    @_argued.register
+    def _likelihood(self, rule: MaximumLikelihood) -> Parts:
+        yield from ()
 
-    def _assumptions(self) -> Iterator[Sentence | Table]:
-        if isinstance(self.checks, DeriveError):
-            unspecified = self.geometry.model.unspecified
-            reason = "they depend on the log-partition function" if unspecified else self._worded(self.checks)
-            yield say("The assumptions were not checked: @.", reason)
+    @_argued.register
+    def _correction(self, rule: BiasCorrected) -> Parts:
+        family, unbiased = self.family, rule.unbiased_in
+        formula = (
+            r"$b = -(T + \mathrm{E}[\ell' \ell''])/(2 g^2)$"
+            if self.one
+            else r"$b_i = -g^{ij} g^{kl} (T_{jkl} + \mathrm{E}[\partial_j \ell\, \partial_k \partial_l \ell])/2$, "
+            r"summed over repeated indices"
+        )
+        opening = rf"By {COX_SNELL}, the MLE of $u$ has the bias $b/N + O(N^{{-2}})$, where {formula}. "
+        if unbiased.values == self.written.target.values == self.frame.coordinates.values:
+            slopes = rule.expand(self.frame, "estimate", unbiased.values, 1)[1]
+            yield family.step(
+                say(opening + "For @ this is", family.parameters),
+                vector("bias", "b", [-s for s in slopes]),
+                exchangeable=self.group,
+            )
+            yield from self._exact(
+                say(r"The corrected estimate, marked by a tilde, is $\tilde u = \hat u - b(\hat u)/N$")
+            )
             return
-        yield say("The expansion rests on these conditions.")
-        rows = [
-            [c.name[0].upper() + c.name[1:], c.statement, say("@ (@)", self._worded(c.verdict), c.method)]
-            for c in self.checks
-        ]
-        yield Table(["Condition", "Statement", "Verdict"], rows)
+        natural = unbiased.values == family.geometry.theta
+        values = list(map(self.frame.express, unbiased.values))
+        letter = r"\theta" if natural else "v"
+        what = (
+            say(r"the natural parameter $\theta$")
+            if natural
+            else say("$v$ = @" if self.one else "$v$ = (@)", listed(values))
+        )
+        yield say(
+            opening + "We apply this with @ in place of $u$. The corrected estimate, marked by a tilde, is the member "
+            rf"of the family with $\tilde {letter} = \hat {letter} - b/N$, where $b$ is taken at the MLE.",
+            what,
+        )
+        yield from self._results()
 
     @_argued.register
-    def _likelihood(self, rule: MaximumLikelihood) -> Iterator[Step | Sentence | Table]:
-        yield Step(
+    def _description(self, rule: MinimumDescriptionLength) -> Parts:
+        family = self.family
+        yield prior_step(family, rule.prior, exchangeable=self.group)
+        aim = "is the stationary point, next to the MLE, of" if rule.local else "minimises"
+        firth = f" With this prior, that is the penalised likelihood of {FIRTH}." * self.written.in_theorem_two
+        yield family.step(
             say(
-                r"The log-likelihood is $N(\theta^i \bar x_i - \psi(\theta))$ up to a constant. It is concave, and "
-                r"its gradient vanishes where $\hat\eta = \bar x$ (Section II). So the estimate solves"
+                rf"The estimate of {WALLACE_FREEMAN}, marked by a tilde, {aim} the description length "
+                rf"$-\sum \ell - \ln (w/\sqrt{{\det g}})$, where the sum is over the observations.{firth} A "
+                r"stationary point solves"
             ),
-            vector("mean", r"\bar x_{#}", map(self.frame.field.expression, self.frame.eta)),
+            family.means("estimating_equation", rule.estimating_equations(self.frame)),
             hats=self.frame.symbols,
-        )
-        if eta := self.geometry.find_frame(self.geometry.eta_coordinates):
-            means = [
-                sp.Symbol("xbar" + f"_{i + 1}" * (self.geometry.size > 1), real=True) for i in range(len(eta.theta))
-            ]
-            values = self.geometry.between(eta.coordinates, self.target)
-            rows = self._rows("mle", [v.xreplace(dict(zip(eta.symbols, means, strict=True))) for v in values], "mle")
-            if self.target.values != self.geometry.eta:
-                yield Step(say("For a mean in the interior of its range, the solution is"), rows)
-
-    @_argued.register
-    def _correction(self, rule: BiasCorrected) -> Iterator[Step | Sentence | Table]:
-        slopes = rule.expand(self.frame, "estimate", rule.unbiased_in.values, 1)[1]
-        natural = rule.unbiased_in.values == self.geometry.theta
-        yield Step(
-            say(
-                r"In the coordinates $\mathsf{u}$ = (@), the maximum-likelihood estimate has the bias $\mathsf{b}/N$ "
-                r"to first order, where $\mathsf{b} = g_{kl}\, \partial^k \partial^l \mathsf{u}/2$ and "
-                r"$\partial^k = \partial/\partial\eta_k$ (Section VI). Here",
-                listed(rule.unbiased_in.symbols if natural else map(self.frame.express, rule.unbiased_in.values)),
-            ),
-            vector("bias", r"\mathsf{b}^{#}" if natural else r"\mathsf{b}_{#}", [-slope for slope in slopes]),
-        )
-        yield from self._assumptions()
-        lemma = r" By Lemma 3, this moves $\eta$ by $\mathsf{c}/N$ to first order:" if natural else r" In $\eta$,"
-        yield from self._results(
-            r"Equation (13) subtracts $\mathsf{b}/N$, taken at the maximum-likelihood estimate, from that estimate of "
-            r"$\mathsf{u}$." + lemma
-        )
-
-    @_argued.register
-    def _description(self, rule: MinimumDescriptionLength) -> Iterator[Step | Sentence | Table]:
-        frame, rho = self.frame, rule.prior.over_jeffreys
-        yield prior_step(rule.prior, frame)
-        aim = "is the stationary point, next to the maximum-likelihood estimate, of" if rule.local else "minimises"
-        yield Step(
-            say(
-                rf"The estimate {aim} the description length $-N(\theta^i \bar x_i - \psi(\theta)) - \ln\rho(\theta)$, "
-                r"where $\rho = w/\sqrt{\det g}$ (Section V). By equation (1), "
-                r"$\partial_i \ln\rho = \partial_i \ln w - \mathsf{c}_i$, that is,"
-            ),
-            vector(
-                "rho_score",
-                r"\partial_{#} \ln\rho" if len(frame.theta) > 1 else r"\partial_\theta \ln\rho",
-                map(frame.field.expression, rho.score(frame)),
-            ),
-        )
-        yield Step(
-            say(
-                r"Where the length is smooth and stationary, $\bar x_i = \eta_i - \partial_i \ln\rho/N$ "
-                "(proof of Lemma 1). Substituting gives an equation in the estimate's own values:"
-            ),
-            vector("estimating_equation", r"\bar x_{#}", rule.estimating_equations(frame)),
-            hats=frame.symbols,
             accent="tilde",
+            exchangeable=self.group,
         )
-        yield from self._assumptions()
-        yield from self._results(r"Solving it by iteration from $\hat\eta = \bar x$ gives, as in Lemma 1,")
+        yield from self._results()
 
     @_argued.register
-    def _bayes(self, rule: ProjectedBayes) -> Iterator[Step | Sentence | Table]:
-        frame = self.frame
-        yield prior_step(rule.prior, frame)
-        yield Step(
-            say(
-                r"The member closest to the Bayes mixture has as its $\tilde\eta$ the posterior mean of $\eta$ "
-                r"(Proposition 1). Integration by parts turns this into $\tilde\eta_i = \bar x_i + "
-                r"\mathrm{E}[\partial_i \ln w \mid x^N]/N$ plus a boundary term, by equation (3). For this prior,"
-            ),
-            vector(
-                "score",
-                r"\partial_{#} \ln w" if len(frame.theta) > 1 else r"\partial_\theta \ln w",
-                map(frame.field.expression, rule.prior.score(frame)),
-            ),
+    def _bayes(self, rule: ProjectedBayes) -> Parts:
+        yield prior_step(self.family, rule.prior, exchangeable=self.group)
+        yield say(
+            rf"The estimate of {TAKEUCHI}, marked by a tilde, is the member of the family that is closest to the "
+            r"predictive density in Kullback–Leibler divergence. Its $\eta$ is the posterior mean of $\eta$. By "
+            r"integration by parts, that is @ plus $1/N$ times the posterior mean of the gradient of the log prior, "
+            r"both prior and gradient taken in $\theta$. Repeating the step gives a series about the MLE.",
+            self.family.mean,
         )
-        yield from self._assumptions()
-        yield from self._results(
-            "Under the assumptions, the boundary term is exponentially small by equation (5), and the posterior mean "
-            "tends to the value at the maximum-likelihood estimate by equation (4). That is Theorem 1. Applying "
-            r"equation (3) again to powers of $\eta - \bar x$ gives the remainder and any further terms, "
-            "for a smooth prior:"
-        )
+        yield from self._results()
 
-    def _rows(self, quantity: str, values: list, kind: str = "estimate") -> list[Equality]:
-        pairs = enumerate(zip(self.target.symbols, values, strict=True))
-        return [Equality(quantity, (i,), Marked(symbol, kind), value) for i, (symbol, value) in pairs]
+    def _worded(self, message: str) -> list[Any]:
+        model = self.family.model
+        return worded(message.removesuffix("."), [*model.theta, *model.standard.symbols])
 
-    def _results(self, words: str) -> Iterator[Step | Sentence]:
-        hats, in_eta = self.frame.symbols, self.target.values == self.geometry.eta
-        terms = self.terms if in_eta else self.rule.expand(self.frame, "estimate", self.geometry.eta, self.order)
-        yield Step(say(words), vector("eta_series", r"\tilde\eta_{#}", zip(*terms, strict=True)), hats=hats)
-        if not in_eta:
-            yield Step(
-                say(r"Taylor's theorem about $\hat\eta$ carries this over to @:", listed(self.target.symbols)),
-                self._rows("series", list(zip(*self.terms, strict=True))),
-                hats=hats,
+    def _conditions(self) -> Sentence | None:
+        """Those for the series to describe the estimator."""
+        checks = self.written.checks
+        if isinstance(checks, DeriveError):
+            reason = (
+                "they depend on the log-partition function"
+                if self.family.model.unspecified
+                else self._worded(checks.reason)
             )
-        if isinstance(self.checks, list) and (failing := [c.name for c in self.checks if not c.holds]):
-            names = " and ".join("steepness" if name == "steep" else name for name in failing)
-            yield say("This expansion is only formal here, because of the failure of @.", names)
-        try:
-            form = public(self.rule.closed_form)(self.target, self.frame)
-        except DoesNotExist as error:
-            yield say("There is no formula for finite $N$: @.", self._worded(error))
-        except (NoClosedForm, PrecisionNotReached):
-            yield say("No closed form was found for finite $N$.")
+            return say("The conditions for this series were not checked: @.", reason)
+        if failing := failures(checks):
+            return say("This series is only formal: @.", listed((Sentence(self._worded(f)) for f in failing), "; and "))
+        if not self.rule.prior:
+            return None
+        needs = [Sentence(self._worded(check.title)) for check in checks if check.name != "Assumption 1"]
+        latest = max(checks, key=lambda check: (check.depends_on_mean, check.threshold or 0))
+        method = (
+            "as is proved" if all(c.certainty is Certainty.PROVED for c in checks) else "as was checked numerically"
+        )
+        verdict = latest.verdict + " for every N" * (latest.verdict == "holds")
+        return say(f"The series is valid if @. That @, {method}.", listed(needs, " and "), self._worded(verdict))
+
+    def _equalities(self, quantity: str, values: Sequence[Any]) -> list[Equality]:
+        pairs = enumerate(zip(self.written.target.symbols, values, strict=True))
+        return [Equality(quantity, (i,), Marked(symbol), value) for i, (symbol, value) in pairs]
+
+    @property
+    def _is_bulky(self) -> bool:
+        """Whether the term in 1/N² is better given by its general formula."""
+        written = self.written
+        known = written.order == 2 and self.rule.kind in ("mdl", "projected_bayes") and not self.one
+        return known and self.frame.coordinates == written.target and max(map(length, written.terms[2])) > _BULKY
+
+    def _second_order(self) -> Sentence:
+        """From η̃ = x̄ + a/N, where a is taken at the estimate for MDL, and averaged over the posterior for Bayes."""
+        words = (
+            r"Write $\delta_i$ for the coefficient of $1/N$ in $\tilde u_i$, and let "
+            r"$\Gamma_{ijk} = g^{il} (T_{jkl} + \mathrm{E}[\partial_l \ell\, \partial_j \partial_k \ell])$. The "
+            r"coefficient of $N^{-2}$ is long when written out. Summed over repeated indices, and at the MLE, it is "
+        )
+        if self.rule.kind == "mdl":
+            return say(words + r"$\delta_j \partial_j \delta_i + \Gamma_{ijk} \delta_j \delta_k/2$.")
+        return say(
+            words
+            + r"$\delta_j \partial_j \delta_i + \Gamma_{ijk} \delta_j \delta_k/2 + g^{ij} g^{kl} \partial_j \theta "
+            r"\cdot (\partial_k \partial_l a - \Gamma_{nkl} \partial_n "
+            r"a)/2$, where $a$ is that gradient of the log prior."
+        )
+
+    def _results(self) -> Parts:
+        written = self.written
+        if twin := written.twin_among(self.earlier):
+            yield from self._exact(say(f"It is exactly {the(twin.rule)}"), stated=True)
+            return
+        shared = written.shares_with(self.earlier)
+        if shared:
+            other, order = shared
+            theorem = f", by Theorem 2 of {TAKEUCHI}" * (written.in_theorem_two and other.in_theorem_two and order == 1)
+            agreement = say(
+                f"To order ${'1/N' if order == 1 else f'N^{{-{order}}}'}$ it equals {the(other.rule)}{theorem}."
+            )
+        if not written.series_is_exact:
+            series = self._equalities("series", list(zip(*written.terms, strict=True)))
+            if self._is_bulky:
+                if not shared:
+                    first = WrittenEstimator(self.rule, written.target, self.family.geometry.frame(written.target))
+                    yield Step(say("As a series about the MLE,"), [], first.series_block())
+                yield Step(
+                    say("@ @", agreement, self._second_order()) if shared else self._second_order(), series, None
+                )
+            elif not shared:
+                yield Step(say("As a series about the MLE,"), series, written.series_block())
+            elif order < written.order:
+                yield Step(say("@ Beyond that order,", agreement), series, written.series_block(order + 1))
+            else:
+                yield Step(agreement, series, None)
+            if conditions := self._conditions():
+                yield conditions
+        if written.series_is_exact and shared and order == written.order:
+            yield from self._exact(say("@ There are no further terms", agreement))
         else:
-            # A correction's only condition is to stay in the natural domain, which can take pages to write out.
-            spoken = not self.rule.prior and sum(map(tree_size, form.margins)) > SHORT
-            yield Step(
-                say(
-                    "For finite $N$"
-                    + ", provided that it lies in the natural domain," * spoken
-                    + " the estimate is exactly"
-                ),
-                self._rows("exact", list(form.values)),
-                hats=hats,
-                condition=sp.true if spoken else as_condition(form.margins),
+            yield from self._exact(None)
+
+    def _exact(self, sentence: Sentence | None, stated: bool = False) -> Parts:
+        """A `sentence` says what the formula is without showing it. Its condition may have been `stated` already."""
+        exact, checks = self.written.exact, self.written.checks
+        if not isinstance(exact, Exact):
+            if isinstance(checks, DeriveError) or not failures(checks):
+                absent = isinstance(exact, DoesNotExist)
+                yield (
+                    say("There is no estimate: @.", self._worded(exact.reason))
+                    if absent
+                    else say("No closed form was found for finite $N$.")
+                )
+            return
+        block = self.written.exact_block(exact)
+        if sentence:
+            conditions = (
+                [] if stated else [*(say("for @", clause) for clause in block.clauses), *filter(None, [exact.provided])]
             )
+            sentence = say("@.", listed([sentence, *conditions]))
+        equalities = self._equalities("exact", exact.values)
+        yield Step(
+            sentence
+            or say(
+                "In the parameters of the model, that is exactly"
+                if self.rule.removes_bias_in and self.written.series_is_exact
+                else "In closed form,"
+            ),
+            equalities,
+            None if sentence else block,
+            condition=exact.condition,
+        )
+        if exact.certainty is Certainty.CHECKED:
+            yield say(CHECKED)

@@ -1,116 +1,62 @@
-"""Sentences with mathematics in them, and a user's choice of symbols."""
+"""The letters of a document: those that the user chose, the customary ones, and derive's own, which give way."""
 
 import re
-import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
+from functools import cached_property
+from string import ascii_letters
 from typing import Any
 
 import sympy as sp
 
-from derive.errors import InvalidInput, suggestion
+from derive.errors import InvalidInput, as_typed, suggestion
 from derive.reports import tex
 from derive.reports.document import Own, Sentence
-from derive.symbolic.shared_parts import substitute, symbols_in
+from derive.reports.sentences import listed, own, say
+from derive.symbolic.printing import is_word, name_parts
+from derive.symbolic.shared_parts import Substitution, symbols_in
 from derive.symbolic.symbols import N, SampleSize
 
-_WORDS = {
-    "partial": "∂", "int": "∫", "sum": "Σ", "sqrt": "√", "mid": "|", "cdot": "·", "ge": "≥", "lambda": "λ",
-    "nabla": "∇", "mathrm": "", "mathsf": "",
+# For a parameter that is named by one of these words, the first letter that is free. A square stands for itself.
+_CUSTOMARY = {
+    "mean": "mu m", "location": "mu m", "direction": "mu phi", "variance": "sigma^2 v", "cov": "sigma Sigma",
+    "sd": "sigma", "shape": "alpha k", "rate": "lambda beta", "scale": "beta sigma", "concentration": "kappa",
+    "df": "nu", "index": "alpha", "spread": "Omega", "weight": "omega", "precision": "tau", "dispersion": "phi",
 }  # fmt: skip
-_MARKS = {"hat": "\u0302", "tilde": "\u0303", "bar": "\u0304"}
-LETTERS = "theta eta psi Psi Theta rho g T w xbar"  # letters that a derivation itself uses
+# What derive's own letters become where the user has the same one.
+_SECOND_CHOICES = {
+    "theta": "xi zeta", "eta": "tau mu", "psi": "K Lambda", "Theta": "Xi", "g": "I", "T": "S", "s": "t y", "w": "pi",
+    "b": "B delta", "u": "phi", "f": "p", "rho": "varrho",
+}  # fmt: skip
+_LETTER = re.compile(r"\\mathrm\{\w+\}|\\[A-Za-z]+|(?<![A-Za-z])d(?=\\| u)|[A-Za-z]")
 _LONGEST = 24
 
 
-def own(latex: str) -> Own:
-    """Mathematics written by derive itself, never by a user, with a plain form for a terminal."""
-
-    def word(match: re.Match[str]) -> str:
-        if match[1] in _WORDS or not tex.greek(match[1]):
-            return _WORDS.get(match[1], f"{match[1]} ")
-        return unicodedata.lookup(f"GREEK {'SMALL' if match[1].islower() else 'CAPITAL'} LETTER {match[1].upper()}")
-
-    text = re.sub(r"\\(hat|tilde|bar) ?(\\[a-z]+|\w)", lambda match: match[2] + _MARKS[match[1]], latex)
-    text = re.sub(r"\\([A-Za-z]+)", word, text.replace(r"\,", " ").replace(r"\|", "‖"))
-    for _ in range(2):
-        text = re.sub(r"\{([\w,]*)\}", r"\1", text)
-    return Own(re.sub(" +", " ", text.replace("{", "(").replace("}", ")")).strip(), latex)
+def letter_of(name: str) -> str:
+    """What two names share if they would be taken for one another, or for entries of one vector."""
+    return tex.name(name_parts(name)[0])
 
 
-def say(template: str, *values: Any) -> Sentence:
-    """derive's own words, with mathematics between dollars. Each @ takes a value: text, an expression or a list."""
-    parts: list[Any] = []
-    waiting = iter(values)
-    for piece in filter(None, re.split(r"(\$[^$]+\$|@)", template)):
-        value = next(waiting) if piece == "@" else own(piece[1:-1]) if piece.startswith("$") else piece
-        parts += value if isinstance(value, list) else [value]
-    return Sentence(tuple(parts))
+def pieces(value: Any) -> Iterator[Own | sp.Basic]:
+    """The mathematics in a block or a document."""
+    if isinstance(value, Own | sp.Basic):
+        yield value
+    elif isinstance(value, list | tuple):
+        for entry in value:
+            yield from pieces(entry)
+    elif is_dataclass(value):
+        yield from pieces([getattr(value, field.name) for field in fields(value)])
 
 
-def listed(values: Iterable[Any]) -> list[Any]:
-    return [part for value in values for part in (", ", value)][1:]
-
-
-def worded(message: str, symbols: Iterable[sp.Symbol]) -> list[Any]:
-    """A message of the engine, with N as a symbol, and each other name where it stands beside an operator."""
-    known = {symbol.name: symbol for symbol in symbols}
-    pieces: list[Any] = re.split(r"(\w+)", message)
-    for k in range(1, len(pieces), 2):
-        beside = re.search(r"[→<>=+*/]| - ", pieces[k - 1] + pieces[k + 1])
-        pieces[k] = known[pieces[k]] if pieces[k] in known and beside else N if pieces[k] == "N" else pieces[k]
-    return pieces
-
-
-class Notation:
-    """New names for symbols. The key "N" is the sample size, unless the user has an N; then that is "N_obs"."""
-
-    def __init__(
-        self, symbols: Iterable[sp.Symbol], choice: Any, same: Mapping[str, sp.Symbol], letters: str = LETTERS
-    ) -> None:
-        """`same` gives the symbol that may take one of the paper's letters, because it means the same."""
-        known = {symbol.name: symbol for symbol in symbols}
-        size = next(name for k in range(len(known) + 2) if (name := "N" + "_obs" * k) not in known)
-        chosen = _read(choice, [*known, size])
-        taken = {tex.name(letter) for letter in letters.split()}
-        shared = {(symbol.name, tex.name(letter)) for letter, symbol in same.items()}
-        self.moved: list[tuple[str, sp.Symbol]] = []  # renamed to keep clear of the paper's letters
-        names = {name: chosen.get(name, name) for name in [*known, size]}
-        for old, new in names.items():
-            if tex.name(new) in taken and (old, tex.name(new)) not in shared:
-                if old in chosen:
-                    raise InvalidInput(f"{new} already has a meaning in the paper's notation; choose another for {old}")
-                names[old] = next(f"{new}_{k}" for k in range(len(names) + 1) if f"{new}_{k}" not in names.values())
-                self.moved.append((old, known[old]))
-        printed: dict[str, str] = {}
-        for old, new in names.items():
-            if (other := printed.setdefault(tex.name(new), old)) != old and chosen.keys() & {old, other}:
-                raise InvalidInput(f"{other} and {old} would both be written {new}")
-        self.n = SampleSize(names.pop(size), positive=True)
-        self._symbols = {
-            old: known[old] if new == old else sp.Symbol(new, **known[old].assumptions0) for old, new in names.items()
-        }
-
-    def __call__(self, value: Any) -> Any:
-        """The same expression, block or list of blocks in this notation."""
-        if isinstance(value, Own):
-            text, latex = (re.split(r"(?<![A-Za-z\\])N(?![A-Za-z])", form) for form in value)
-            return value if self.n == N else Own(self.n.name.join(text), f"{{{tex.name(self.n.name)}}}".join(latex))
-        if isinstance(value, sp.Basic):
-            new = {s: self.n if s == N else self._symbols.get(s.name, s) for s in symbols_in(value)}
-            return value if all(old == symbol for old, symbol in new.items()) else substitute([value], new)[0]
-        if isinstance(value, list | tuple):
-            return type(value)(map(self, value))
-        if is_dataclass(value) and not isinstance(value, type):
-            return replace(value, **{field.name: self(getattr(value, field.name)) for field in fields(value)})
-        return value
-
-
-def _read(choice: Any, known: list[str]) -> dict[str, str]:
+def read_renaming(choice: Any, symbols: Iterable[sp.Symbol]) -> dict[str, str]:
+    """The key "N" is the sample size, unless the user has an N; then that is "N_obs"."""
     if choice is None:
         return {}
     if not isinstance(choice, Mapping):
-        raise InvalidInput(f"symbols must map names to new names, as in {{'shape': 'alpha'}}, not {choice!r}")
+        example = as_typed("{'shape': 'alpha'}", "shape=alpha")
+        raise InvalidInput(f"symbols must map names to new names, as in {example}, not {choice!r}")
+    known = list(dict.fromkeys(symbol.name for symbol in symbols))
+    known.append(_size_among(known))
     chosen = {}
     for key, value in choice.items():
         if (old := str(key).strip()) not in known:
@@ -120,4 +66,94 @@ def _read(choice: Any, known: list[str]) -> dict[str, str]:
         if not isinstance(value, str | sp.Symbol) or not 0 < len(new) <= _LONGEST or not re.match(r"\\?[^\W\d]", new):
             raise InvalidInput(f"the new name of {old} must start with a letter and have at most {_LONGEST} characters")
         chosen[old] = new[1:] if new[0] == "\\" and tex.greek(new[1:].partition("_")[0]) else new
+    printed: dict[str, str] = {}
+    for old in known:
+        if (other := printed.setdefault(tex.name(chosen.get(old, old)), old)) != old and chosen.keys() & {old, other}:
+            raise InvalidInput(f"{other} and {old} would both be written {chosen.get(old, old)}")
     return chosen
+
+
+def _size_among(names: Collection[str]) -> str:
+    return next(name for k in range(len(names) + 2) if (name := "N" + "_obs" * k) not in names)
+
+
+class Notation:
+    def __init__(self, symbols: Iterable[sp.Symbol], chosen: Mapping[str, str]) -> None:
+        self._symbols = set(symbols)
+        self._known = {symbol.name: symbol for symbol in self._symbols if symbol != N}
+        size, self._chosen = _size_among(self._known), chosen
+        self.n = SampleSize(chosen.get(size, size), positive=True)
+        self._new = {old: self._renamed(old, new) for old, new in chosen.items() if old in self._known}
+        self._moved = {"N": tex.name(self.n.name)} if self.n != N else {}
+
+    def _renamed(self, old: str, new: str) -> sp.Expr:
+        return sp.Symbol(new, **self._known[old].assumptions0)
+
+    def _letters(self) -> set[str]:
+        shown = symbols_in(self.n, *(self._new.get(name, symbol) for name, symbol in self._known.items()))
+        return {letter_of(symbol.name) for symbol in shown if not name_parts(symbol.name)[2]}
+
+    def use_customary_letters(self, order: Iterable[sp.Symbol], taken: Collection[str]) -> None:
+        """For the words among the symbols. Those that come first in the `order` choose first."""
+        names = [s.name for s in order if s.name in self._known] + sorted(self._known)
+        for stem in dict.fromkeys(name_parts(name)[0] for name in names):
+            used = {*self._letters(), *taken}
+            free = [c for c in _CUSTOMARY.get(stem, "").split() if tex.name(c.removesuffix("^2")) not in used]
+            for name in (n for n in names if free and name_parts(n)[0] == stem and n not in self._chosen):
+                (letter, _, power), index = free[0].partition("^"), name_parts(name)[1]
+                new = letter + f"_{index}" * bool(index)
+                self._new[name] = sp.Symbol(new, positive=True) ** 2 if power else self._renamed(name, new)
+
+    def give_way(self, written: Iterable[Own], taken: Collection[str], shared: Collection[str]) -> None:
+        """Move each of derive's letters that now means something else. The `shared` ones mean the same."""
+        mine = {letter for piece in written for letter in _LETTER.findall(piece.latex)} - {"N", "x", "d"}
+        used = {*self._letters(), *taken}
+        for letter in sorted(mine & used - {*shared}):
+            choices = [*_SECOND_CHOICES.get(letter.lstrip("\\"), "").split(), *ascii_letters[12:]]
+            names = (f"\\{name}" if len(name) > 1 else name for name in choices if name not in "oO")
+            self._moved[letter] = next((name for name in names if name not in {*mine, *used}), letter)
+            used.add(self._moved[letter])
+        for name in self._known:
+            stem, index, barred = name_parts(name)
+            if barred and stem in self._moved:
+                self._new[name] = self._renamed(name, f"{self._moved[stem]}bar" + f"_{index}" * bool(index))
+
+    def legend(self, order: Iterable[sp.Symbol]) -> Sentence | None:
+        """What the letters for words stand for."""
+        entries = {}
+        for name in [s.name for s in order] + sorted(self._new):
+            if name in self._new and is_word(name) and self._new[name] != self._known[name]:
+                stem, index, _ = name_parts(name)
+                if index and name not in self._chosen:
+                    (symbol,) = symbols_in(self._new[name])
+                    letter = self._new[name].xreplace({symbol: sp.Symbol(name_parts(symbol.name)[0])})
+                    entries[stem] = say(f"@ the {stem}", letter)
+                else:
+                    entries[name] = say("@ the @", self._new[name], name)
+        if not entries:
+            return None
+        first, *rest = entries.values()
+        return say("Here @.", listed([Sentence((first.parts[0], " is", *first.parts[1:])), *rest], " and "))
+
+    @cached_property
+    def _substitution(self) -> Substitution:
+        return Substitution({s: self._new[s.name] for s in self._symbols - {N} if s.name in self._new} | {N: self.n})
+
+    def symbols(self, given: Iterable[sp.Symbol]) -> tuple[sp.Symbol, ...]:
+        return tuple(symbol for each in given for symbol in symbols_in(self(each)))
+
+    def __call__(self, value: Any) -> Any:
+        """The same expression, block or list of blocks in this notation."""
+        if isinstance(value, Own):
+            latex = _LETTER.sub(lambda m: f"{{{self._moved[m[0]]}}}" if m[0] in self._moved else m[0], value.latex)
+            return (
+                value if latex == value.latex else own(re.sub(r"(\\(?:hat|tilde|bar)) ?\{(\\?\w+)\}", r"\1 \2 ", latex))
+            )
+        if isinstance(value, sp.Basic):
+            return self._substitution(value)
+        if isinstance(value, list | tuple):
+            return type(value)(map(self, value))
+        if is_dataclass(value) and not isinstance(value, type):
+            changed = {field.name: self(getattr(value, field.name)) for field in fields(value)}
+            return replace(value, **changed | ({"hats": self.symbols(value.hats)} if hasattr(value, "hats") else {}))
+        return value

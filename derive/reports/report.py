@@ -9,8 +9,8 @@ from derive.errors import DeriveError, InvalidInput
 from derive.limits import python_limits
 from derive.reports import as_latex
 from derive.reports.display import Displayed
-from derive.reports.document import Document, Heading
-from derive.reports.layout import with_shared_names
+from derive.reports.document import Document, Heading, Sentence
+from derive.reports.finishing import Style, finished
 
 _SECONDS = 120
 
@@ -26,12 +26,26 @@ def require_writable(name: str, fragment: bool = False) -> str:
     return kind
 
 
+def _in_paragraphs(document: Document) -> Document:
+    """Sentences with nothing between them make one paragraph."""
+    joined: Document = []
+    for block in document:
+        if isinstance(block, Sentence) and joined and isinstance(last := joined[-1], Sentence):
+            joined[-1] = Sentence((*last.parts, " ", *block.parts))
+        else:
+            joined.append(block)
+    return joined
+
+
 class Report(Displayed):
-    def __init__(self, title: str, blocks: Document) -> None:
-        self.title, self._blocks = title, with_shared_names(blocks)
+    def __init__(self, title: str, blocks: Document, style: Style) -> None:
+        self.title, self._blocks = title, _in_paragraphs(finished(blocks, style))
 
     def document(self) -> Document:
         return list(self._blocks)
+
+    def __repr__(self) -> str:
+        return str(self)
 
     def _repr_latex_(self) -> None:
         """Pages of prose do not fit one display."""

@@ -75,8 +75,11 @@ class Assessment:
 
 
 class Assessor:
-    def __init__(self, rule: Rule, of: Coordinates, samples: int | None, conditional: bool) -> None:
-        self.rule, self.of, self.samples, self.conditional = rule, of, samples, conditional
+    def __init__(
+        self, rule: Rule, of: Coordinates, samples: int | None, conditional: bool, quick: bool = False
+    ) -> None:
+        """If `quick`, counts of several kinds are simulated: their exact sum solves each mean on the boundary apart."""
+        self.rule, self.of, self.samples, self.conditional, self.quick = rule, of, samples, conditional, quick
         require_known_cuts(rule.geometry, of)
         self.batch = Batch(rule, rule.geometry.native.coordinates)
         self.estimator = EstimatorLosses(self.batch, of, conditional)
@@ -84,7 +87,7 @@ class Assessor:
         self.wanted = [*((k, 1) for k in range(count)), *((k, 2) for k in range(count)), (count, 1)]  # loss and power
 
     def __reduce__(self) -> tuple[type, tuple]:
-        return Assessor, (self.rule, self.of, self.samples, self.conditional)
+        return Assessor, (self.rule, self.of, self.samples, self.conditional, self.quick)
 
     @cached_property
     def _rough(self) -> Batch:
@@ -108,7 +111,8 @@ class Assessor:
 
     def _assess(self, experiment: Experiment, n: int) -> Assessment:
         experiment.require_spread(n)
-        law = experiment.exact_law(n)
+        drawn = self.quick and experiment.atoms and experiment.geometry.size > 1
+        law = None if drawn else experiment.exact_law(n)
         trials = self._by_formula(experiment, law, n) if law and law.method == QUADRATURE else None
         if law is None or trials is None:
             if law is None or (law.method == QUADRATURE and len(law.means) > 1):

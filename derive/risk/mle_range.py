@@ -25,6 +25,7 @@ from derive.numerics.tails.rays import Course, Ray, everywhere, log_size_of
 from derive.precision import working_bits
 from derive.risk.tail_moments import is_power_law
 from derive.symbolic.matrices import eliminate
+from derive.symbolic.printing import mathematics
 from derive.symbolic.rational_functions import TooLarge
 from derive.symbolic.shared_parts import Differentiator, holds
 from derive.symbolic.singularities import must_be_positive
@@ -130,8 +131,12 @@ class MleRange:
         """In the standard parameter, if there is one alone."""
         standard = self.geometry.model.standard
         limit = ray.judging(*self.written(standard.values)).limit() if len(self.symbols) == 1 else None
-        place = ray.where if limit is None else f"{standard.symbols[0]} → {str(limit).replace('oo', '∞')}"
-        return f"the MLE has {place}"
+        if limit is not None:
+            return f"the MLE has {mathematics(standard.symbols[0])} → {mathematics(limit)}"
+        return (
+            "the MLE has "
+            f"{ray.where if self.symbols == standard.symbols else self.geometry.wording.approach(ray.where)}"
+        )
 
     def centre(self, truth: TrueParameter) -> tuple[Cell, Vector, Vector]:
         """The truth's cell, and its place on each axis: plainly, and in the cell's logarithmic chart."""

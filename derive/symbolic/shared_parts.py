@@ -71,20 +71,25 @@ def tree_size(expression: sp.Basic) -> int:
     return sizes[expression]
 
 
-def substitute(expressions: Iterable[sp.Basic], values: Mapping[sp.Basic, sp.Basic]) -> list[sp.Expr]:
-    """Replace all at once."""
-    done = dict(values)
+class Substitution:
+    """Replaces all at once. What several expressions shared before, they share afterwards."""
 
-    def visit(node: sp.Basic) -> sp.Basic:
+    def __init__(self, values: Mapping[sp.Basic, sp.Basic]) -> None:
+        self._values, self._done = values, dict(values)
+
+    def __call__(self, node: sp.Basic) -> sp.Expr:
+        done, values = self._done, self._values
         if node not in done:
             if isinstance(node, _OPAQUE):
                 done[node] = node.subs(values, simultaneous=True) if node.free_symbols & set(values) else node
             else:
-                children = tuple(map(visit, node.args))
+                children = tuple(map(self, node.args))
                 done[node] = node if children == node.args else applied(node.func, *children)
         return done[node]
 
-    return [visit(expression) for expression in expressions]
+
+def substitute(expressions: Iterable[sp.Basic], values: Mapping[sp.Basic, sp.Basic]) -> list[sp.Expr]:
+    return list(map(Substitution(values), expressions))
 
 
 def partial_derivative(call: sp.Expr, position: int) -> sp.Expr:

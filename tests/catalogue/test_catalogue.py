@@ -1,6 +1,7 @@
 """Every entry of the catalogue, against its density and scipy's."""
 
 import functools
+import re
 
 import numpy as np
 import pytest
@@ -115,11 +116,11 @@ def test_density_and_mle_match_scipy(name):
 @pytest.mark.parametrize("name", REGISTRY)
 def test_show_and_formula(name, capsys):
     assert main(["show", name]) == 0
-    assert "det g =" in capsys.readouterr().out
+    assert "Jeffreys' prior" in capsys.readouterr().out
     assert main(["formula", name, "--order", "2"]) == 0
     printed = capsys.readouterr().out
-    assert printed.count("O(1/N**3)") == 3 * getattr(families, name)().dimension
-    assert max(map(len, printed.splitlines())) <= 160
+    assert not re.search(r"\*\*|polygamma|bessel|atan2|sqrt", printed)
+    assert max(map(len, printed.splitlines())) <= 120
 
 
 def test_independent_families_multiply():

@@ -158,7 +158,7 @@ def test_the_command_names_repeated_parts_and_libraries(capsys):
         printed[language] = capsys.readouterr().out
     ast.parse(printed["python"])
     assert printed["python"].count("polygamma(1, shape)") == 1
-    assert "This series is formal" in printed["r"] and "Needs" not in printed["r"]
+    assert "only formal: the posterior has no finite mean of eta" in printed["r"] and "Needs" not in printed["r"]
     assert "GNU Scientific Library" in printed["c"]
     assert "Needs SpecialFunctions.jl" in printed["julia"]
 

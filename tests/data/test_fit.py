@@ -76,7 +76,7 @@ def test_weights_are_frequencies():
         (families.normal, [1, 2], [1], "one number for each"),
         (families.normal, [None], None, "no observations"),
         (families.normal, [[1, 2], [3, 4]], None, "1 components, not 2"),
-        (families.dirichlet, [[0.2, 0.3, 0.5], [20, 30, 50]], None, "row 2 .* --percent"),
+        (families.dirichlet, [[0.2, 0.3, 0.5], [20, 30, 50]], None, "row 2 .* unit='percent'"),
         (families.binomial, [1, 2], None, "symbolic"),
         (lambda: derive.Family("exp(t)", "t"), [1, 2], None, "statistic"),
     ],

@@ -150,9 +150,9 @@ def test_the_global_minimum(family, prior, n, mean, expected):
 @pytest.mark.parametrize(
     ("family", "prior", "n", "mean", "reason"),
     [
-        (NORMAL, "uniform-eta", 3, [1, 3], "Assumption 4.*no minimum"),
-        (GAMMA, "uniform-eta", 10**12, ["1/2", 2], "Assumption 4.*unbounded below for every N"),
-        (families.beta(), "uniform-eta", 2, [-1, -0.6], "Assumption 4.*no minimum"),
+        (NORMAL, "uniform-eta", 3, [1, 3], "no minimum.*Assumption 4"),
+        (GAMMA, "uniform-eta", 10**12, ["1/2", 2], "unbounded below for every N.*Assumption 4"),
+        (families.beta(), "uniform-eta", 2, [-1, -0.6], "no minimum.*Assumption 4"),
         (BERNOULLI.restrict("p > 0.9"), "uniform-eta", 10, 0.3, "towards the boundary"),
         (BERNOULLI, "uniform-theta", 10, 0, "unbounded below"),
         (LINE, "Abs(mean - 9)^(-1/2)", 100, 0, "unbounded below.*mean → 9"),

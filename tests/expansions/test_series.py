@@ -180,8 +180,8 @@ def test_bias_and_mse_against_exact_sums():
 
 
 def test_the_display_says_where_a_series_is_only_formal():
-    assert "Assumption 2 fails for every N" in str(projected_bayes(families.gamma()).expansion())
-    assert "fails" not in str(projected_bayes(families.normal()).expansion())
+    assert "only formal: the posterior has no finite mean of η" in str(projected_bayes(families.gamma()).expansion())
+    assert "formal" not in str(projected_bayes(families.normal()).expansion())
 
 
 def test_sympy_evaluates_a_graph_of_shared_parts():

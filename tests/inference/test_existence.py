@@ -13,18 +13,18 @@ TRUNCATED = Family("-a^2/(4*b) - log(-b)/2 + log(erfc(-a/(2*sqrt(-b))))", "a b")
 @pytest.mark.parametrize(
     ("family", "prior", "n", "mean", "reason"),
     [
-        (families.bernoulli(), "uniform-theta", 10, [0], "improper.*t → -∞"),
-        (families.exponential(), "jeffreys", 1, [3], "infinite unless N > 1.*t → 0"),
+        (families.bernoulli(), "uniform-theta", 10, [0], "improper.*as p → 0"),
+        (families.exponential(), "jeffreys", 1, [3], "infinite unless N > 1.*as the rate → 0"),
         (families.hyperbolic_secant(), "jeffreys", 1, [3], "infinite"),
-        (NORMAL, "jeffreys", 2, [1, 3], "infinite.*b → 0"),
+        (NORMAL, "jeffreys", 2, [1, 3], "infinite.*as the variance → ∞"),
         (NORMAL, "jeffreys", 10, [1, 1], "improper"),
-        (NORMAL.restrict("mean > 0"), "jeffreys", 2, [1, 3], "infinite.*b → 0"),
-        (GAMMA, "jeffreys", 20, ["1/2", 2], "every N.*b → 0"),
-        (GAMMA, "jeffreys", 10**12, ["1/2", 2], "every N.*b → 0"),
+        (NORMAL.restrict("mean > 0"), "jeffreys", 2, [1, 3], "infinite.*as the variance → ∞"),
+        (GAMMA, "jeffreys", 20, ["1/2", 2], "every N.*as the rate → 0, with the shape near 0"),
+        (GAMMA, "jeffreys", 10**12, ["1/2", 2], "every N.*as the rate → 0, with the shape near 0"),
         (GAMMA.restrict("shape > 1/20"), "jeffreys", 20, ["1/2", 2], "unless N > 20"),
-        (families.inverse_gaussian(), "jeffreys", 200, [1, 2], "every N.*a → 0"),
-        (families.logarithmic(), "jeffreys", 10**12, ["1.1"], "every N.*t → 0"),
-        (families.multivariate_normal(2), "jeffreys", 3, [0, 0, 1, 0, 1], "infinite"),
+        (families.inverse_gaussian(), "jeffreys", 200, [1, 2], "every N.*as the mean → ∞"),
+        (families.logarithmic(), "jeffreys", 10**12, ["1.1"], "every N.*as p → 1"),
+        (families.multivariate_normal(2), "jeffreys", 3, [0, 0, 1, 0, 1], "infinite.*cov_11 → ∞"),
         (LINE, "1/Abs(mean - 30)", 100, [0], "improper.*mean → 30"),
         (LINE, "1/(cosh(mean - 30) - 1)", 100, [0], "improper.*mean → 30"),
         (LINE, "1/(1 + cos(mean))", 100, [0], "improper"),
@@ -34,7 +34,7 @@ TRUNCATED = Family("-a^2/(4*b) - log(-b)/2 + log(erfc(-a/(2*sqrt(-b))))", "a b")
     ],
 )
 def test_infinite_posterior_integrals(family, prior, n, mean, reason, method):
-    with pytest.raises(DoesNotExist, match=f"Assumption 2 fails.*{reason}.*Restrict the domain, change the prior"):
+    with pytest.raises(DoesNotExist, match=f"{reason}.*Assumption 2 fails.*Change the prior.*restrict"):
         projected_bayes(family, prior).evaluate(n, mean, 10, method)
 
 

@@ -134,7 +134,7 @@ def test_a_carrier_need_not_be_normalised():
 def test_a_prior_is_followed_beyond_where_the_sum_is():
     series = Family("log(Sum(exp(t*k)/factorial(k), (k, 0, oo)))", "t")
     for build in (projected_bayes, mdl):
-        with pytest.raises(DoesNotExist, match="t → -∞"):
+        with pytest.raises(DoesNotExist, match="t → −∞"):
             build(series, "exp(t^2/10^9)").evaluate(10, 3)
 
 

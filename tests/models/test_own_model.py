@@ -295,7 +295,7 @@ def test_table_one_is_a_special_case():
 
 def test_an_unsolved_equation_is_shown_and_tests_candidates():
     problem = derive.UnbiasingEquation(families.normal(), "sin(mean)*variance + exp(mean*variance)")
-    with pytest.raises(NoClosedForm, match="Derivative"):
+    with pytest.raises(NoClosedForm, match=r"w₁\(mean, variance\).*tests a candidate"):
         problem.prior()
     candidate = projected_bayes(families.normal(), "uniform-theta").bias("sin(mean)*variance + exp(mean*variance)")
     assert sp.simplify(problem.bias("uniform-theta") - candidate.terms[1][0]) == 0

@@ -1,37 +1,21 @@
-import shutil
-import subprocess
+import re
 
 import pytest
+from typesetting import compiled_log, needs_tex
 
 import families
-from derive import Family, projected_bayes, smml
+from derive import Family, mle, projected_bayes, smml
 from derive.cli.main import main
-
-needs_tex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-
-
-def compiled_log(path):
-    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", path.name]
-    done = subprocess.run(command, cwd=path.parent, capture_output=True, text=True, errors="replace")
-    assert done.returncode == 0, done.stdout[-1500:]
-    return done.stdout
 
 
 def test_estimates_wear_hats():
     assert r"\frac{N \hat{p} + \frac{1}{2}}{N + 1}" in projected_bayes(families.bernoulli()).formula().latex()
 
 
-def test_polygamma_is_not_written_as_psi():
-    assert r"\Psi'" in projected_bayes(families.gamma()).expansion().latex()
-    assert r"\psi" in Family("loggamma(a)", "a").latex()
-
-
-@needs_tex
-@pytest.mark.parametrize("name", families.__all__)
-def test_every_report_compiles_without_an_overfull_line(name, tmp_path):
-    path = tmp_path / "report.tex"
-    assert main(["report", name, "-o", str(path)]) == 0
-    assert "Overfull" not in compiled_log(path)
+def test_psi_is_the_digamma_or_the_log_partition_function_and_never_both():
+    latex = mle(families.gamma()).derivation().latex()
+    assert r"\psi'(\alpha)" in latex and r"{K} &= \ln\Gamma(\alpha)" in latex and r"\psi &=" not in latex
+    assert r"\psi &=" in Family("loggamma(a)", "a").latex()
 
 
 @needs_tex
@@ -116,9 +100,21 @@ def test_results_display_as_mathematics_and_as_text():
     for result, mathematics, text in [
         (bayes.family, r"\psi &=", "ψ = log(exp(t) + 1)"),
         (bayes.formula(), r"\tilde{p} &=", "p~ = (N*p + 1/2)/(N + 1)"),
-        (bayes.expansion(), r"O\!\left(N^{-2}\right)", "O(1/N**2)"),
+        (bayes.expansion(), "O(N^{-2})", "O(1/N**2)"),
         (bayes.evaluate(9, 0), r"\eta", "0.05"),
         (smml(families.binomial(30), "jeffreys"), "I_1", "length I₁"),
     ]:
         assert mathematics in result._repr_latex_() and mathematics in result._repr_markdown_()
         assert text in repr(result) and "\\" not in repr(result)
+
+
+@pytest.mark.parametrize("name", ["θ_é", "taux_α", "a_b_c", "x²y"])
+def test_no_dollar_sign_stands_within_a_formula(name):
+    bayes = projected_bayes(families.poisson())
+    report = bayes.derivation(symbols={"rate": name, "N": "n$α<"})
+    formulas = re.findall(r"\$\$\n(.*?)\n\$\$", markdown := report.content("report.md").decode(), re.S)
+    assert formulas and not any("$" in formula for formula in formulas)
+    inline = re.sub(r"\$\$\n.*?\n\$\$", "", markdown, flags=re.S).replace(r"\$", "")
+    assert "$$" not in inline
+    assert all(formula.count("{") == formula.count("}") for formula in inline.split("$")[1::2])
+    assert "$" not in bayes.expansion(symbols={"rate": name})._repr_latex_()[2:-2]

@@ -40,7 +40,7 @@ def _truths(family: Family, given: list[str] | None) -> list[Any]:
 
     if given is None:
         return typical_truths(family.geometry)
-    return [reading.pairs(text, "--truth") if "=" in text else text.split(",") for text in given]
+    return list(map(reading.truth, given))
 
 
 def _plain(value: Any) -> Any:

@@ -15,7 +15,8 @@ def configure(parser: ArgumentParser) -> None:
         "--order", type=int, help="the highest power of 1/N (default 1; code holds it only if asked or needed)"
     )
     options.add_coords(parser)
-    options.add_format(parser, *LANGUAGES)
+    options.add_notation(parser)
+    options.add_format(parser, "sympy", *LANGUAGES)
 
 
 def run(arguments: Namespace) -> options.Output:
@@ -33,4 +34,7 @@ def run(arguments: Namespace) -> options.Output:
         )
         return options.Output(lambda: code, lambda: {"language": arguments.format, "code": code})
     summary = FormulaSummary(estimators, coords, 1 if arguments.order is None else arguments.order)
-    return options.Output(lambda: writing.rendered(summary.document(), arguments.format), summary.data)
+    style, form = reading.style(arguments, estimators, coords), arguments.format
+    return options.Output(
+        lambda: writing.rendered(summary.document(in_full=form == "sympy"), form, style), summary.data
+    )

@@ -20,14 +20,15 @@ def configure(parser: ArgumentParser) -> None:
     )
     options.add_prior(parser)
     parser.add_argument("--order", type=int, default=1, help="the highest power of 1/N (default 1)")
-    options.add_format(parser)
+    options.add_notation(parser)
+    options.add_format(parser, "sympy")
 
 
 def run(arguments: Namespace) -> options.Output:
     import derive
     from derive.api.estimator import series_of
     from derive.cli import reading, writing
-    from derive.reports.document import Heading
+    from derive.reports.document import Heading, Legend
 
     family, of, order, bayes = reading.family(arguments), arguments.of, arguments.order, arguments.estimator != "mdl"
     problem, prior = (
@@ -51,10 +52,10 @@ def run(arguments: Namespace) -> options.Output:
         )
 
     def text() -> str:
-        document = [Heading("The unbiasing prior"), *problem.document()]
+        document = [Legend(), Heading("The unbiasing prior"), *problem.document()]
         for title, series, bias in sections.values():
             document += [Heading(title), series.document()[0], *bias.document()]
-        return writing.rendered(document, arguments.format)
+        return writing.rendered(document, arguments.format, reading.style(arguments, [estimator], "standard"))
 
     def data() -> dict[str, Any]:
         try:

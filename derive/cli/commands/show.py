@@ -1,4 +1,4 @@
-"""Show a family's geometry, Jeffreys' prior, and which of the paper's assumptions hold."""
+"""Show a family's geometry, Jeffreys' prior, and whether the series in 1/N hold."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -11,7 +11,8 @@ def configure(parser: ArgumentParser) -> None:
     options.add_family(parser)
     options.add_prior(parser)
     options.add_coords(parser)
-    options.add_format(parser)
+    options.add_notation(parser)
+    options.add_format(parser, "sympy")
 
 
 def run(arguments: Namespace) -> options.Output:
@@ -25,8 +26,9 @@ def run(arguments: Namespace) -> options.Output:
         derive.projected_bayes(family, reading.prior(arguments, "jeffreys")),
         derive.mdl(family, reading.prior(arguments, "uniform-eta")),
     )
+    style = reading.style(arguments, [bayes, mdl], geometry.frame.coordinates)
     assumptions = AssumptionSummary([bayes, mdl])
     return options.Output(
-        lambda: writing.rendered([*geometry.document(), *assumptions.document()], arguments.format),
+        lambda: writing.rendered([*geometry.document(), *assumptions.document()], arguments.format, style),
         lambda: geometry.data() | {"assumptions": assumptions.data()},
     )

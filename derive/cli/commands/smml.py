@@ -28,6 +28,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--save", type=Path, metavar="FILE", help="write the JSON that CodeBook.load reads")
     parser.add_argument("--report", type=Path, metavar="FILE", help="write a report, as .tex, .pdf or .md")
     report.add_style(parser)
+    options.add_symbols(parser)
     options.add_format(parser)
 
 

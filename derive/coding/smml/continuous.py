@@ -15,7 +15,7 @@ from derive.coding.smml.problem import Problem
 from derive.coding.smml.record import Record, stored
 from derive.coding.smml.search import MAX_REGIONS, RESIDUAL, WORK, BookSearch
 from derive.coding.smml.second_order import FLAT
-from derive.errors import InvalidInput, PrecisionNotReached
+from derive.errors import InvalidInput, PrecisionNotReached, option
 from derive.evaluation.on_arrays import Array, on_rows
 from derive.laws.summed_statistic import SumDensity
 
@@ -46,9 +46,15 @@ def solve_continuous(
             f"regions has a limit of {most} in {problem.size} dimensions, unless the marginal is Gaussian"
         )
     if not search.integrator.exact and problem.size == 3 and not regions:
-        raise InvalidInput("in 3 dimensions only a Gaussian marginal can do without regions=; give it")
+        raise InvalidInput(f"in 3 dimensions only a Gaussian marginal can do without {option('regions')}; give it")
     constants = constants_of(search.marginal, search.starts.covariance)
-    advice = "raise tolerance" if tolerance else "ask for fewer regions or starts" if regions else "give regions="
+    advice = (
+        "raise tolerance"
+        if tolerance
+        else "ask for fewer regions or starts"
+        if regions
+        else f"give {option('regions')}"
+    )
     with budget.stopping_at(work, PrecisionNotReached(f"the limit on work was reached while searching; {advice}")):
         if regions and tolerance:
             state, steps = search.fine.fixed_point(search.starts.start(regions, seed), tolerance)

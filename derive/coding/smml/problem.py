@@ -13,7 +13,7 @@ from flint import arb
 
 from derive.certainty import Certainty
 from derive.coding.smml.dual import Dual
-from derive.errors import DoesNotExist, InvalidInput, PrecisionNotReached
+from derive.errors import DoesNotExist, InvalidInput, PrecisionNotReached, as_typed
 from derive.evaluation.balls import ZERO, Ball, to_rational
 from derive.evaluation.on_balls import ball
 from derive.failures import Diverges
@@ -47,8 +47,11 @@ class PriorMeans:
                 if not condition.margin > 0:
                     what = "the prior is improper: its integral" if condition.of_mass else no_moment
                     raise DoesNotExist(
-                        f"{what} diverges as {condition.where}; restrict the domain or change the prior",
+                        f"{what} diverges as {weight.geometry.wording.approach(condition.where)}",
                         Certainty.PROVED,
+                        advice=as_typed(
+                            "Change the prior, or restrict() the family.", "Change --prior, or use --restrict."
+                        ),
                     )
             return
         self._exact, sample = None, central_sample(self.likelihood)

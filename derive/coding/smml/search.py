@@ -13,7 +13,7 @@ from derive.coding.smml.problem import Problem
 from derive.coding.smml.record import GAIN
 from derive.coding.smml.second_order import FLAT, Curvature, curvature_of, free_rotations
 from derive.coding.smml.starts import Starts
-from derive.errors import InvalidInput, PrecisionNotReached
+from derive.errors import InvalidInput, PrecisionNotReached, option
 from derive.laws.summed_statistic import SumDensity
 from derive.numerics.integrate.panels import AUDIT, FINE, FINER, FINER_AUDIT, ROUGH
 from derive.progress import progress
@@ -144,15 +144,17 @@ class BookSearch:
         size, most = self.dual.size, _MOST_WANTED[self.integrator.exact][self.dual.size]
         if self.starts.wanted > most:
             raise InvalidInput(
-                f"this problem needs about {self.starts.wanted:.0f} regions or more, and without regions= "
-                f"the limit for its kind is {most}; give regions="
+                f"this problem needs about {self.starts.wanted:.0f} regions or more, and without {option('regions')} "
+                f"the limit for its kind is {most}; give {option('regions')}"
             )
         regions = max(1, round(self.starts.volume / self.starts.cell_volume))
         books: list[State] = []
         idle = 0
         while idle < 2:
             if regions > MAX_REGIONS:
-                raise InvalidInput(f"this problem needs more than the limit of {MAX_REGIONS} regions; give regions=")
+                raise InvalidInput(
+                    f"this problem needs more than the limit of {MAX_REGIONS} regions; give {option('regions')}"
+                )
             shortest = min(books, key=lambda state: state.length, default=None)
             # Once only light cells are being added, the earlier book is the best start and few others are needed.
             settled = len(books) > 1 and abs(books[-1].length - books[-2].length) < _LIGHT
@@ -178,5 +180,5 @@ def _require_end_in_sight(books: list[State]) -> None:
         if gains[-1] / 2**power > GAIN:
             raise InvalidInput(
                 f"at {last} regions a few more still gain {gains[-1]:.0e} nats, and twice as many would not bring "
-                f"that below {GAIN:.0e}; give regions="
+                f"that below {GAIN:.0e}; give {option('regions')}"
             )

@@ -6,7 +6,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from derive.certainty import Certainty
-from derive.errors import NoClosedForm
+from derive.errors import NoClosedForm, as_typed
 from derive.estimators.mdl.uniqueness import continues_from_mle, convex_where, crosses_once, is_smooth
 from derive.evaluation.on_balls import ball
 from derive.geometry.frame import Frame
@@ -36,7 +36,7 @@ def stationary_form(prior: PriorDensity, local: bool, frame: Frame) -> ClosedFor
     geometry, region, summaries = prior.geometry, prior.region, prior.likelihood.mean
     mean = tuple(map(frame.field.expression, frame.eta))
     if geometry.model.unspecified:
-        raise NoClosedForm("the estimating equation cannot be solved for an unspecified psi; equation() shows it")
+        raise NoClosedForm("the estimating equation cannot be solved for an unspecified ψ", advice=_advice())
     solvable = not prior.given.has(AppliedUndef) and prior.smooth
     for working in dict.fromkeys([geometry.best_frame("standard"), geometry.best_frame("eta", "standard")] * solvable):
         sides = estimating_equations(prior, working)
@@ -65,9 +65,17 @@ def stationary_form(prior: PriorDensity, local: bool, frame: Frame) -> ClosedFor
                     return continued
             raise NotProvedMinimum(
                 "a stationary point has a closed form, but the description length may be lower elsewhere, or "
-                "unbounded below; equation() shows the equation, and evaluate() and compile() give numbers"
+                "unbounded below",
+                advice=_advice(),
             )
-    raise NoClosedForm("the MDL estimator's estimating equation has no closed-form solution; equation() shows it")
+    raise NoClosedForm("the MDL estimator's estimating equation has no closed-form solution", advice=_advice())
+
+
+def _advice() -> str:
+    return as_typed(
+        "equation() shows the equation, and evaluate() and compile() give numbers.",
+        "derive formula shows the equation, and derive exact gives numbers.",
+    )
 
 
 def _solves(prior: PriorDensity, equations: list[sp.Expr], frame: Frame, solution: list[sp.Expr]) -> bool:

@@ -111,7 +111,7 @@ def attained_minimum(weight: PriorDensity) -> Assumption:
     ends, sample = PosteriorTails(weight.over_jeffreys, (), of_integral=False), central_sample(weight.likelihood)
     name, statement = "Assumption 4", "the description length has its minimum inside Θ"
     # A level tail is harmless here: for large N the likelihood lifts it above the minimum.
-    found = from_tails(name, statement, ends.tails(sample.mean, _REACH))
+    found = from_tails(name, statement, ends.tails(sample.mean, _REACH), weight.geometry)
     linear = conjugacy(weight.over_jeffreys)
     if found.holds and linear and linear.place(weight.likelihood) is Place.OUTSIDE:
         return Assumption(name, statement, True, None, PULLS_OUTSIDE, depends_on_mean=True)

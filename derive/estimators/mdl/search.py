@@ -11,7 +11,7 @@ from flint import arb, arb_mat
 
 from derive import limits
 from derive.certainty import Certainty
-from derive.errors import DoesNotExist, PrecisionNotReached
+from derive.errors import DoesNotExist, PrecisionNotReached, as_typed, use_series
 from derive.estimators.mdl.starts import Point, near_features, scan_line, scan_space, steps_over
 from derive.evaluation.balls import NAN, Ball, Vector, sharpen, square
 from derive.evaluation.on_balls import Bound, across_holes, ball, lambdify
@@ -33,8 +33,12 @@ _RIDGE_VALUES = 1_500  # of the length, for one descent in search of a witness
 
 
 def no_minimum(how: str, certainty: Certainty = Certainty.CHECKED) -> DoesNotExist:
-    advice = "Restrict the domain, change the prior, use mdl(..., local=True), or use the expansion in 1/N."
-    return DoesNotExist(f"Assumption 4 fails: the description length {how}. {advice}", certainty)
+    advice = as_typed(
+        "mdl(..., local=True) gives the stationary point next to the MLE; or change the prior or restrict() "
+        "the family.",
+        "--local gives the stationary point next to the MLE; or change --prior, or narrow the domain with --restrict.",
+    )
+    return DoesNotExist(f"the description length {how} (Takeuchi's Assumption 4 fails)", certainty, advice=advice)
 
 
 class Surface:
@@ -94,7 +98,7 @@ class DescriptionLength:
         if self.rho.power and self.geometry.native.too_large and self.geometry.size > limits.UNCANCELLED_MDL:
             raise PrecisionNotReached(
                 f"det g does not cancel to a formula, and MDL then handles up to {limits.UNCANCELLED_MDL} parameters; "
-                "use the expansion in 1/N",
+                + use_series(),
                 0,
             )
         return Surface(length, piece.cell.axes, piece.cell.gaps(), list(self.geometry.theta), self.likelihood.data)
@@ -127,16 +131,20 @@ class _MinimumSearch:
 
     def lowest(self) -> Candidate:
         n, tails = self.sample.n, self.problem.ends.tails(self.sample.mean, self.reach, self.sample.located.theta)
-        worst, certainty = worst_failure(tails, n, "the description length is bounded below")
+        worst, certainty = worst_failure(tails, n, "the description length is bounded below", self.geometry)
         if worst:
             when = worst.when(n) if self.sample.interior else f"at the boundary mean {self.sample}"
-            raise no_minimum(f"is unbounded below {when}, as {worst.ray.where}", certainty)
+            raise no_minimum(
+                f"is unbounded below {when}, as {self.geometry.wording.approach(worst.ray.where)}", certainty
+            )
         best = self.best([self.descend(surface, start) for surface, start, _ in self.starts(everywhere=True)])
         if lower := [self.descend(surface, start) for surface, start in self.along_ridges(best)]:
             best = self.best([best, *lower])
         for tail in tails:
             if tail.at(n).growth is Growth.LEVEL and -tail.ray.level(tail.weights(n)) < best.length:
-                raise no_minimum(f"has no minimum at N = {n}: it is lowest as {tail.ray.where}")
+                raise no_minimum(
+                    f"has no minimum at N = {n}: it is lowest as {self.geometry.wording.approach(tail.ray.where)}"
+                )
         return best
 
     def along_ridges(self, best: Candidate) -> Iterator[tuple[Surface, Point]]:
@@ -184,7 +192,7 @@ class _MinimumSearch:
         if (lowest := min(candidates, key=lambda candidate: candidate.length.mid())).refine is None:
             raise DoesNotExist(
                 f"at N = {self.sample.n} the description length has no stationary point next to the MLE: "
-                f"from there it keeps falling, to {self.domain.describe(lowest.theta)}"
+                f"from there it keeps falling, to {self.geometry.wording.point(lowest.theta)}"
             )
         return self.best(candidates)
 
@@ -194,14 +202,14 @@ class _MinimumSearch:
         close = [lowest, *(other for other in others if not other.length > lowest.length + slack)]
         attained = [candidate for candidate in close if candidate.refine]
         if not attained:
-            where = self.domain.describe(lowest.theta)
+            where = self.geometry.wording.point(lowest.theta)
             raise no_minimum(
                 f"has no minimum at N = {self.sample.n}: it keeps falling towards the boundary, near {where}"
             )
         best = attained[0]
         for other in attained[1:]:
             if other.length.overlaps(best.length) and not all(map(arb.overlaps, other.theta, best.theta)):
-                places = " and at ".join(self.domain.describe(candidate.theta) for candidate in (best, other))
+                places = " and at ".join(self.geometry.wording.point(candidate.theta) for candidate in (best, other))
                 raise DoesNotExist(
                     f"the MDL estimate is not unique: the description length is equally short at {places}"
                 )

@@ -10,7 +10,7 @@ from derive.declaration.cases import Cases
 from derive.declaration.measures import ends_of, whole_trial
 from derive.declaration.model import Coordinates, Model, assumed_signs, declare, read_constants
 from derive.declaration.observation import Observation, read_observation
-from derive.errors import InvalidInput, NoClosedForm
+from derive.errors import InvalidInput, NoClosedForm, as_typed
 from derive.geometry.inverse import invert
 from derive.models.densities.image import on_image
 from derive.models.densities.normalisation import log_total, require_normalised
@@ -77,7 +77,7 @@ def from_density(
         name=name,
         seed=seed,
     )
-    return replace(on_image(model, region, split.coefficients), observation=observation)
+    return replace(on_image(model, region, split.coefficients), observation=observation, density=density)
 
 
 def _implied(cases: Cases, stated: list[sp.Expr]) -> list[sp.Expr]:
@@ -119,7 +119,10 @@ def _shares_a_zero(density: sp.Expr, base: sp.Expr, x: sp.Symbol) -> bool:
 def _not_a_family(problem: str, suspects: set[sp.Symbol], axes: tuple[sp.Symbol, ...]) -> InvalidInput:
     advice = ""
     if suspects and len(suspects) < len(axes):
-        advice = f"; hold {' and '.join(sorted(map(str, suspects)))} fixed, by listing it under constants"
+        advice = (
+            f"; hold {' and '.join(sorted(map(str, suspects)))} fixed, by listing it under "
+            f"{as_typed('constants', '--constants')}"
+        )
     return InvalidInput(f"the density is not a full exponential family: {problem}{advice}")
 
 

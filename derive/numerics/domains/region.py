@@ -13,7 +13,7 @@ from derive.certainty import Certainty, weakest
 from derive.errors import InvalidInput
 from derive.evaluation.balls import Ball, Vector, ball_sign, sharpen, short
 from derive.evaluation.on_balls import ball, lambdify
-from derive.numerics.cells import Cell
+from derive.numerics.cells import Approach, Cell
 from derive.numerics.domains.decomposition import decompose
 from derive.numerics.domains.zeros import encloses_quickly
 from derive.numerics.tails.rays import Growth, Verdict, towards_walls
@@ -157,7 +157,7 @@ class Region:
     def _sample(self, cell: Cell) -> Vector:
         return [ball(cell.sample[cell.axes.index(axis)]) for axis in self.theta]
 
-    def growth_at_walls(self, expression: sp.Expr) -> tuple[Verdict, str]:
+    def growth_at_walls(self, expression: sp.Expr) -> tuple[Verdict, Approach | None]:
         """RISES if the expression grows without bound towards every finite point of the boundary; else where not."""
         trial, found = trial_values(self.constants), []
         for cell in self.cells:
@@ -167,7 +167,7 @@ class Region:
                     return found[-1]
         covered = Certainty.CHECKED if found and (trial or len(self.theta) > 1) else Certainty.PROVED
         rising = Verdict(Growth.RISES, weakest(covered, *(verdict.certainty for verdict, _ in found)))
-        return next((pair for pair in found if pair[0].growth is Growth.UNKNOWN), (rising, ""))
+        return next((pair for pair in found if pair[0].growth is Growth.UNKNOWN), (rising, None))
 
     def describe(self, point: Vector) -> str:
         return ", ".join(f"{symbol} = {short(value)}" for symbol, value in zip(self.theta, point, strict=True))

@@ -6,6 +6,7 @@ from functools import cache
 import mpmath
 from flint import arb
 
+from derive.errors import option
 from derive.evaluation.balls import Ball, from_mpf, to_mpf, widen
 from derive.failures import Unresolved
 from derive.numerics.integrate.trapezoid import Centred, total
@@ -40,6 +41,6 @@ def by_mpmath(integrand: Centred, low: float, high: float, digits: float, strict
         if strict:
             error += abs(value - integrate(component, [low, -0.15625, high])[0])
         if not error <= 4 * limit:
-            raise Unresolved("mpmath's quadrature does not converge; try method='quadrature'")
+            raise Unresolved(f"mpmath's quadrature does not converge; try {option('method', 'quadrature')}")
         values.append(widen(value, error + limit / 128))
     return values

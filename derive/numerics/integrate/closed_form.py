@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from derive.numerics.cells import Cell
+from derive.numerics.cells import Approach, Cell
 from derive.numerics.domains.region import Region
 from derive.symbolic.field import Field
 from derive.symbolic.large_constants import applied
@@ -23,7 +23,7 @@ class Condition(NamedTuple):
     """The integral is finite exactly when every margin is positive."""
 
     margin: sp.Expr
-    where: str
+    where: Approach
     of_mass: bool
 
 

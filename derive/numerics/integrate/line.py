@@ -5,15 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
+import sympy as sp
 from flint import arb
 
 from derive.certainty import Certainty
 from derive.evaluation.balls import MAX_BITS, ONE, ZERO, Ball, Vector, finite, log_size, rising_bits, short
 from derive.evaluation.on_balls import lambdify
 from derive.failures import Diverges, Unresolved
+from derive.numerics.cells import Approach, Limit
 from derive.numerics.domains.features import Feature
 from derive.numerics.integrate.evaluator import Evaluator, Parent
 from derive.numerics.integrate.integrand import Integrand, Request
@@ -197,10 +200,12 @@ class Line:
             f"{axis} = {short(value)}" for axis, value in zip(self.evaluator.cell.axes, point, strict=False)
         )
 
-    def towards(self, side: int) -> str:
-        cut, axes = self.ends[side > 0], self.evaluator.cell.axes
-        limit = self.evaluator.cell.towards(self.level, side) if cut is None else f"{axes[self.level]} → {short(cut)}"
-        return ", ".join([limit, *(f"{a} = {short(v)}" for a, v in zip(axes, self.outer, strict=False))])
+    def towards(self, side: int) -> Approach:
+        cell = self.evaluator.cell
+        if (cut := self.ends[side > 0]) is not None:
+            cell = replace(cell, bounds=((sp.Float(short(cut), 4),) * 2,) * len(cell.axes))
+        held = zip(cell.axes, (sp.Float(short(value), 4) for value in self.outer), strict=False)
+        return Approach((Limit(cell, self.level, side),), tuple(held))
 
     def converges(self, side: int) -> bool:
         """Whether an exact argument shows that the integrals converge at this end. Raises if it shows they do not."""

@@ -20,7 +20,7 @@ from flint import arb, fmpq
 from derive.certainty import Certainty
 from derive.evaluation.balls import NAN, ZERO, Ball, Vector, ball_sign, dot, rising_bits, widen
 from derive.evaluation.on_balls import ball, lambdify
-from derive.numerics.cells import Cell
+from derive.numerics.cells import Approach, Cell, Limit
 from derive.numerics.tails.asymptotics import BITS, Expansion, decided
 from derive.numerics.tails.transseries import NoExpansion, Scale, Transseries, Undecided, total
 from derive.precision import working_bits
@@ -133,15 +133,12 @@ class Ray:
         return ray
 
     @cached_property
-    def where(self) -> str:
-        moving = sorted(
-            (depth != 0, level) for level, depth in enumerate(self.course.depths) if self.course.sides[level]
-        )
-        limits = [(depth, self.cell.towards(level, self.course.sides[level])) for depth, level in moving]
-        return ", ".join(f"with {limit.replace('→', 'near')}" if depth else limit for depth, limit in limits) + "".join(
-            f", with {axis} near {value.evalf(4)}"
-            for axis, value in zip(self.cell.axes, self.course.held, strict=False)
-            if value is not None
+    def where(self) -> Approach:
+        course = enumerate(zip(self.course.sides, self.course.depths, strict=True))
+        held = zip(self.cell.axes, self.course.held, strict=False)
+        return Approach(
+            tuple(Limit(self.cell, level, side, depth != 0) for level, (side, depth) in course if side),
+            tuple((axis, value) for axis, value in held if value is not None),
         )
 
     @property

@@ -20,7 +20,7 @@ from derive.evaluation.balls import INFINITY, ONE, ZERO, Ball, ball_sign, monoto
 from derive.evaluation.on_balls import ball
 from derive.symbolic.field import Field
 from derive.symbolic.rational_functions import DivisionByZero, TooLarge
-from derive.symbolic.shared_parts import substitute
+from derive.symbolic.shared_parts import holds, substitute
 from derive.symbolic.symbols import IsolatedRoot
 
 _LOGARITHMS = 12  # y, ln y, ln ln y, ...
@@ -150,7 +150,8 @@ class Scale:
         return self._field or Field()
 
     def value(self, expression: sp.Expr) -> Ball:
-        return ball(substitute([expression], self.held)[0])
+        """A root's own equation is zero there at any precision, and `settled` knows it."""
+        return ball(substitute([expression], self.held)[0], 2 if holds(IsolatedRoot, expression) else 16)
 
     def number(self, expression: sp.Expr) -> Coefficient:
         if expression.is_Rational:
