@@ -24,7 +24,7 @@ from derive.reports.written_estimator import WrittenEstimator
 from derive.symbolic.shared_parts import holds, symbols_in
 
 _FUNCTIONS = {
-    sp.polygamma: ("ψ", "the digamma function, and primes on it for derivatives"),
+    sp.polygamma: ("psi", "the digamma function, and primes on it for derivatives"),
     sp.besseli: ("I", "the modified Bessel function of the first kind"),
     sp.besselk: ("K", "the modified Bessel function of the second kind"),
     sp.LambertW: ("W", "Lambert's function"),
@@ -53,7 +53,8 @@ def _with_functions_explained(document: Document) -> Iterator[Any]:
         yield block
         found = [piece for piece in pieces(block) if isinstance(piece, sp.Basic)]
         for kind in [kind for kind in waiting if holds(kind, *found)]:
-            yield say("The letter @ stands for @.", *waiting.pop(kind))
+            letter, meaning = waiting.pop(kind)
+            yield say("The letter @ stands for @.", sp.Symbol(letter), meaning)
 
 
 class Derivation(Report):

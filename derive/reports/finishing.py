@@ -98,7 +98,7 @@ def _without_unchanged(document: Document) -> Iterator[Any]:
         yield replace(block, rows=rows)
         if names:
             listing = listed((noun(name) if is_word(name.name) else name for name in names), " and ")
-            yield say(f"For @ it is the MLE{qualifier}.", listing)
+            yield say(f"The estimate of @ is {'its' if len(names) == 1 else 'their'} MLE{qualifier}.", listing)
 
 
 def _is_unchanged(label: Label, value: Any) -> bool:
