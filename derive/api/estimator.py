@@ -1,4 +1,4 @@
-"""The four estimators' shared methods."""
+"""The estimators, and the methods that they share."""
 
 from __future__ import annotations
 
@@ -27,8 +27,10 @@ from derive.api.posterior import Posterior
 from derive.api.results import Assumptions, Formula, Series
 from derive.errors import DeriveError, InvalidInput, require_numbers, suggestion
 from derive.estimators.bias_corrected import BiasCorrected
+from derive.estimators.bias_reduced import MeanReduced, MedianReduced
 from derive.estimators.maximum_likelihood import MaximumLikelihood
 from derive.estimators.mdl.rule import MinimumDescriptionLength
+from derive.estimators.posterior_mode import PosteriorMode
 from derive.estimators.projected_bayes import ProjectedBayes
 from derive.estimators.rule import METHODS, Rule
 from derive.geometry.frame import Frame
@@ -54,7 +56,7 @@ if TYPE_CHECKING:
 
 
 class Estimator:
-    """Made by `mle`, `bias_corrected`, `mdl` or `projected_bayes`."""
+    """Made by `mle`, `bias_corrected`, `bias_reduced`, `mdl`, `posterior_mode` or `projected_bayes`."""
 
     def __init__(self, family: Family, rule: Rule) -> None:
         self.family, self.rule = family, rule
@@ -88,11 +90,13 @@ class Estimator:
         digits: int | None = None,
         *,
         unit: str | None = None,
+        exposure: Observations | None = None,
     ) -> Estimate:
         """The estimate from observations: a list, an array or pandas columns, with one row for each.
 
         `weights` are frequencies. Missing values are skipped, and counted in the estimate's `missing`.
         `unit` is "degrees", "percent", or "parts" to scale each row to the family's total.
+        With an `exposure`, a row is the total over so many units of observation, as a count over some years is.
 
         >>> import families, mpmath
         >>> mpmath.nstr(mle(families.gamma()).fit([1000.001, 1000.002, 1000.003]).standard["shape"], 15)
@@ -102,8 +106,8 @@ class Estimator:
         from derive.data.fitting import Data
         from derive.data.support import Reading
 
-        records = from_python(data, weights, len(Reading(self.family.model, unit).x))
-        return fit_shared(self.rule, Data(self.family.likelihood, records, unit), digits)
+        records = from_python(data, weights, len(Reading(self.family.model, unit).x), exposure)
+        return fit_shared(self.rule, Data(self.family.likelihood, records, unit, exposure is not None), digits)
 
     @public
     def compile(self, coords: Coords = "standard") -> Compiled:
@@ -198,9 +202,9 @@ class Estimator:
 
     @public
     def equation(self, coords: Coords | None = None) -> tuple[sp.Eq, ...]:
-        """For MDL, the equations that the estimate solves, in its own values and the mean of the statistic."""
+        """What MDL, a posterior mode or a bias reduction solves, in its own values and the mean of the statistic."""
         if not (sides := self.family.present(self.rule.estimating_equations(_frame(self.rule, coords)))):
-            raise InvalidInput("only the MDL estimator has an estimating equation")
+            raise InvalidInput(f"the {self.rule.title} estimator has no estimating equation")
         names = ["xbar"] if len(sides) == 1 else [f"xbar_{i + 1}" for i in range(len(sides))]
         return tuple(sp.Eq(sp.Symbol(name), side, evaluate=False) for name, side in zip(names, sides, strict=True))
 
@@ -409,3 +413,31 @@ def projected_bayes(family: Family, prior: PriorLike = "jeffreys") -> Estimator:
     """The member closest to the Bayes mixture: its η is the posterior mean of η (Proposition 1)."""
     likelihood = require_family(family).likelihood
     return Estimator(family, ProjectedBayes(likelihood, prior=read_prior(likelihood, prior)))
+
+
+@public
+def bias_reduced(family: Family, kind: str = "mean", unbiased_in: Coords = "standard") -> Estimator:
+    """The root of Firth's (1993) adjusted score, or for the "median" that of Kenne Pagui, Salvan and Sartori (2017).
+
+    Unlike the bias-corrected MLE, it may exist where the MLE is on the boundary.
+
+    >>> import families
+    >>> bias_reduced(families.normal()).formula()[1]
+    N*variance/(N - 1)
+    """
+    if kind not in ("mean", "median"):
+        raise InvalidInput(f"kind must be 'mean' or 'median', not {kind!r}")
+    coordinates = require_family(family).geometry.coordinates(unbiased_in)
+    return Estimator(family, (MeanReduced if kind == "mean" else MedianReduced)(family.likelihood, coordinates))
+
+
+@public
+def posterior_mode(family: Family, prior: PriorLike = "jeffreys", coords: Coords = "standard") -> Estimator:
+    """The maximum of the posterior density with respect to some coordinates.
+
+    >>> import families
+    >>> posterior_mode(families.bernoulli(), "uniform-standard", "theta").formula()[0]
+    (N*p + 1)/(N + 2)
+    """
+    likelihood, coordinates = require_family(family).likelihood, family.geometry.coordinates(coords)
+    return Estimator(family, PosteriorMode(likelihood, prior=read_prior(likelihood, prior), coordinates=coordinates))

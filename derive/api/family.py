@@ -242,7 +242,8 @@ class Family(Displayed):
         >>> families.normal().express(families.normal().det_g, "standard")
         2*variance**3
         """
-        frame, scope = self.geometry.frame(coords), self.geometry.scope
+        frame, observed = self.geometry.frame(coords), self.model.observation.x if self.model.observation else ()
+        scope = {x.name: x for x in observed} | self.geometry.scope
         return self.present(_mapped(lambda entry: frame.express(parse(entry, scope, "the quantity")), quantity))
 
     @public

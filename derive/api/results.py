@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import mpmath
 import sympy as sp
 
+from derive import limits
+from derive.api.arguments import Number
 from derive.certainty import Certainty
 from derive.errors import InvalidInput
 from derive.evaluation.long_sums import LongSums
 from derive.expansions.series import truncated
 from derive.inference.assumptions import Assumption
+from derive.inference.digits import read_digits
+from derive.inference.series_values import terms_at
 from derive.public_calls import public
 from derive.reports.display import Displayed
 from derive.reports.document import Document, Paragraph, Table
@@ -75,6 +80,18 @@ class Series(Displayed):
     def expressions(self) -> tuple[sp.Expr, ...]:
         """The truncated sums."""
         return tuple(map(LongSums(), truncated(self.terms)))
+
+    @public
+    def at(self, values: Mapping[str, Number], digits: int | None = None) -> tuple[tuple[mpmath.mpf, ...], ...]:
+        """The `terms` as numbers, for values of the `symbols` and of any symbolic constants, by name.
+
+        >>> import derive, families
+        >>> float(derive.mle(families.normal()).bias().at({"mean": 0, "variance": 2})[1][1])
+        -2.0
+        """
+        rule, written_in, terms = self.source
+        digits = read_digits(digits) or limits.DEFAULT_DIGITS
+        return terms_at(terms, rule.geometry.frame(written_in), rule.constants, values, digits)
 
     @public
     def compile(self) -> Compiled:

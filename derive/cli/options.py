@@ -22,6 +22,7 @@ FAMILY_KEYS = {
     "parameters": "the names of the density's parameters",
 }
 ESTIMATORS = ["mle", "bias-corrected", "mdl", "projected-bayes"]
+FURTHER_ESTIMATORS = ["bias-reduced", "median-reduced", "posterior-mode"]
 _COORDINATES = "theta, eta, standard, or 'name=expression, ...'"
 
 
@@ -64,12 +65,17 @@ def add_estimators(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--estimator",
         type=lambda name: name.replace("_", "-"),
-        choices=ESTIMATORS,
+        choices=[*ESTIMATORS, *FURTHER_ESTIMATORS],
         action="append",
-        help="default: all four",
+        help="default: the first four",
     )
     add_prior(parser)
-    parser.add_argument("--unbiased-in", default="theta", help=f"where to remove bias: {_COORDINATES}")
+    parser.add_argument(
+        "--unbiased-in", help=f"where to remove bias (default theta for a correction, else standard): {_COORDINATES}"
+    )
+    parser.add_argument(
+        "--mode-in", help=f"what the posterior mode's density is with respect to (default standard): {_COORDINATES}"
+    )
     parser.add_argument("--local", action="store_true", help="for MDL, the stationary point next to the MLE")
 
 

@@ -80,20 +80,19 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 
 def _entry(text: str) -> derive.Family:
-    """NAME, or NAME:ARGUMENT,ARGUMENT."""
+    """NAME, or NAME:ARGUMENT,KEYWORD=ARGUMENT."""
     name, _, rest = text.partition(":")
     name, entries = name.strip().lower().replace("-", "_"), catalogue()
     if name not in entries:
         raise InvalidInput(f"unknown family {name!r}{suggestion(name, list(entries)) or '; see derive list'}")
-    values = (
-        [int(v) if re.fullmatch(r"\s*-?[0-9]{1,18}\s*", v) else v.strip() for v in re.split("[,:]", rest)]
-        if rest
-        else []
-    )
-    parameters = list(inspect.signature(entries[name]).parameters)
-    if len(values) > len(parameters):
-        raise InvalidInput(f"{name} takes {', '.join(parameters) or 'no arguments'}")
-    return entries[name](*values)
+    parameters, given = list(inspect.signature(entries[name]).parameters), {}
+    for position, word in enumerate(re.split("[,:]", rest) if rest else []):
+        key, _, value = (part.strip() for part in word.rpartition("="))
+        key = key or (parameters[position] if position < len(parameters) else "")
+        if key not in parameters or key in given:
+            raise InvalidInput(f"{name} takes {', '.join(parameters) or 'no arguments'}")
+        given[key] = int(value) if re.fullmatch(r"-?[0-9]{1,18}", value) else value
+    return entries[name](**given)
 
 
 def prior(arguments: Namespace, default: Any = None) -> Any:
@@ -108,7 +107,12 @@ def estimators(chosen: derive.Family, arguments: Namespace) -> list[derive.Estim
     """By default paired as in Theorem 2: Bayes with Jeffreys' prior, MDL with the prior uniform in η."""
     builders = {
         "mle": lambda: derive.mle(chosen),
-        "bias-corrected": lambda: derive.bias_corrected(chosen, coordinates(arguments.unbiased_in)),
+        "bias-corrected": lambda: derive.bias_corrected(chosen, coordinates(arguments.unbiased_in, "theta")),
+        "bias-reduced": lambda: derive.bias_reduced(chosen, "mean", coordinates(arguments.unbiased_in, "standard")),
+        "median-reduced": lambda: derive.bias_reduced(chosen, "median", coordinates(arguments.unbiased_in, "standard")),
+        "posterior-mode": lambda: derive.posterior_mode(
+            chosen, prior(arguments, "jeffreys"), coordinates(arguments.mode_in, "standard")
+        ),
         "mdl": lambda: derive.mdl(chosen, prior(arguments, "uniform-eta"), arguments.local),
         "projected-bayes": lambda: derive.projected_bayes(chosen, prior(arguments, "jeffreys")),
     }

@@ -61,18 +61,25 @@ def read_cell(cell: Any) -> sp.Expr | None:
     return _TRUTH[text.lower()] if text.lower() in _TRUTH else parse_number(cell, "the value")
 
 
-def from_python(data: Any, weights: Any, width: int) -> Records:
+def from_python(data: Any, weights: Any, width: int, exposure: Any = None) -> Records:
+    """Any exposure is the last column."""
     columns = _columns(data, "data")
     if len(columns) != width:
         names = f" (the choices are {', '.join(map(str, data.columns))})" if hasattr(data, "columns") else ""
         raise InvalidInput(f"an observation of this family has {width} components, not {len(columns)}{names}")
-    counts = None if weights is None else _columns(weights, "weights")
-    if counts is not None and (len(counts) != 1 or counts[0].size != columns[0].size):
-        raise InvalidInput(f"weights must be one number for each of the {columns[0].size} observations")
+
+    def beside(given: Any, what: str) -> Column:
+        found = _columns(given, what)
+        if len(found) != 1 or found[0].size != columns[0].size:
+            raise InvalidInput(f"{what} must be one number for each of the {columns[0].size} observations")
+        if hasattr(data, "iloc") and hasattr(given, "iloc") and not data.index.equals(given.index):
+            raise InvalidInput(f"the data and the {what} have different indexes; align them, or pass plain arrays")
+        return found[0]
+
+    counts = None if weights is None else beside(weights, "weights")
+    columns += [] if exposure is None else [beside(exposure, "exposure")]
     labels = data.index if hasattr(data, "iloc") else range(columns[0].size)
-    if hasattr(data, "iloc") and hasattr(weights, "iloc") and not data.index.equals(weights.index):
-        raise InvalidInput("the data and the weights have different indexes; align them, or pass plain arrays")
-    return Records(tuple(columns), counts[0] if counts else None, lambda row: f"row {row + 1} (index {labels[row]})")
+    return Records(tuple(columns), counts, lambda row: f"row {row + 1} (index {labels[row]})")
 
 
 def _columns(data: Any, what: str) -> list[Column]:

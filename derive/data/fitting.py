@@ -12,6 +12,7 @@ from derive import limits
 from derive.data.centred import centred_sums
 from derive.data.columns import Records
 from derive.data.exact import Sums, Tally
+from derive.data.exposure import ExposedReading
 from derive.data.support import Reading
 from derive.errors import DoesNotExist, PrecisionNotReached
 from derive.evaluation.balls import NAN, ONE, ZERO, Ball, Vector, accurate, dot, finite, sharpen, solve, square, widen
@@ -101,9 +102,15 @@ class Measured(Solution):
 class Data:
     """Observations of a family. Their sums are made once, and only as precisely as the digits need."""
 
-    def __init__(self, likelihood: Likelihood, records: Records, unit: str | None) -> None:
+    def __init__(self, likelihood: Likelihood, records: Records, unit: str | None, exposed: bool = False) -> None:
+        """If `exposed`, the last column of the records is each row's exposure."""
         model = likelihood.geometry.model
-        self.likelihood, self.records, self.reading = likelihood, records, Reading(model, unit)
+        self.likelihood, self.records, self.reading = (
+            likelihood,
+            records,
+            (ExposedReading if exposed else Reading)(model, unit),
+        )
+        self.exposed = exposed
         require_matching(model.psi, self.reading.observation, model.domain)
         self._located: dict[int, tuple[Sums, Sample, Ball | None]] = {}
 
@@ -113,12 +120,17 @@ class Data:
 
     @cached_property
     def _centred(self) -> Sums | None:
-        return centred_sums(self.records, self.reading) if self.records.size > EXACT_ROWS else None
+        return centred_sums(self.records, self.reading) if self.records.size > EXACT_ROWS and not self.exposed else None
 
     @property
     def counts(self) -> Sums | Tally:
         """N, and the numbers of missing and of rescaled rows."""
         return self._centred or self._tally
+
+    @property
+    def n(self) -> sp.Expr:
+        """The number of observations, or their total exposure."""
+        return self._sample(next(self._levels(0)))[0].n if self.exposed and self.counts.n else self.counts.n
 
     @property
     def largest_angle(self) -> float:
@@ -137,6 +149,7 @@ class Data:
         if bits not in self._located:
             sums = self._tally.sums(bits) if bits else self._centred
             assert sums is not None
+            sums = ExposedReading.per_unit(sums) if self.exposed else sums
             sample = Sample(self.likelihood, sums.n, sums.mean)
             self._located[bits] = sums, sample, _distance(sample, sums) if sums.errors and sample.interior else None
         return self._located[bits]

@@ -65,15 +65,16 @@ class Reading:
                 found.append(sp.Rational(ROUNDING) - abs(self.ratio - 1))
         return found
 
+    def is_clear(self, columns: Sequence[Array]) -> Array:
+        """For each row, whether double precision shows that it meets the support's conditions."""
+        try:
+            return np.asarray((on_arrays(self.x, self._margins)(*columns) > 0).all(axis=0))
+        except Unresolved:
+            return np.zeros(len(columns[0]), bool)
+
     def doubtful(self, columns: Sequence[Array]) -> Array:
         """The rows that double precision cannot place inside the support."""
-        if self.observation.integer:
-            return np.arange(len(columns[0]))
-        try:
-            margins = on_arrays(self.x, self._margins)(*columns)
-        except Unresolved:
-            return np.arange(len(columns[0]))
-        return np.flatnonzero(~(margins > 0).all(axis=0))
+        return np.arange(len(columns[0])) if self.observation.integer else np.flatnonzero(~self.is_clear(columns))
 
     def off_total(self, columns: Sequence[Array]) -> int:
         """How many rows are scaled to meet the equation of the support."""

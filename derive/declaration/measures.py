@@ -117,18 +117,24 @@ def _margin(ray: Ray, kind: str) -> tuple[sp.Expr, ...]:
     return tuple(margin) if any(margin[1:]) else ()
 
 
+def with_cumulants(expression: sp.Expr, theta: Collection[sp.Symbol]) -> sp.Expr:
+    """With each sum or integral written as the exponential of a cumulant function."""
+    totals = {
+        part: _as_exponential(part, theta) for part in parts(expression) if isinstance(part, sp.Sum | sp.Integral)
+    }
+    return substitute([expression], totals)[0]
+
+
 def name_cumulants(psi: sp.Expr, theta: Collection[sp.Symbol]) -> sp.Expr:
-    """ψ with each sum or integral written as the exponential of a cumulant function."""
-    totals = {part: _as_exponential(part, theta) for part in parts(psi) if isinstance(part, sp.Sum | sp.Integral)}
-    return Field().tidy(substitute([psi], totals)[0]) if totals else psi
+    return Field().tidy(with_cumulants(psi, theta)) if psi.has(sp.Sum, sp.Integral) else psi
 
 
 def _as_exponential(total: sp.Sum | sp.Integral, theta: Collection[sp.Symbol]) -> sp.Expr:
     if len(total.limits) != 1 or len(total.limits[0]) != 3 or total.function.has(sp.Sum, sp.Integral):
-        raise InvalidInput("psi may hold sums and integrals over one variable each, with both limits given")
+        raise InvalidInput("each sum or integral must be over one variable, with both limits given")
     (bound, low, high), discrete = total.limits[0], isinstance(total, sp.Sum)
     if low.has(*theta) or high.has(*theta):
-        raise InvalidInput("the limits of a sum or integral in psi must not depend on theta")
+        raise InvalidInput("the limits of a sum or integral must not depend on the parameters")
     if discrete and not all(end.is_infinite or end.is_integer or end.free_symbols for end in (low, high)):
         raise InvalidInput("the limits of a sum must be whole numbers")
     if (low < high) == sp.false:
@@ -139,9 +145,9 @@ def _as_exponential(total: sp.Sum | sp.Integral, theta: Collection[sp.Symbol]) -
     try:
         split = cases.separated(field_on(x, ends := cases.ends), theta)
     except Entangled as error:
-        raise InvalidInput(f"in psi, {error.term} is not a function of {x} times a function of theta") from None
+        raise InvalidInput(f"{error.term} is not a function of {x} times a function of the parameters") from None
     if not split.statistic:
-        raise InvalidInput(f"in psi, the terms of {total} do not couple {x} to theta")
+        raise InvalidInput(f"the terms of {total} do not couple {x} to the parameters")
     pairs = sorted(
         zip(split.coefficients, split.statistic, strict=True), key=lambda pair: [not pair[0].has(t) for t in theta]
     )

@@ -18,7 +18,6 @@ from derive.inference.closed_form import ClosedForm, inside, unchanged
 from derive.inference.sample import Sample
 from derive.inference.solution import Solution
 from derive.symbolic.matrices import eliminate
-from derive.symbolic.printing import mathematics
 from derive.symbolic.symbols import N
 
 if TYPE_CHECKING:
@@ -32,9 +31,7 @@ class BiasCorrected(Rule):
 
     @property
     def detail(self) -> str:
-        if self.unbiased_in == self.geometry.native.coordinates:
-            return f"unbiased in {self.geometry.wording.natural}"
-        return f"unbiased in {', '.join(map(mathematics, self.unbiased_in.symbols))}"
+        return f"unbiased in {self.geometry.wording.coordinates(self.unbiased_in)}"
 
     @property
     def removes_bias_in(self) -> Coordinates:

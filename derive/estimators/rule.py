@@ -69,6 +69,11 @@ class Rule(ABC):
         return None
 
     @property
+    def own_coordinates(self) -> Coordinates | None:
+        """Those that its definition depends on."""
+        return self.removes_bias_in
+
+    @property
     def constants(self) -> tuple[sp.Symbol, ...]:
         """Those that are still symbolic."""
         return (self.prior.region if self.prior else self.likelihood.model.domain).constants

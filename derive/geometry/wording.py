@@ -6,7 +6,7 @@ from itertools import product
 
 import sympy as sp
 
-from derive.declaration.model import Model
+from derive.declaration.model import Coordinates, Model
 from derive.evaluation.balls import Vector, finite, short
 from derive.evaluation.on_balls import ball, lambdify
 from derive.geometry.frame import Frame
@@ -43,6 +43,10 @@ class Wording:
             return "the natural parameters"
         written = ", ".join(map(mathematics, values))
         return "θ = " * ("θ" not in written) + (f"({written})" if len(values) > 1 else written)
+
+    def coordinates(self, chosen: Coordinates) -> str:
+        native = chosen.symbols == chosen.values == self.model.theta
+        return self.natural if native else ", ".join(map(mathematics, chosen.symbols))
 
     def point(self, theta: Vector) -> str:
         standard = self.model.standard

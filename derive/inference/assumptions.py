@@ -37,6 +37,7 @@ _MEANINGS = {
     "Assumption 2": ("the posterior mean of η is finite", "the posterior has no finite mean of η"),
     "Assumption 3": ("the prior's gradient is integrable", "the prior has no integrable gradient"),
     "Assumption 4": ("the description length has a minimum", "the description length has no minimum"),
+    "mode": ("the posterior has a mode", "the posterior has no mode"),
 }
 _METHODS = {Certainty.PROVED: "symbolic", Certainty.CHECKED: "numerical"}
 
@@ -59,7 +60,7 @@ class Assumption:
 
     @property
     def label(self) -> str:
-        return self.title + f" ({self.name})" * (self.name != "steep")
+        return self.title + f" ({self.name})" * self.name.startswith("Assumption")
 
     @property
     def failure(self) -> str:

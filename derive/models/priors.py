@@ -11,7 +11,7 @@ from typing import Any
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from derive.declaration.model import read_constants
+from derive.declaration.model import Coordinates, read_constants
 from derive.errors import InvalidInput, suggestion
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
@@ -206,13 +206,18 @@ def _read(likelihood: Likelihood, prior: Prior) -> PriorDensity:
     shown = prior.density if isinstance(prior.density, str) else str(prior.density)
     label = f"({' '.join(shown.split())}) {' '.join(f'd{symbol}' for symbol in coordinates.symbols)}"
     weight = PriorDensity(likelihood, label, given, constants=tuple(v for v in constants.values() if v.is_Symbol))
-    if coordinates.values == geometry.eta:
-        return replace(weight, power=sp.S.One)
-    if coordinates.values == geometry.theta:
-        return weight
+    flat = uniform_in(likelihood, coordinates)
+    return replace(weight, given=given * flat.given, power=flat.power)
+
+
+def uniform_in(likelihood: Likelihood, coordinates: Coordinates) -> PriorDensity:
+    """The Jacobian of the coordinates."""
+    geometry = likelihood.geometry
+    if coordinates.values in (geometry.eta, geometry.theta):
+        return PriorDensity(likelihood, "", power=sp.Integer(coordinates.values == geometry.eta))
     field = geometry.field
     volume = eliminate(geometry.native.jacobian([field(value) for value in coordinates.values]), invert=False)[0]
-    return replace(weight, given=given * field.expression(volume * geometry.orientation(coordinates)))
+    return PriorDensity(likelihood, "", field.expression(volume * geometry.orientation(coordinates)))
 
 
 def _complements_apart(geometry: Geometry, given: sp.Expr) -> sp.Expr:

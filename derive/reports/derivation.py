@@ -1,5 +1,6 @@
 """The whole argument for some estimators of one family, as for an appendix."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -84,7 +85,7 @@ class Derivation(Report):
         blocks = list(_with_functions_explained(blocks))
         self._notation = Notation(symbols_in(*mathematics, *geometry.theta), style.symbols)
         what = "Estimators" if len(rules) > 1 else f"The {rules[0].title} estimator"
-        title = f"{what.replace('MLE estimator', 'MLE')} for {subject(geometry.model.name)}"
+        title = f"{re.sub('(MLE|mode) estimator', lambda match: match[1], what)} for {subject(geometry.model.name)}"
         super().__init__(title, [*blocks, *bibliography(blocks)], style)
 
     @cached_property

@@ -186,7 +186,11 @@ class NumericTable:
     def _worth_showing(self, written: WrittenEstimator) -> list[Row]:
         """Not a formula against itself, an estimate that never exists, or a parameter that nothing moves."""
         absent = not isinstance(written.checks, DeriveError) and failures(written.checks)
-        if not written.rule.prior or written.series_is_exact or (absent and not getattr(written.rule, "local", False)):
+        if (
+            written.rule.removes_bias_in
+            or written.series_is_exact
+            or (absent and not getattr(written.rule, "local", False))
+        ):
             return []
         repeats = range(1, len(symmetry_of(written.rule, written.frame)))
         rows = [

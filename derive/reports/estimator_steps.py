@@ -6,17 +6,20 @@ from functools import singledispatchmethod
 from typing import Any
 
 from derive.certainty import Certainty
+from derive.declaration.model import Coordinates
 from derive.errors import DeriveError, DoesNotExist
 from derive.estimators.bias_corrected import BiasCorrected
+from derive.estimators.bias_reduced import MeanReduced, MedianReduced
 from derive.estimators.maximum_likelihood import MaximumLikelihood
 from derive.estimators.mdl.rule import MinimumDescriptionLength
+from derive.estimators.posterior_mode import PosteriorMode
 from derive.estimators.projected_bayes import ProjectedBayes
 from derive.estimators.rule import Rule
 from derive.inference.assumptions import failures
 from derive.models.priors import PriorDensity
 from derive.reports.document import Marked, Sentence
 from derive.reports.family_steps import FamilySteps, vector
-from derive.reports.references import COX_SNELL, FIRTH, JEFFREYS, TAKEUCHI, WALLACE_FREEMAN
+from derive.reports.references import COX_SNELL, FIRTH, JEFFREYS, KENNE_PAGUI, TAKEUCHI, WALLACE_FREEMAN
 from derive.reports.sentences import listed, own, say, worded
 from derive.reports.short_forms import length
 from derive.reports.steps import Equality, Step
@@ -82,7 +85,7 @@ def likelihood_steps(family: FamilySteps, written: WrittenEstimator) -> Parts:
 
 
 def the(rule: Rule) -> str:
-    return f"the {rule.title}" + " estimate" * (not rule.title.endswith("MLE"))
+    return f"the {rule.title}" + " estimate" * (not rule.title.endswith(("MLE", "mode")))
 
 
 class EstimatorSteps:
@@ -105,16 +108,57 @@ class EstimatorSteps:
     def _likelihood(self, rule: MaximumLikelihood) -> Parts:
         yield from ()
 
-    @_argued.register
-    def _correction(self, rule: BiasCorrected) -> Parts:
-        family, unbiased = self.family, rule.unbiased_in
+    @property
+    def _cox_snell(self) -> str:
         formula = (
             r"$b = -(T + \mathrm{E}[\ell' \ell''])/(2 g^2)$"
             if self.one
             else r"$b_i = -g^{ij} g^{kl} (T_{jkl} + \mathrm{E}[\partial_j \ell\, \partial_k \partial_l \ell])/2$, "
             r"summed over repeated indices"
         )
-        opening = rf"By {COX_SNELL}, the MLE of $u$ has the bias $b/N + O(N^{{-2}})$, where {formula}. "
+        return rf"By {COX_SNELL}, the MLE of $u$ has the bias $b/N + O(N^{{-2}})$, where {formula}. "
+
+    def _named(self, coordinates: Coordinates) -> Any:
+        if coordinates.values == self.frame.coordinates.values:
+            return self.family.parameters
+        if coordinates.values == self.family.geometry.theta:
+            return say(r"the natural parameter $\theta$")
+        return say("@" if self.one else "(@)", listed(map(self.frame.express, coordinates.values)))
+
+    def _equations(self, sentence: Sentence) -> Step:
+        rows = self.family.means("estimating_equation", self.rule.estimating_equations(self.frame))
+        return self.family.step(sentence, rows, hats=self.frame.symbols, accent="tilde", exchangeable=self.group)
+
+    @_argued.register
+    def _reduction(self, rule: MeanReduced) -> Parts:
+        if isinstance(rule, MedianReduced):
+            aim = (
+                f"{KENNE_PAGUI} adjust the score so that each component of the estimate of @ is as likely to fall "
+                f"below its true value as above, up to $O(N^{{-3/2}})$ for continuous data."
+            )
+        else:
+            aim = (
+                self._cox_snell
+                + f"{FIRTH} adds $-g b$ to the score, which removes that bias from the root. We do so for @."
+            )
+        words = " The estimate, marked by a tilde, is the root that tends to the MLE as $N$ grows. It solves"
+        yield self._equations(say(aim + words, self._named(rule.unbiased_in)))
+        yield from self._results()
+
+    @_argued.register
+    def _mode(self, rule: PosteriorMode) -> Parts:
+        yield prior_step(self.family, rule.prior, exchangeable=self.group)
+        words = (
+            "The estimate, marked by a tilde, maximises the posterior density with respect to @. A stationary "
+            "point solves"
+        )
+        yield self._equations(say(words, self._named(rule.coordinates)))
+        yield from self._results()
+
+    @_argued.register
+    def _correction(self, rule: BiasCorrected) -> Parts:
+        family, unbiased = self.family, rule.unbiased_in
+        opening = self._cox_snell
         if unbiased.values == self.written.target.values == self.frame.coordinates.values:
             slopes = rule.expand(self.frame, "estimate", unbiased.values, 1)[1]
             yield family.step(
@@ -147,16 +191,12 @@ class EstimatorSteps:
         yield prior_step(family, rule.prior, exchangeable=self.group)
         aim = "is the stationary point, next to the MLE, of" if rule.local else "minimises"
         firth = f" With this prior, that is the penalised likelihood of {FIRTH}." * self.written.in_theorem_two
-        yield family.step(
+        yield self._equations(
             say(
                 rf"The estimate of {WALLACE_FREEMAN}, marked by a tilde, {aim} the description length "
                 rf"$-\sum \ell - \ln (w/\sqrt{{\det g}})$, where the sum is over the observations.{firth} A "
                 r"stationary point solves"
             ),
-            family.means("estimating_equation", rule.estimating_equations(self.frame)),
-            hats=self.frame.symbols,
-            accent="tilde",
-            exchangeable=self.group,
         )
         yield from self._results()
 
@@ -206,7 +246,11 @@ class EstimatorSteps:
     def _is_bulky(self) -> bool:
         """Whether the term in 1/N² is better given by its general formula."""
         written = self.written
-        known = written.order == 2 and self.rule.kind in ("mdl", "projected_bayes") and not self.one
+        known = (
+            written.order == 2
+            and isinstance(self.rule, MinimumDescriptionLength | MeanReduced | ProjectedBayes)
+            and not self.one
+        )
         return known and self.frame.coordinates == written.target and max(map(length, written.terms[2])) > _BULKY
 
     def _second_order(self) -> Sentence:
@@ -216,7 +260,7 @@ class EstimatorSteps:
             r"$\Gamma_{ijk} = g^{il} (T_{jkl} + \mathrm{E}[\partial_l \ell\, \partial_j \partial_k \ell])$. The "
             r"coefficient of $N^{-2}$ is long when written out. Summed over repeated indices, and at the MLE, it is "
         )
-        if self.rule.kind == "mdl":
+        if not self.rule.is_posterior_mean:
             return say(words + r"$\delta_j \partial_j \delta_i + \Gamma_{ijk} \delta_j \delta_k/2$.")
         return say(
             words

@@ -104,7 +104,10 @@ class _Section:
         if sides := self.rule.estimating_equations(frame):
             rows, group = self.family.means("estimating_equation", sides), symmetry_of(self.rule, frame)
             yield say(
-                "@ A stationary point solves@:", words, say(" these equations@", self.mean) if self.mean.parts else ""
+                "@ @ solves@:",
+                words,
+                "A stationary point" if self.rule.prior else "It",
+                say(" these equations@", self.mean) if self.mean.parts else "",
             )
             yield self.family.block(rows, hats=frame.symbols, accent="tilde", exchangeable=group)
         else:

@@ -73,6 +73,11 @@ def read_renaming(choice: Any, symbols: Iterable[sp.Symbol]) -> dict[str, str]:
     return chosen
 
 
+def _is_mean(name: str) -> bool:
+    """derive's own symbol for the mean of the statistic."""
+    return name[1:4] == "bar"
+
+
 def _size_among(names: Collection[str]) -> str:
     return next(name for k in range(len(names) + 2) if (name := "N" + "_obs" * k) not in names)
 
@@ -91,7 +96,7 @@ class Notation:
 
     def _letters(self) -> set[str]:
         shown = symbols_in(self.n, *(self._new.get(name, symbol) for name, symbol in self._known.items()))
-        return {letter_of(symbol.name) for symbol in shown if not name_parts(symbol.name)[2]}
+        return {letter_of(symbol.name) for symbol in shown if not _is_mean(symbol.name)}
 
     def use_customary_letters(self, order: Iterable[sp.Symbol], taken: Collection[str]) -> None:
         """For the words among the symbols. Those that come first in the `order` choose first."""
@@ -114,8 +119,8 @@ class Notation:
             self._moved[letter] = next((name for name in names if name not in {*mine, *used}), letter)
             used.add(self._moved[letter])
         for name in self._known:
-            stem, index, barred = name_parts(name)
-            if barred and stem in self._moved:
+            stem, index, _ = name_parts(name)
+            if _is_mean(name) and stem in self._moved:
                 self._new[name] = self._renamed(name, f"{self._moved[stem]}bar" + f"_{index}" * bool(index))
 
     def legend(self, order: Iterable[sp.Symbol]) -> Sentence | None:

@@ -78,15 +78,15 @@ def words(text: str, command: str = "text") -> str:
 
 def name(text: str, accent: str = "") -> str:
     """A symbol's name in mathematics mode: eta_1, b12, variance, xbar."""
-    stem, index, barred = name_parts(text)
+    stem, index, own = name_parts(text)
 
     def word(letters: str) -> str:
         plain = letters.isascii() and letters.isalnum() and (len(letters) == 1 or letters.isdigit())
         return greek(letters) or (letters if plain else words(letters, "textrm"))
 
     body = word(stem)
-    if accent := "bar" if barred else accent:
-        body = f"\\{'wide' * (len(stem) > 1 and not greek(stem))}{accent}{{{body}}}"
+    for each in filter(None, (own, accent)):
+        body = f"\\{'wide' * (len(stem) > 1 and not greek(stem))}{each}{{{body}}}"
     return f"{body}_{{{word(index)}}}" if index else body
 
 

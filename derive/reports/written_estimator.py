@@ -43,7 +43,7 @@ class Exact:
 
 def symmetry_of(rule: Rule, frame: Frame) -> tuple[sp.Symbol, ...]:
     scalars = [rule.prior.given, rule.prior.tilt] if rule.prior else []
-    return exchangeable(frame, scalars, [own.values] if (own := rule.removes_bias_in) else [])
+    return exchangeable(frame, scalars, [own.values] if (own := rule.own_coordinates) else [])
 
 
 def series_block(
@@ -133,13 +133,13 @@ class WrittenEstimator:
             margin for margin in form.margins if N in symbols_in(margin) and length(self._inequality(margin)) > _PLAIN
         ]
         meanings = {margin: self._meaning(margin, form) for margin in long}
-        if not self.rule.prior and not all(meanings.values()):
+        if self.rule.removes_bias_in and not all(meanings.values()):
             return [m for m in form.margins if m not in long], say(
                 "provided the correction stays in the natural domain"
             )
         spoken = [meaning for meaning in dict.fromkeys(meanings.values()) if meaning is not None]
         positive = [symbol for symbol in self.target.symbols if symbol in spoken]
-        adjective, phrases = "estimated" if self.rule.prior else "corrected", []
+        adjective, phrases = "corrected" if self.rule.removes_bias_in else "estimated", []
         if len(positive) == len(self.target.symbols) > 2:
             phrases.append(say(f"every {adjective} parameter is positive"))
         elif positive:

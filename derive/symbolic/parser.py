@@ -16,15 +16,15 @@ from derive.symbolic.large_constants import applied
 Scope = Mapping[str, Any]
 _ALIASES = {"ln": "log", "abs": "Abs", "min": "Min", "max": "Max", "lgamma": "loggamma"}
 _NAMES = [*(name for name, facts in FUNCTIONS.items() if facts.typed), *_ALIASES]
-_NAMES += "sqrt cbrt root digamma trigamma Piecewise And Or".split()  # which sympy writes in other terms
+_NAMES += "sqrt cbrt root digamma trigamma Piecewise And Or Eq Ne".split()  # which sympy writes in other terms
 _FUNCTIONS: dict[str, Callable[..., sp.Basic]] = {name: getattr(sp, _ALIASES.get(name, name)) for name in _NAMES}
 _CONSTANTS = {"pi": sp.pi, "π": sp.pi, "E": sp.E, "EulerGamma": sp.EulerGamma, "oo": sp.oo, "True": sp.true}
 _UNSPECIFIED = {"psi": ("psi", "ψ"), "the prior": ("w",)}
-_COMPARISONS = {"<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge, "==": sp.Eq}
-_TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">=", "∞": "oo"})
+_COMPARISONS = {"<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge, "==": sp.Eq, "!=": sp.Ne}
+_TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">=", "≠": "!=", "∞": "oo"})
 _SUPERSCRIPTS = re.compile("[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
-_TOKEN = re.compile(rf"{_NUMBER}|[^\W\d]\w*|\*\*|<=|>=|==|\S")
+_TOKEN = re.compile(rf"{_NUMBER}|[^\W\d]\w*|\*\*|<=|>=|==|!=|\S")
 _PLAIN_FRACTION = re.compile(r"(-?[0-9]{1,99})/([1-9][0-9]{0,99})")
 
 
@@ -51,11 +51,20 @@ def look_up(name: str, scope: Scope, what: str) -> sp.Basic:
     hint = suggestion(name, list(scope)) or (f"; declared: {', '.join(scope)}" if scope else "")
     if name == "e":
         hint = "; write exp(x) for e^x"
+    elif factors := _as_product(name, scope):
+        hint = f"; write {'*'.join(factors)} for a product"
     raise InvalidInput(f"{what} uses the undeclared symbol {name}{hint}")
 
 
+def _as_product(name: str, scope: Scope) -> list[str]:
+    """The declared names that were run together in it, longest first. Empty unless they make up all of it."""
+    declared = "|".join(map(re.escape, sorted(scope, key=len, reverse=True)))
+    factors = re.findall(declared, name) if scope else []
+    return factors if "".join(factors) == name else []
+
+
 class Parser:
-    """Recursive descent. From loosest to tightest: comma, or, and, comparison, sum, product, sign, power."""
+    """Recursive descent. From loosest to tightest: comma, or, and, comparison, sum, product, sign, power, !."""
 
     def __init__(self, text: str, scope: Scope, what: str) -> None:
         if len(text) > limits.TEXT_LENGTH:
@@ -161,6 +170,10 @@ class Parser:
             value = self.arithmetic(self.signed()) * (1 if sign == "+" else -1)
         else:
             value = self.atom()
+            if self.take("!"):
+                if self.take("!"):
+                    raise self.error("!! is not known; for a factorial of a factorial, write (x!)!")
+                value = self.function("factorial", [value])
             if self.take("^", "**"):
                 value = self.power(value, self.signed())
         self.depth -= 1
@@ -171,6 +184,11 @@ class Parser:
         if token in ("(", "["):
             inside = self.items(")" if token == "(" else "]")
             return inside[0] if len(inside) == 1 and token == "(" else sp.Tuple(*inside)
+        if token == "|":
+            inside = [self.sum()]
+            if not self.take("|"):
+                raise self.error("a closing | is missing")
+            return self.function("Abs", inside)
         if re.fullmatch(_NUMBER, token):
             return read_decimal(token, self.what)
         if not re.match(r"[^\W\d]", token):
@@ -225,7 +243,7 @@ class Parser:
 
     def call(self, name: str) -> sp.Basic:
         # A name may be a parameter and a function at once, as in gamma*gamma(a): the bracket tells them apart.
-        if name in ("Sum", "Integral") and self.what == "psi":
+        if name in ("Sum", "Integral") and self.what in ("psi", "the density"):
             return self.total(name)
         if name in _UNSPECIFIED.get(self.what, ()) and name not in self.scope:
             return sp.Function(name, real=True, positive=name == "w" or None)(*self.items(")"))
@@ -233,7 +251,9 @@ class Parser:
             if name in self.scope:
                 raise self.error(f"{name} is not a function; write {name}*(...) for a product")
             raise self.error(f"unknown function {name}{suggestion(name, list(_FUNCTIONS))}")
-        arguments = self.items(")")
+        return self.function(name, self.items(")"))
+
+    def function(self, name: str, arguments: list[sp.Basic]) -> sp.Basic:
         self.check_arguments(name, arguments)
         facts = FUNCTIONS.get("polygamma" if name in ("digamma", "trigamma") else _ALIASES.get(name, name))
         if facts and facts.huge and all(a.is_number for a in arguments) and max(map(abs, arguments)) > limits.EXPONENT:

@@ -22,6 +22,11 @@ GREEK = {
     """.split()
 }
 ACCENTS = {"hat": "\u0302", "tilde": "\u0303", "bar": "\u0304"}
+_LETTER = rf"[A-Za-z]|\\(?:{'|'.join(GREEK)})"
+_LATEX_NAME = re.compile(
+    rf"(?:\\(?P<accent>hat|tilde|bar)\{{(?P<accented>{_LETTER})\}}|(?P<stem>{_LETTER}))"
+    r"(?:_(?:\{(?P<braced>[A-Za-z0-9]+)\}|(?P<index>[A-Za-z0-9])))?"
+)
 _LOWERED = dict(zip("0123456789ijklmn,", "₀₁₂₃₄₅₆₇₈₉ᵢⱼₖₗₘₙ,", strict=True))
 _RAISED = dict(zip("0123456789ijklmn-,", "⁰¹²³⁴⁵⁶⁷⁸⁹ⁱʲᵏˡᵐⁿ⁻˒", strict=True))
 _FUNCTIONS = {"log": "ln", "gamma": "Γ", "loggamma": "ln Γ", "zeta": "ζ", "beta": "B", "LambertW": "W"}
@@ -52,12 +57,15 @@ def primes(order: int) -> str:
     return ["", "′", "″", "‴"][order] if order < 4 else f"⁽{raised(str(order))}⁾"
 
 
-def name_parts(name: str) -> tuple[str, str, bool]:
-    """The stem, the index, and whether it has a bar: eta_1, b12, variance, xbar."""
+def name_parts(name: str) -> tuple[str, str, str]:
+    """The stem, the index and any accent: eta_1, b12, variance, xbar, or LaTeX as plain as \\tilde{\\mu}_{0}."""
+    accent = ""
+    if latex := _LATEX_NAME.fullmatch(name):
+        stem, index = latex["accented"] or latex["stem"], latex["braced"] or latex["index"]
+        name, accent = stem.lstrip("\\") + (f"_{index}" if index else ""), latex["accent"] or ""
     match = re.fullmatch(r"([^\W\d_]+)(?:_?([0-9]+)|_([^\W_]+))", name)
     stem, index = (match[1], match[2] or match[3]) if match else (name, "")
-    barred = len(stem) == 4 and stem.endswith("bar")
-    return stem[0] if barred else stem, index, barred
+    return (stem[0], index, "bar") if len(stem) == 4 and stem.endswith("bar") else (stem, index, accent)
 
 
 def is_word(name: str) -> bool:
@@ -69,8 +77,12 @@ def name_text(name: str, accent: str = "") -> str:
     """A word stays as it was typed."""
     if is_word(name):
         return name + "~" * (accent == "tilde")
-    stem, index, barred = name_parts(name)
-    return GREEK.get(stem, stem) + ACCENTS.get("bar" if barred else accent, "") + lowered(GREEK.get(index, index))
+    stem, index, own = name_parts(name)
+    return (
+        GREEK.get(stem, stem)
+        + "".join(ACCENTS.get(each, "") for each in (own, accent))
+        + lowered(GREEK.get(index, index))
+    )
 
 
 def ordered_terms(total: sp.Expr) -> list[sp.Expr]:

@@ -41,6 +41,7 @@ def configure(parser: ArgumentParser) -> None:
         help="names or positions, one for each component of an observation",
     )  # fmt: skip
     parser.add_argument("--weights", "--weight", metavar="NAME", help="a column of frequencies")
+    parser.add_argument("--exposure", metavar="NAME", help="a column of the units of observation that each row totals")
     parser.add_argument("--by", "--group", "--group-by", metavar="NAME", help="one fit for each value of this column")
     units = parser.add_mutually_exclusive_group()
     for unit, meaning in _UNITS.items():
@@ -91,16 +92,23 @@ def _read(family: Family, arguments: Namespace) -> tuple[list[str], dict[str | N
 
     dialect, reading = _dialect(arguments), Reading(family.model, arguments.unit)
     wanted = [*(piece.strip() for name in arguments.column for piece in name.split(",")), *arguments.column]
-    table = TableFile(Path(arguments.data), dialect, list(filter(None, [*wanted, arguments.weights, arguments.by])))
-    weights, by = (None if name is None else table.find(name) for name in (arguments.weights, arguments.by))
-    columns = table.choose(arguments.column, len(reading.x), [k for k in (weights, by) if k is not None])
-    numeric = columns if weights is None else [*columns, weights]
+    others = arguments.weights, arguments.by, arguments.exposure
+    table = TableFile(Path(arguments.data), dialect, list(filter(None, [*wanted, *others])))
+    weights, by, exposure = (None if name is None else table.find(name) for name in others)
+    columns = table.choose(arguments.column, len(reading.x), [k for k in (weights, by, exposure) if k is not None])
+    if exposure is not None and exposure in (*columns, weights):
+        raise InvalidInput(f"--exposure {arguments.exposure} must be a column of its own")
+    read = columns if exposure is None else [*columns, exposure]
+    numeric = read if weights is None else [*read, weights]
     table.require_aligned(numeric)
     groups = table.groups(by)
     if len(groups) > _MAX_GROUPS:
         raise InvalidInput(f"--by {arguments.by} gives {len(groups)} groups, past the limit of {_MAX_GROUPS}")
     found = {
-        label: _Group(Data(family.likelihood, table.records(columns, weights, rows), arguments.unit), table.lines(rows))
+        label: _Group(
+            Data(family.likelihood, table.records(read, weights, rows), arguments.unit, exposure is not None),
+            table.lines(rows),
+        )
         for label, rows in groups.items()
     }
     if not arguments.all_rows:
@@ -132,6 +140,11 @@ def _report_like_labels(labels: list[str]) -> None:
         if len(spellings) > 1:
             listed = " and ".join(map(repr, spellings))
             print(f"derive: {listed} are fitted as separate groups; if they are one, spell them alike", file=sys.stderr)
+
+
+def _decimal(number: Any) -> str:
+    """As it was in the file, if it was a decimal."""
+    return f"{float(number):.15g}" if not number.is_Integer and (number * 10**9).is_Integer else str(number)
 
 
 def _unit(data: Data) -> str | None:
@@ -182,7 +195,10 @@ def run(arguments: Namespace) -> options.Output:
         document: Document = []
         for label, (data, _) in groups.items():
             group = "" if label is None else f", {arguments.by} = {label or '(empty)'}"
-            notes = [f"N = {data.counts.n}", f"{data.counts.missing} missing and skipped"]
+            notes = [
+                f"N = {_decimal(data.n)}" + f", the total of {arguments.exposure}" * data.exposed,
+                f"{data.counts.missing} missing and skipped",
+            ]
             notes += [f"weighted by {arguments.weights}"] * bool(arguments.weights)
             notes += [f"{data.counts.rescaled} rows scaled to their total"] * bool(data.counts.rescaled)
             notes += ["double-precision sums"] * any(f.estimate and "sums" in f.estimate.method for f in fits[label])
@@ -196,9 +212,9 @@ def run(arguments: Namespace) -> options.Output:
             {
                 **({} if label is None else {"group": label}),
                 "family": family.name, "columns": columns, "lines": lines, "unit": _unit(data),
-                "least": [writing.json_number(least, _DIGITS) for least, _ in data.counts.extremes],
-                "greatest": [writing.json_number(greatest, _DIGITS) for _, greatest in data.counts.extremes],
-                "n": int(data.counts.n) if data.counts.n.is_Integer else float(data.counts.n),
+                "least": [writing.json_number(least, _DIGITS) for least, _ in data.counts.extremes[: len(columns)]],
+                "greatest": [writing.json_number(most, _DIGITS) for _, most in data.counts.extremes[: len(columns)]],
+                "n": int(data.n) if data.n.is_Integer else float(data.n),
                 "missing": data.counts.missing, "rescaled": data.counts.rescaled,
                 "estimates": [_entry(fit, arguments.digits) for fit in fits[label]],
             }

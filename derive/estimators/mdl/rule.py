@@ -4,17 +4,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import sympy as sp
 
 from derive.declaration.model import Coordinates
 from derive.errors import PrecisionNotReached
+from derive.estimators.adjusted_score import AdjustedSeries
 from derive.estimators.maximum_likelihood import maximum_likelihood
+from derive.estimators.mdl.aim import DESCRIPTION, Aim
 from derive.estimators.mdl.formula import NotProvedMinimum, estimating_equations, stationary_form
-from derive.estimators.mdl.search import DescriptionLength, no_minimum
+from derive.estimators.mdl.search import DescriptionLength
 from derive.estimators.rule import Rule
-from derive.expansions.calculus import Calculus, Element, Taylor
+from derive.expansions.calculus import Calculus
 from derive.expansions.series import Expander
 from derive.geometry.frame import Frame
 from derive.inference.assumptions import PULLS_OUTSIDE, Assumption, from_tails
@@ -38,18 +40,24 @@ class MinimumDescriptionLength(Rule):
     prior: PriorDensity = field(kw_only=True)
     local: bool = False
     kind, name, formula_is_complete = "mdl", "MDL", False
+    aim: ClassVar[Aim] = DESCRIPTION
 
     @property
     def title(self) -> str:
         return f"local {self.name}" if self.local else self.name
 
+    @property
+    def coding_prior(self) -> PriorDensity:
+        """The w of the description length."""
+        return self.prior
+
     @cached_property
     def _conjugate(self) -> Conjugacy | None:
-        return conjugacy(self.prior.over_jeffreys)
+        return conjugacy(self.coding_prior.over_jeffreys)
 
     @cached_property
     def _length(self) -> DescriptionLength:
-        return DescriptionLength(self.prior)
+        return DescriptionLength(self.coding_prior, self.aim)
 
     def solution(self, sample: Sample, digits: int | None, method: str) -> Solution:
         if self._conjugate and self._conjugate.is_flat:
@@ -61,22 +69,26 @@ class MinimumDescriptionLength(Rule):
         return {} if self.local else {"local solution": replace(self, local=True)}
 
     def expander(self, calculus: Calculus) -> Expander:
-        return _MdlSeries(self, calculus)
+        return AdjustedSeries(self, calculus, lambda: calculus.score(self.coding_prior.over_jeffreys))
 
     def solved(self, target: Coordinates, frame: Frame) -> ClosedForm:
         if self._conjugate:
             return conjugate_form(self.likelihood, self._conjugate, target, frame)
         try:
-            return stationary_form(self.prior, self.local, frame)
+            return stationary_form(self.coding_prior, self.local, frame, self.aim)
         except NotProvedMinimum:
             with suppress(PrecisionNotReached):
-                if not self.local and not self.symbolic and not (attained := attained_minimum(self.prior)).holds:
+                if (
+                    not self.local
+                    and not self.symbolic
+                    and not (attained := attained_minimum(self.coding_prior, self.aim)).holds
+                ):
                     how = f"is unbounded below for every N, as {attained.where}"
-                    raise no_minimum(how, attained.certainty) from None
+                    raise self.aim.no_minimum(how, attained.certainty) from None
             raise
 
     def estimating_equations(self, frame: Frame) -> tuple[sp.Expr, ...]:
-        return estimating_equations(self.prior, frame)
+        return estimating_equations(self.coding_prior, frame)
 
     def plan(self, plan: "Plan", target: Coordinates) -> Sequence[sp.Expr]:
         from derive.estimators.mdl.batch import ShortestLengths  # formulas never need NumPy, and start faster without
@@ -86,30 +98,16 @@ class MinimumDescriptionLength(Rule):
         if form := self.find_closed_form(target, self.geometry.best_frame("standard")):
             plan.guard(plan.at_mle(form.margins, form.frame.coordinates))
             return plan.at_mle(form.values, form.frame.coordinates)
-        minima = ShortestLengths(self.prior, self._length, self.local)
+        minima = ShortestLengths(self.coding_prior, self._length, self.local)
         return plan.read(plan.with_theta(plan.near_peak(minima, self.geometry.size, not self.local)), target)
 
     def conditions_on_prior(self) -> Sequence[Assumption]:
-        return [attained_minimum(self.prior)]
+        return [attained_minimum(self.coding_prior, self.aim)]
 
 
-class _MdlSeries(Expander):
-    def __init__(self, rule: MinimumDescriptionLength, calculus: Calculus) -> None:
-        super().__init__(calculus, rule.geometry.eta, rule.likelihood.sampling_moments(calculus))
-        self.rho = rule.prior.over_jeffreys
-
-    @cached_property
-    def _score(self) -> list[Taylor]:
-        return [Taylor(self.calculus, slope) for slope in self.calculus.score(self.rho)]
-
-    def step(self, axis: int, order: int) -> Element:
-        """η̃ = x̄ + ∂ ln ρ(η̃)/N, from the proof of Lemma 1."""
-        return self.shift.average(self._score[axis], order - 1)
-
-
-def attained_minimum(weight: PriorDensity) -> Assumption:
+def attained_minimum(weight: PriorDensity, aim: Aim) -> Assumption:
     ends, sample = PosteriorTails(weight.over_jeffreys, (), of_integral=False), central_sample(weight.likelihood)
-    name, statement = "Assumption 4", "the description length has its minimum inside Θ"
+    name, statement = aim.assumption, f"{aim.length} has its minimum inside Θ"
     # A level tail is harmless here: for large N the likelihood lifts it above the minimum.
     found = from_tails(name, statement, ends.tails(sample.mean, _REACH), weight.geometry)
     linear = conjugacy(weight.over_jeffreys)

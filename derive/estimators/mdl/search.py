@@ -10,8 +10,8 @@ import sympy as sp
 from flint import arb, arb_mat
 
 from derive import limits
-from derive.certainty import Certainty
-from derive.errors import DoesNotExist, PrecisionNotReached, as_typed, use_series
+from derive.errors import DoesNotExist, PrecisionNotReached, use_series
+from derive.estimators.mdl.aim import Aim
 from derive.estimators.mdl.starts import Point, near_features, scan_line, scan_space, steps_over
 from derive.evaluation.balls import NAN, Ball, Vector, sharpen, square
 from derive.evaluation.on_balls import Bound, across_holes, ball, lambdify
@@ -30,15 +30,6 @@ from derive.symbolic.shared_parts import substitute
 from derive.symbolic.symbols import N
 
 _RIDGE_VALUES = 1_500  # of the length, for one descent in search of a witness
-
-
-def no_minimum(how: str, certainty: Certainty = Certainty.CHECKED) -> DoesNotExist:
-    advice = as_typed(
-        "mdl(..., local=True) gives the stationary point next to the MLE; or change the prior or restrict() "
-        "the family.",
-        "--local gives the stationary point next to the MLE; or change --prior, or narrow the domain with --restrict.",
-    )
-    return DoesNotExist(f"the description length {how} (Takeuchi's Assumption 4 fails)", certainty, advice=advice)
 
 
 class Surface:
@@ -88,7 +79,8 @@ class Start(NamedTuple):
 
 
 class DescriptionLength:
-    def __init__(self, prior: PriorDensity) -> None:
+    def __init__(self, prior: PriorDensity, aim: Aim) -> None:
+        self.aim = aim
         self.likelihood, self.geometry, self.rho = prior.likelihood, prior.geometry, prior.over_jeffreys
         self.ends = PosteriorTails(self.rho, (), of_integral=False)
         self.scale = magnitude(self.rho.given, self.rho.tilt)
@@ -131,10 +123,10 @@ class _MinimumSearch:
 
     def lowest(self) -> Candidate:
         n, tails = self.sample.n, self.problem.ends.tails(self.sample.mean, self.reach, self.sample.located.theta)
-        worst, certainty = worst_failure(tails, n, "the description length is bounded below", self.geometry)
+        worst, certainty = worst_failure(tails, n, f"{self.problem.aim.length} is bounded below", self.geometry)
         if worst:
             when = worst.when(n) if self.sample.interior else f"at the boundary mean {self.sample}"
-            raise no_minimum(
+            raise self.problem.aim.no_minimum(
                 f"is unbounded below {when}, as {self.geometry.wording.approach(worst.ray.where)}", certainty
             )
         best = self.best([self.descend(surface, start) for surface, start, _ in self.starts(everywhere=True)])
@@ -142,7 +134,7 @@ class _MinimumSearch:
             best = self.best([best, *lower])
         for tail in tails:
             if tail.at(n).growth is Growth.LEVEL and -tail.ray.level(tail.weights(n)) < best.length:
-                raise no_minimum(
+                raise self.problem.aim.no_minimum(
                     f"has no minimum at N = {n}: it is lowest as {self.geometry.wording.approach(tail.ray.where)}"
                 )
         return best
@@ -203,16 +195,14 @@ class _MinimumSearch:
         attained = [candidate for candidate in close if candidate.refine]
         if not attained:
             where = self.geometry.wording.point(lowest.theta)
-            raise no_minimum(
+            raise self.problem.aim.no_minimum(
                 f"has no minimum at N = {self.sample.n}: it keeps falling towards the boundary, near {where}"
             )
         best = attained[0]
         for other in attained[1:]:
             if other.length.overlaps(best.length) and not all(map(arb.overlaps, other.theta, best.theta)):
                 places = " and at ".join(self.geometry.wording.point(candidate.theta) for candidate in (best, other))
-                raise DoesNotExist(
-                    f"the MDL estimate is not unique: the description length is equally short at {places}"
-                )
+                raise DoesNotExist(f"the estimate is not unique: {self.problem.aim.length} is equally low at {places}")
         return best
 
     def starts(self, everywhere: bool) -> list[Start]:

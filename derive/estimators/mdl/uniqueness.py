@@ -5,11 +5,12 @@ So if its determinant has no zero on Θ for any N from some point on, the length
 stationary point inside Θ is its only minimum.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import sympy as sp
 
 from derive.errors import InvalidInput
+from derive.estimators.adjusted_score import from_n_on
 from derive.geometry.frame import Frame
 from derive.models.priors import PriorDensity
 from derive.numerics.domains.pieces import smooth_pieces
@@ -18,7 +19,6 @@ from derive.symbolic.matrices import eliminate
 from derive.symbolic.rational_functions import Polynomial, coefficients, occurring
 from derive.symbolic.separation import monomials
 from derive.symbolic.shared_parts import symbols_in
-from derive.symbolic.singularities import factors, must_be_positive
 from derive.symbolic.symbols import N
 
 Margins = tuple[sp.Expr, ...]
@@ -97,27 +97,3 @@ def _without_zeros(prior: PriorDensity, factor: Polynomial) -> list[sp.Expr] | N
                 return margins
     powers = [field.expanded(c) for c in coefficients(field.lift(factor), field.index[N]) if not c.is_zero()]
     return [] if set(map(prior.region.sign, powers)) in ({1}, {-1}) else None
-
-
-def from_n_on(polynomial: sp.Expr) -> Iterator[sp.Expr]:
-    """With these positive at some N, the polynomial is positive for every larger one (Budan and Fourier)."""
-    while polynomial != 0:
-        yield polynomial
-        polynomial = polynomial.diff(N) if polynomial.has(N) else sp.S.Zero
-
-
-def continues_from_mle(prior: PriorDensity, frame: Frame, values: Sequence[sp.Expr]) -> Margins | None:
-    """For local MDL, in N and the MLE: the solution that tends to the MLE meets no other on the way down to N.
-
-    It was chosen at a few MLEs. It is the same branch at all of them if no radicand's leading term in N can vanish.
-    """
-    field, found = prior.geometry.field_in(frame.coordinates), list[sp.Expr]()
-    radicands = [field(need) for need in must_be_positive(sp.Tuple(*values))]
-    for wall in (field.expanded(factor) for radicand in radicands for factor, _ in radicand.factors()[1]):
-        if not wall.is_polynomial(N):
-            return None
-        leading = sp.LC(wall, N) if wall.has(N) else wall
-        if not all(prior.region.sign(*frame.in_theta([part])) for part in factors(field, [leading])):
-            return None
-        found += from_n_on(wall * prior.region.sign(*frame.in_theta([leading]))) if wall.has(N) else []
-    return tuple(found)

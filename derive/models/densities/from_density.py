@@ -7,7 +7,7 @@ from typing import Any
 import sympy as sp
 
 from derive.declaration.cases import Cases
-from derive.declaration.measures import ends_of, whole_trial
+from derive.declaration.measures import ends_of, log_partition, measure_of, whole_trial, with_cumulants
 from derive.declaration.model import Coordinates, Model, assumed_signs, declare, read_constants
 from derive.declaration.observation import Observation, read_observation
 from derive.errors import InvalidInput, NoClosedForm, as_typed
@@ -22,7 +22,7 @@ from derive.symbolic.arguments import parse, parse_names
 from derive.symbolic.field import Field
 from derive.symbolic.roots import Unsolved, roots
 from derive.symbolic.separation import Entangled, Separated
-from derive.symbolic.shared_parts import parts, substitute, symbols_in
+from derive.symbolic.shared_parts import Differentiator, parts, substitute, symbols_in
 from derive.symbolic.singularities import factors, must_be_positive
 from derive.symbolic.symbols import real
 
@@ -40,7 +40,10 @@ def from_density(
             "a density needs at least one parameter, and x, parameters and constants need distinct names"
         )
     variable, scope, axes = real(names[0]), known | symbols, tuple(symbols.values())
-    density = parse(pdf, scope | {variable.name: variable}, "the density")
+    typed = parse(pdf, scope | {variable.name: variable}, "the density")
+    if any(isinstance(part, sp.Sum | sp.Integral) and variable in part.free_symbols for part in parts(typed)):
+        raise InvalidInput(f"a sum or an integral in a density must be its normaliser, and cannot hold {variable}")
+    density = with_cumulants(typed, axes)
     observation = read_observation(names, None, None, support, scope)
     assert observation is not None
     if moving := [condition for condition in observation.conditions if condition.has(*axes)]:
@@ -68,16 +71,25 @@ def from_density(
         [*substitute(region.positive, dict(zip(axes, standard, strict=True))), *_signs(splitter.field, split, theta)]
     )
     psi = field.tidy(substitute([-split.in_parameters], dict(zip(axes, standard, strict=True)))[0])
+    if not _is_differentiable(psi, theta):  # as uppergamma is not in its order. It was just seen to be this total
+        psi = log_partition(measure_of(observation, {}), theta)
     model = declare(
         psi,
         theta,
         [margin > 0 for margin in region.positive],
-        standard=dict(zip(symbols, standard, strict=True)),
+        standard=dict(zip(axes, standard, strict=True)),
         constants=constants,
         name=name,
         seed=seed,
     )
-    return replace(on_image(model, region, split.coefficients), observation=observation, density=density)
+    return replace(on_image(model, region, split.coefficients), observation=observation, density=typed)
+
+
+def _is_differentiable(psi: sp.Expr, theta: list[sp.Symbol]) -> bool:
+    try:
+        return not sp.Tuple(*[Differentiator()(psi, axis) for axis in theta]).has(sp.Derivative)
+    except InvalidInput:
+        return False
 
 
 def _implied(cases: Cases, stated: list[sp.Expr]) -> list[sp.Expr]:

@@ -54,7 +54,7 @@ def _far_points(split: Separated, region: Region) -> list[Vector]:
 def _past_the_ends(split: Separated, measure: Measure, region: Region) -> Iterator[Vector]:
     """Where the constant implies a mean of the statistic beyond its value at an end: there a truncation would show."""
     field, ends = Field(region.positive), [end for end in (measure.low, measure.high) if end is not None]
-    with suppress(TooLarge, DivisionByZero):
+    with suppress(TooLarge, DivisionByZero, InvalidInput):  # the last, for a constant with no derivative
         slopes = [[field.diff(field(value), axis) for value in split.coefficients] for axis in region.theta]
         means = solve_linear(slopes, [-field.diff(field(split.in_parameters), axis) for axis in region.theta])
         for mean, statistic in zip(means, measure.statistic, strict=False):

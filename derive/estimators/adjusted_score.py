@@ -1,0 +1,112 @@
+"""What estimators share that solve η − a(θ)/N = x̄: their series, and their equation's solution in closed form."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import sympy as sp
+
+from derive.errors import as_typed
+from derive.estimators.rule import Rule
+from derive.evaluation.on_balls import ball
+from derive.expansions.calculus import Calculus, Element, Taylor
+from derive.expansions.series import Expander
+from derive.geometry.frame import Frame
+from derive.geometry.geometry import Geometry
+from derive.geometry.inverse import Witness, solve_system
+from derive.inference.closed_form import ClosedForm, inside
+from derive.models.likelihood import Likelihood
+from derive.numerics.domains.region import SAMPLE_BITS, Region, trial_values
+from derive.precision import working_bits
+from derive.symbolic.field import Field
+from derive.symbolic.rational_functions import Ratio
+from derive.symbolic.shared_parts import substitute
+from derive.symbolic.singularities import factors, has_branches, must_be_positive
+from derive.symbolic.symbols import N
+
+
+class AdjustedSeries(Expander):
+    def __init__(self, rule: Rule, calculus: Calculus, adjustment: Callable[[], Sequence[Element]]) -> None:
+        super().__init__(calculus, rule.geometry.eta, rule.likelihood.sampling_moments(calculus))
+        self._adjustment = adjustment
+
+    @cached_property
+    def _taylors_of_adjustment(self) -> list[Taylor]:
+        return [Taylor(self.calculus, component) for component in self._adjustment()]
+
+    def step(self, axis: int, order: int) -> Element:
+        """η̃ = x̄ + a(η̃)/N, as in the proof of Lemma 1."""
+        return self.shift.average(self._taylors_of_adjustment[axis], order - 1)
+
+
+def adjusted_sides(frame: Frame, adjustment: Sequence[Ratio]) -> tuple[sp.Expr, ...]:
+    """η − a/N."""
+    write = frame.field.expression
+    return tuple(write(eta) - write(a) / N for eta, a in zip(frame.eta, adjustment, strict=True))
+
+
+class Root(NamedTuple):
+    form: ClosedForm
+    solution: list[sp.Expr]  # in the mean of the statistic
+    always: bool  # it is a root for all data, and not only on the branch where it was chosen
+
+
+def root_in_closed_form(
+    likelihood: Likelihood, region: Region, working: Frame, sides: Sequence[sp.Expr], frame: Frame
+) -> Root | None:
+    """On the branch that a large sample takes. It is solved for `working`, and written in the MLE's `frame`."""
+    geometry, summaries, constants, witness = likelihood.geometry, likelihood.mean, trial_values(region.constants), []
+    with working_bits(SAMPLE_BITS):
+        for k, point in enumerate(geometry.samples[:6]):
+            n = sp.Integer(10**6 + 997 * k)
+            in_theta = substitute(sides, {**working.coordinates.meaning, N: n})
+            known = region.function([*working.coordinates.values, *in_theta])(*point)
+            witness.append([*known, ball(n), *map(ball, constants.values())])
+    equations = [side - x for side, x in zip(sides, summaries, strict=True)]
+    symbols = [*working.symbols, *summaries, N, *constants]
+    if not (solution := solve_system(equations, working.symbols, Witness(symbols, witness))):
+        return None
+    values = tuple(substitute(solution, dict(zip(summaries, map(frame.field.expression, frame.eta), strict=True))))
+    margins = (*inside(geometry, working.coordinates, region, values), *must_be_positive(sp.Tuple(*values)))
+    always = len(equations) == 1 and not has_branches(*equations)  # no step of the solver could add a root
+    if not always:
+        field = Field(inside(geometry, working.coordinates, region, tuple(solution)))
+        always = not any(map(field, substitute(equations, dict(zip(working.symbols, solution, strict=True)))))
+    return Root(ClosedForm(working.coordinates, values, margins, frame), solution, always)
+
+
+def continued(likelihood: Likelihood, region: Region, working: Frame, root: Root) -> tuple[sp.Expr, ...] | None:
+    """Margins under which the root that tends to the MLE meets no other on the way down to N.
+
+    It was chosen at a few MLEs. It is the same branch at all of them if no radicand's leading term in N can vanish.
+    """
+    mean = dict(zip(likelihood.mean, map(working.field.expression, working.eta), strict=True))
+    field, found = likelihood.geometry.field_in(working.coordinates), list[sp.Expr]()
+    radicands = [field(need) for need in must_be_positive(sp.Tuple(*substitute(root.solution, mean)))]
+    for wall in (field.expanded(factor) for radicand in radicands for factor, _ in radicand.factors()[1]):
+        if not wall.is_polynomial(N):
+            return None
+        leading = sp.LC(wall, N) if wall.has(N) else wall
+        if not all(region.sign(*working.in_theta([part])) for part in factors(field, [leading])):
+            return None
+        found += from_n_on(wall * region.sign(*working.in_theta([leading]))) if wall.has(N) else []
+    return tuple(map(root.form.frame.express, working.in_theta(found)))
+
+
+def from_n_on(polynomial: sp.Expr) -> Iterator[sp.Expr]:
+    """With these positive at some N, the polynomial is positive for every larger one (Budan and Fourier)."""
+    while polynomial != 0:
+        yield polynomial
+        polynomial = polynomial.diff(N) if polynomial.has(N) else sp.S.Zero
+
+
+def no_formula_advice() -> str:
+    return as_typed(
+        "equation() shows the equation, and evaluate() and compile() give numbers.",
+        "derive formula shows the equation, and derive exact gives numbers.",
+    )
+
+
+def working_frames(geometry: Geometry) -> list[Frame]:
+    """Those in which the equation may have a solution in closed form."""
+    return list(dict.fromkeys([geometry.best_frame("standard"), geometry.best_frame("eta", "standard")]))
