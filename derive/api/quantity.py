@@ -15,7 +15,7 @@ from derive.estimators.unbiasing_prior import Unbiasing
 from derive.models.priors import Prior, read_prior
 from derive.public_calls import public
 from derive.reports.display import Displayed
-from derive.reports.document import Document, Equations, Own, Paragraph
+from derive.reports.document import Document
 from derive.symbolic.arguments import parse
 from derive.symbolic.printing import mathematics
 
@@ -65,19 +65,9 @@ class UnbiasingEquation(Displayed):
 
     @public
     def document(self) -> Document:
-        equation, solution = self._problem.equation, self._problem.solution
-        blocks: Document = [
-            Paragraph(f"For {self.title} to have no bias of order 1/N, the prior w dθ must satisfy"),
-            Equations([(sp.S.Zero, equation.lhs - equation.rhs)]),
-        ]
-        if solution is None:
-            return [*blocks, Paragraph("No closed-form solution was found.")]
-        which = "The solution" if self.family.dimension == 1 else "One solution"
-        return [
-            *blocks,
-            Paragraph(f"{which}, as a density with respect to dθ, is"),
-            Equations([(Own("w", "w"), solution)], frame=self._problem.frame),
-        ]
+        from derive.reports.unbiasing import unbiasing_document
+
+        return unbiasing_document(self._problem, self.title)
 
 
 def unbiasing_prior(family: Family, of: Expression, estimator: str = "projected_bayes") -> Prior:

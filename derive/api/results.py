@@ -21,7 +21,7 @@ from derive.inference.digits import read_digits
 from derive.inference.series_values import terms_at
 from derive.public_calls import public
 from derive.reports.display import Displayed
-from derive.reports.document import Document, Paragraph, Table
+from derive.reports.document import Document, Table
 
 if TYPE_CHECKING:
     from derive.api.compiled import Compiled
@@ -103,12 +103,16 @@ class Series(Displayed):
         return Compiled(Batch(rule, written_in, truncated(terms)), tuple(map(str, self.coords)))
 
     def document(self) -> Document:
+        from derive.reports.sentences import message
         from derive.reports.written_estimator import series_block
 
         rule, written_in, terms = self.source
         if (frame := rule.geometry.named(plain := rule.geometry.frame(written_in))) is not plain:
             terms = rule.expand(frame, self.quantity, self.functions, self.order)
-        return [series_block(rule, frame, self.quantity, self.coords, terms), *map(Paragraph, self.warnings())]
+        return [
+            series_block(rule, frame, self.quantity, self.coords, terms),
+            *(message(text, frame.model) for text in self.warnings()),
+        ]
 
 
 @dataclass(frozen=True, repr=False)

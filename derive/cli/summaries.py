@@ -19,7 +19,7 @@ from derive.reports.abbreviate import abbreviate, numbered
 from derive.reports.document import Document, Heading, Paragraph, Table
 from derive.reports.family_steps import FamilySteps, vector
 from derive.reports.formula_sheet import formula_sheet
-from derive.reports.sentences import own, say
+from derive.reports.sentences import message, own, say
 from derive.reports.steps import Equality, flattened
 from derive.symbolic.arguments import whole_number
 from derive.symbolic.shared_parts import inner, symbols_in, tree_size
@@ -75,7 +75,12 @@ class GeometrySummary:
             *flattened(steps.declaration(brief=True)),
             Heading("Geometry"),
             say(r"The mean of the statistic, and the dual potential $\theta \cdot \eta - \psi$:"),
-            steps.block([*vector("eta", r"\eta", map(steps.write, frame.eta)), dual]),
+            steps.block(
+                [
+                    *vector("eta", r"\eta", map(steps.write, frame.eta)) * (frame.coordinates.values != geometry.eta),
+                    dual,
+                ]
+            ),
             say(f"The Fisher information $g${' and the skewness $T$' * (third is not None)}.{order}", steps.parameters),
             steps.block([*steps.information(), *steps.inverse(), *(third or [])]),
             Heading("Jeffreys' prior"),
@@ -133,7 +138,7 @@ class GeometrySummary:
 class AssumptionSummary:
     def __init__(self, estimators: Sequence[Estimator]) -> None:
         self.rows: dict[str, dict[str, Any]] = {}
-        self.skipped = ""
+        self.skipped, self.model = "", estimators[0].family.model
         for estimator in estimators:
             try:
                 for check in estimator.assumptions():
@@ -159,7 +164,7 @@ class AssumptionSummary:
         ]
         return [
             Heading("What the series in 1/N rest on"),
-            *[Table(None, rows)] * bool(rows),
+            *[Table(None, [[message(cell, self.model) for cell in row] for row in rows])] * bool(rows),
             *[Paragraph(self.skipped)] * bool(self.skipped),
         ]
 

@@ -57,7 +57,7 @@ class Rule(ABC):
 
     @property
     def detail(self) -> str:
-        return f"prior {self.prior.label}" if self.prior else ""
+        return f"prior {self.geometry.wording.prior(self.prior.label)}" if self.prior else ""
 
     @property
     def full_title(self) -> str:

@@ -57,7 +57,7 @@ class Geometry:
 
     @cached_property
     def wording(self) -> Wording:
-        return Wording(self.model, lambda: self.best_frame("standard"))
+        return Wording(self.model, self.eta, lambda: self.best_frame("standard"))
 
     @cached_property
     def metric(self) -> sp.ImmutableMatrix:

@@ -27,9 +27,9 @@ def noun(symbol: sp.Symbol) -> str:
 
 
 class Wording:
-    def __init__(self, model: Model, frame: Callable[[], Frame]) -> None:
+    def __init__(self, model: Model, eta: tuple[sp.Expr, ...], frame: Callable[[], Frame]) -> None:
         """`frame` gives the standard parameters, if θ has a closed form in them, and otherwise θ."""
-        self.model, self._frame = model, frame
+        self.model, self._eta, self._frame = model, eta, frame
         self._ends = cache(self._ends_of)
 
     @cached_property
@@ -45,8 +45,21 @@ class Wording:
         return "θ = " * ("θ" not in written) + (f"({written})" if len(values) > 1 else written)
 
     def coordinates(self, chosen: Coordinates) -> str:
-        native = chosen.symbols == chosen.values == self.model.theta
-        return self.natural if native else ", ".join(map(mathematics, chosen.symbols))
+        """Those that the user made up are given by their meaning, since their names may have another."""
+        if chosen.symbols == chosen.values == self.model.theta:
+            return self.natural
+        if chosen == self.model.standard or chosen.values == self._eta:
+            return ", ".join(map(mathematics, chosen.symbols))
+        return ", ".join(mathematics(self._frame().express(value)) for value in chosen.values)
+
+    def prior(self, label: str) -> str:
+        """The theta of uniform-theta is not a parameter that the user has called so."""
+        meanings = {"uniform-theta": ("θ", "the natural parameter"), "uniform-eta": ("η", "the mean of the statistic")}
+        letter, meaning = meanings.get(label, ("", ""))
+        taken = any(
+            mathematics(s) == letter and s not in self.model.theta[: letter == "θ"] for s in self.model.standard.symbols
+        )
+        return f"uniform in {meaning}" if taken else label
 
     def point(self, theta: Vector) -> str:
         standard = self.model.standard

@@ -4,6 +4,7 @@ import keyword
 import re
 import textwrap
 import unicodedata
+from itertools import count
 from typing import Any
 
 import sympy as sp
@@ -61,9 +62,9 @@ class _Script(StrPrinter):
         if key not in self._names:
             name = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", wanted)).strip("_")
             name = name if name.isidentifier() else "value"
-            while keyword.iskeyword(name) or name in self.reserved or name in self._names.values():
-                name += "_"
-            self._names[key] = name
+            name += "_" * (keyword.iskeyword(name) or name in self.reserved)
+            choices = (name + f"_{k}" * (k > 1) for k in count(1))
+            self._names[key] = next(choice for choice in choices if choice not in self._names.values())
         return self._names[key]
 
     def call(self, function: str, *arguments: Any) -> str:
@@ -139,7 +140,7 @@ class _Script(StrPrinter):
             right = self._print(sp.sympify(value))
         if isinstance(label, sp.Basic):
             return self.call("Eq", label, right)
-        return f"{self.variable(label, _wanted(label))} = {right}"
+        return f"{self.variable(object(), _wanted(label))} = {right}"
 
     def equations(self, block: Equations) -> list[str]:
         lines = [f"{self._print(name)} = {self._print(value)}" for name, value in block.where or () if name.is_Symbol]
@@ -159,7 +160,7 @@ def _function_of(call: sp.Expr) -> tuple[Any, str, tuple[sp.Expr, ...]]:
 def _wanted(label: Marked | Entry | Own) -> str:
     if isinstance(label, Marked):
         kind = {"estimate": "" if label.tag else "tilde"}.get(label.kind, label.kind)
-        return "_".join(filter(None, [str(label.quantity), label.tag, kind]))
+        return " ".join(filter(None, [str(label.quantity), label.tag, kind]))
     if isinstance(label, Entry):
         return "_".join([_wanted(label.letter), *["inv"] * label.upper, label.written])
     return spelled_out(label.text)

@@ -35,12 +35,21 @@ def bias_table(family: FamilySteps, written: WrittenEstimator, truth: Any) -> Do
         return [say("There is no table of biases, because @.", obstacle)]
     if truth is None and geometry.size > _MOST_PARAMETERS:
         return []
-    moved = [k for k, term in enumerate(written.terms[1]) if term and not 0 < k < len(symmetry_of(rule, written.frame))]
-    if not moved:
-        return []
     point, *others = _typical(rule) if truth is None else read_truths(rule.likelihood, truth)
     if others:
         raise InvalidInput("a report's table is for one truth; give one value for each parameter")
+    if (corrected := rule.removes_bias_in) and corrected.values not in (geometry.theta, written.target.values):
+        written = WrittenEstimator(
+            rule, corrected, geometry.frame(written.frame.coordinates)
+        )  # what the user asked to correct
+    moved = [k for k, term in enumerate(written.terms[1]) if term and not 0 < k < len(symmetry_of(rule, written.frame))]
+    if not moved:
+        return []
+    labels = (
+        written.target.symbols
+        if written.target == written.frame.coordinates
+        else list(map(written.frame.express, written.target.values))
+    )
     try:
         found = _assessments(written, point)
     except DeriveError as error:
@@ -49,7 +58,7 @@ def bias_table(family: FamilySteps, written: WrittenEstimator, truth: Any) -> Do
     for k in moved[:_SHOWN]:
         for n, pair in found.items():
             numbers = [_cell(each.numbers[k + offset], each) for offset in (0, size) for each in pair]
-            rows.append([written.target.symbols[k] if n == SIZES[0] else "", str(n), *numbers])
+            rows.append([labels[k] if n == SIZES[0] else "", str(n), *numbers])
     header = ["", own("N"), "Bias before", "Bias after", "MSE before", "MSE after"]
     return [_caption(written, point, [each for pair in found.values() for each in pair]), Table(header, rows)]
 

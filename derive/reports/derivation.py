@@ -9,10 +9,9 @@ import sympy as sp
 
 from derive.declaration.model import Coordinates
 from derive.estimators.rule import Rule
-from derive.geometry.geometry import COORDINATE_NAMES
 from derive.reports.bias_table import bias_table
 from derive.reports.derivation_tables import NumericTable, Row, TableOne, table_one, table_one_document
-from derive.reports.document import Document, Equations, Heading
+from derive.reports.document import Document, Heading
 from derive.reports.estimator_steps import EstimatorSteps, likelihood_steps
 from derive.reports.family_steps import FamilySteps
 from derive.reports.finishing import Style
@@ -20,31 +19,21 @@ from derive.reports.notation import Notation, pieces
 from derive.reports.references import bibliography
 from derive.reports.report import Report
 from derive.reports.sentences import say
-from derive.reports.steps import Equality, Step, flattened, rows_of
+from derive.reports.steps import Step, flattened
 from derive.reports.written_estimator import WrittenEstimator
+from derive.symbolic.named_function import VARIABLE
 from derive.symbolic.shared_parts import holds, symbols_in
 
 _FUNCTIONS = {
-    sp.polygamma: ("psi", "the digamma function, and primes on it for derivatives"),
-    sp.besseli: ("I", "the modified Bessel function of the first kind"),
-    sp.besselk: ("K", "the modified Bessel function of the second kind"),
-    sp.LambertW: ("W", "Lambert's function"),
+    sp.polygamma: (sp.polygamma(0, VARIABLE), "the digamma function, and primes denote derivatives"),
+    sp.besseli: (sp.besseli(0, VARIABLE), "a modified Bessel function of the first kind"),
+    sp.besselk: (sp.besselk(0, VARIABLE), "a modified Bessel function of the second kind"),
+    sp.LambertW: (sp.LambertW(VARIABLE), "Lambert's function"),
 }
 
 
 def subject(name: str) -> str:
     return "an exponential family" if name == "family" else f"the {name} family"
-
-
-def _aims(family: FamilySteps, target: Coordinates) -> list[Step]:
-    """The definition of coordinates that the user made up."""
-    geometry = family.geometry
-    if target in map(geometry.coordinates, COORDINATE_NAMES):
-        return []
-    usual = geometry.best_frame("standard")
-    pairs = enumerate(zip(target.symbols, map(usual.express, target.values), strict=True))
-    rows = [Equality("target", (i,), symbol, value) for i, (symbol, value) in pairs if symbol != value]
-    return [Step(say("In terms of the usual parameters, we estimate"), rows, Equations(rows_of(rows)))] * bool(rows)
 
 
 def _with_functions_explained(document: Document) -> Iterator[Any]:
@@ -54,8 +43,7 @@ def _with_functions_explained(document: Document) -> Iterator[Any]:
         yield block
         found = [piece for piece in pieces(block) if isinstance(piece, sp.Basic)]
         for kind in [kind for kind in waiting if holds(kind, *found)]:
-            letter, meaning = waiting.pop(kind)
-            yield say("The letter @ stands for @.", sp.Symbol(letter), meaning)
+            yield say("As usual, @ is @.", *waiting.pop(kind))
 
 
 class Derivation(Report):
@@ -70,7 +58,7 @@ class Derivation(Report):
         shifting = [each for each in written if each.rule.shifts_mle]
         self._numbers = NumericTable(family, shifting, mean)
 
-        items: list[Any] = [Heading("The model"), *family.declaration(), *_aims(family, target)]
+        items: list[Any] = [Heading("The model"), *family.declaration(), *family.aims(target)]
         items += likelihood_steps(family, min(written, key=lambda each: each.rule.shifts_mle))
         items += [Heading("Information"), *family.geometry_steps(with_skewness=bool(shifting))]
         for k, each in enumerate(shifting):

@@ -23,7 +23,7 @@ from derive.reports.references import COX_SNELL, FIRTH, JEFFREYS, KENNE_PAGUI, T
 from derive.reports.sentences import listed, own, say, worded
 from derive.reports.short_forms import length
 from derive.reports.steps import Equality, Step
-from derive.reports.written_estimator import CHECKED, Exact, WrittenEstimator, symmetry_of
+from derive.reports.written_estimator import CHECKED, Exact, WrittenEstimator, spoken_conditions, symmetry_of
 
 _PRIORS = {
     "jeffreys": rf"is that of {JEFFREYS}, $w \propto \sqrt{{\det g}}$",
@@ -316,10 +316,10 @@ class EstimatorSteps:
                 )
             return
         block = self.written.exact_block(exact)
+        if exact.values == self.written.target.symbols and not sentence:
+            sentence = say("Here that is the MLE itself")
         if sentence:
-            conditions = (
-                [] if stated else [*(say("for @", clause) for clause in block.clauses), *filter(None, [exact.provided])]
-            )
+            conditions = [] if stated else spoken_conditions(block)
             sentence = say("@.", listed([sentence, *conditions]))
         equalities = self._equalities("exact", exact.values)
         yield Step(

@@ -8,10 +8,10 @@ from typing import Any
 
 import sympy as sp
 
-from derive.declaration.model import Model
+from derive.declaration.model import Coordinates, Model
 from derive.errors import NoClosedForm
 from derive.geometry.frame import Frame
-from derive.geometry.geometry import Geometry
+from derive.geometry.geometry import COORDINATE_NAMES, Geometry
 from derive.geometry.symmetry import exchangeable, is_representative
 from derive.geometry.tensors import Tensors
 from derive.models.priors import PriorDensity
@@ -29,6 +29,7 @@ from derive.symbolic.shared_parts import inner, parts, substitute
 
 MOST_SKEWNESS_ENTRIES = 20  # more are too many to read
 _LONGEST_DENSITY = 50
+_KAPPA = sp.Symbol("kappa")
 _FORM = r"$f(x) = h(x) \exp(\theta \cdot s(x) - \psi)$"
 
 
@@ -93,19 +94,23 @@ class FamilySteps:
 
     def _domain(self) -> list[sp.Expr]:
         """What is positive, in the frame's symbols."""
-        if self.frame.theta == self.model.theta:
-            return list(self.model.domain.positive)
-        margins, ranges = list[sp.Expr](), list[sp.Expr]()
+        margins, ranges = list(map(self.frame.express, self.model.domain.positive)), list[sp.Expr]()
         with suppress(NoClosedForm):
-            margins, ranges = self.geometry.image(self.frame, self.model.domain)
+            if self.frame.theta != self.model.theta:
+                margins, ranges = self.geometry.image(self.frame, self.model.domain)
         kept: list[sp.Expr] = []
         for margin in sorted(dict.fromkeys([*ranges, *margins]), key=length):
             known = Field(kept)
+            if all(isinstance(term.as_coeff_Mul()[1], sp.log) for term in sp.Add.make_args(margin)):
+                margin = known.tidy(sp.exp(margin, evaluate=False) - 1)
             if known.sign(margin) <= 0:
                 constant, factors = known(margin).factors()
                 unsigned = [known.expanded(f) for f, power in factors if power % 2 and not known.signs.of_factor(f)]
                 sign = sp.prod(known.signs.of_factor(f) or 1 for f, power in factors if power % 2) * sp.sign(constant)
                 kept.append(sign * sp.Mul(*unsigned))
+        for margin in kept[:]:
+            if Field(other for other in kept if other != margin).sign(margin) > 0:
+                kept.remove(margin)
         return kept
 
     def _where(self) -> Sentence | None:
@@ -176,9 +181,25 @@ class FamilySteps:
         known = observation and observation.carrier is not None and not model.summed
         yield from self._from_density(opening) if known else self._from_potential(opening)
         if model.summed:
-            yield say(r"An index on $\kappa$ denotes a derivative.")
+            yield say("An index on @ denotes a derivative.", _KAPPA)
         if model.restricted and not brief:
             yield say("The restriction on the parameters binds the prior, and not the maximum-likelihood estimate.")
+
+    def aims(self, target: Coordinates) -> list[Step]:
+        """The definition of coordinates that the user made up."""
+        geometry = self.geometry
+        if target in map(geometry.coordinates, COORDINATE_NAMES):
+            return []
+        pairs = enumerate(zip(target.symbols, map(geometry.best_frame("standard").express, target.values), strict=True))
+        rows = [Equality("target", (i,), symbol, value) for i, (symbol, value) in pairs if symbol != value]
+        return [Step(say("In terms of the usual parameters, we estimate"), rows, Equations(rows_of(rows)))] * bool(rows)
+
+    def sums(self) -> list[Step]:
+        """What κ is, for an output that does not show ψ."""
+        rows = potential(self.model, self.frame.express(self.model.psi))[1:] if self.model.summed else []
+        return [Step(say("An index on @ denotes a derivative, where", _KAPPA), rows, Equations(rows_of(rows)))] * bool(
+            rows
+        )
 
     # The mean of the statistic
 

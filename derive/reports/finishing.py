@@ -6,20 +6,23 @@ It is done for a whole output at once, so that a name has one meaning throughout
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
 from derive.geometry.geometry import Geometry
 from derive.geometry.wording import noun
+from derive.reports import tex
 from derive.reports.abbreviate import abbreviate, numbered
-from derive.reports.document import Document, Equations, Heading, Label, Legend, Marked, Own, is_series
+from derive.reports.document import Document, Equations, Heading, Label, Legend, Marked, Own, Sentence, is_series
 from derive.reports.named_parts import NamedParts, read_definitions
-from derive.reports.notation import Notation, letter_of, pieces, read_renaming
+from derive.reports.notation import Notation, letter_of, mapped, pieces, read_renaming
 from derive.reports.sentences import listed, say
 from derive.reports.short_forms import length
 from derive.symbolic.cumulant_function import Cumulant
-from derive.symbolic.named_function import Named
+from derive.symbolic.named_function import DIGAMMA, VARIABLE, Named
 from derive.symbolic.printing import is_word
 from derive.symbolic.shared_parts import Substitution, holds, parts, substitute, symbols_in
 
@@ -54,11 +57,14 @@ def finished(document: Document, style: Style, form: str = "mathematics") -> Doc
     if form == "mathematics":
         document = list(_without_unchanged(document))
     frame, found = next((block.frame for block in blocks if block.frame), None), list(pieces(document))
-    taken = {letter_of(name) for name in [*(s.name for s in _symbols(found)), *style.symbols.values()]}
+    names = [*(symbol.name for symbol in _symbols(found)), *style.symbols.values()]
+    taken = {*map(letter_of, names), *map(tex.name, names)}
     named = NamedParts(frame, _group(blocks, style, form), style.definitions, taken) if frame else None
     meanings: dict[sp.Expr, sp.Expr] = {}
     if named:
         document, meanings = _with_parts(document, named)
+    if form == "mathematics":
+        document, meanings = _with_digamma_apart(document, meanings, style)
     notation = Notation(_symbols(pieces([document, *meanings.items()])), style.symbols)
     if form == "mathematics":
         document = _with_letters(document, notation, named, meanings)
@@ -133,16 +139,27 @@ def _with_parts(document: Document, named: NamedParts) -> tuple[Document, dict[s
             needed.append(name)
         elif uses[name]:  # once, so it may as well stand in its place
             inline = {name: meanings[name]}
-            document = _substituted(document, inline)
+            document = mapped(document, Substitution(inline))
             meanings = dict(zip(meanings, substitute(meanings.values(), inline), strict=True))
     if unused := [sp.Symbol(text) for text, name in named.chosen.items() if name not in needed]:
         document.append(say("No formula here is shorter in terms of @.", listed(unused, " or ")))
     return document, {name: meanings[name] for name in reversed(needed)}
 
 
-def _substituted(document: Document, new: dict[sp.Expr, sp.Expr]) -> Document:
-    substitution = Substitution(new)
-    return [block.rewritten(substitution) if isinstance(block, Equations) else block for block in document]
+def _with_digamma_apart(document: Document, meanings: dict, style: Style) -> tuple[Document, dict]:
+    """It is Ψ where the user has a ψ."""
+    nodes = list(parts(*(piece for piece in pieces([document, *meanings.items()]) if not isinstance(piece, Own))))
+    names = [
+        *(node.name for node in nodes if node.is_Symbol or isinstance(node, AppliedUndef)),
+        *style.symbols.values(),
+    ]
+    calls = [node for node in nodes if isinstance(node, sp.polygamma)]
+    if not calls or r"\psi" not in map(letter_of, names):
+        return document, meanings
+    explained = any(isinstance(block, Sentence) and set(calls) & {*block.parts} for block in document)
+    document = [*document, *[say("The digamma function is @.", sp.polygamma(0, VARIABLE))] * (not explained)]
+    substitution = Substitution({call: Named(DIGAMMA, *call.args) for call in [*calls, sp.polygamma(0, VARIABLE)]})
+    return mapped(document, substitution), {name: substitution(value) for name, value in meanings.items()}
 
 
 def _with_letters(document: Document, notation: Notation, named: NamedParts | None, meanings: dict) -> Document:
@@ -190,11 +207,16 @@ def _defined(document: Document, meanings: dict[sp.Expr, sp.Expr]) -> Document:
             inside[key] = {key}.union(*map(reach, below))
         return inside[key]
 
+    @cache
+    def depth(key: sp.Basic) -> int:
+        return max((1 + depth(head) for head in _heads(meanings[names[key]]) if head in names), default=0)
+
     waiting, result = dict(meanings), list(document)
     for k, block in enumerate(document):
         if isinstance(block, Equations):
             used = set().union(*(reach(head) for term in block.expressions for head in _heads(term)))
             where = [(name, waiting.pop(name)) for name in list(waiting) if _key(name) in used]
+            where.sort(key=lambda pair: depth(_key(pair[0])))
             marked = [name for name in meanings if name in used and reach(name) & set(block.hats)]
             result[k] = replace(block, where=where, hats=(*block.hats, *marked))
     return [block for block in result if not isinstance(block, Legend)]

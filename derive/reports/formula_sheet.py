@@ -10,8 +10,9 @@ from derive.estimators.rule import Rule
 from derive.reports.document import Document, Heading, Legend, Paragraph, Sentence
 from derive.reports.estimator_steps import likelihood_equations, solved_likelihood, the
 from derive.reports.family_steps import FamilySteps
-from derive.reports.sentences import listed, say
-from derive.reports.written_estimator import CHECKED, Exact, WrittenEstimator, symmetry_of
+from derive.reports.sentences import listed, message, say
+from derive.reports.steps import flattened
+from derive.reports.written_estimator import CHECKED, Exact, WrittenEstimator, spoken_conditions, symmetry_of
 
 
 def formula_sheet(rules: Sequence[Rule], target: Coordinates, order: int, in_full: bool = False) -> Document:
@@ -24,6 +25,7 @@ def formula_sheet(rules: Sequence[Rule], target: Coordinates, order: int, in_ful
         document.append(
             say("On the right, a parameter with no tilde is its maximum-likelihood estimate from $N$ observations.")
         )
+    document += flattened([*family.aims(target), *family.sums()])
     defined = False
     for k, each in enumerate(written):
         title = each.rule.full_title
@@ -80,7 +82,7 @@ class _Section:
             and isinstance(exact := written.exact, Exact)
         ):
             block = written.exact_block(exact)
-            conditions = [*(say("for @", clause) for clause in block.clauses), *filter(None, [exact.provided])]
+            conditions = spoken_conditions(block)
             yield say(
                 "@.", listed([say(f"Exactly the series of {the(shared[0].rule)}, with no remainder"), *conditions])
             )
@@ -88,7 +90,7 @@ class _Section:
         yield from self._exact()
         if not written.series_is_exact:
             yield from self._series(shared)
-            yield from map(Paragraph, self.rule.caveats())
+            yield from (message(text, family.model) for text in self.rule.caveats())
 
     def _exact(self) -> Iterator[Any]:
         exact, frame = self.written.exact, self.written.frame
@@ -122,7 +124,8 @@ class _Section:
     def _series(self, shared: tuple[WrittenEstimator, int] | None) -> Iterator[Any]:
         written, tag = self.written, f"{self.rule.kind}_series"
         if not shared:
-            yield from (say("As a series:"), written.series_block(tag=tag))
+            moves = any(term for row in written.terms[1:] for term in row)
+            yield from (*[say("As a series:")] * moves, written.series_block(tag=tag))
             return
         other, order = shared
         theorem = " (Takeuchi's Theorem 2)" * (written.in_theorem_two and other.in_theorem_two and order == 1)

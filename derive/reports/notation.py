@@ -1,7 +1,7 @@
 """The letters of a document: those that the user chose, the customary ones, and derive's own, which give way."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
 from functools import cached_property
 from string import ascii_letters
@@ -46,6 +46,18 @@ def pieces(value: Any) -> Iterator[Own | sp.Basic]:
             yield from pieces(entry)
     elif is_dataclass(value):
         yield from pieces([getattr(value, field.name) for field in fields(value)])
+
+
+def mapped(value: Any, expression: Callable, written: Callable = lambda piece: piece, hats: Callable = tuple) -> Any:
+    """A block or a document with each expression, each piece of derive's own, and the symbols with hats changed."""
+    if isinstance(value, Own | sp.Basic):
+        return written(value) if isinstance(value, Own) else expression(value)
+    if isinstance(value, list | tuple):
+        return type(value)(mapped(entry, expression, written, hats) for entry in value)
+    if is_dataclass(value) and not isinstance(value, type):
+        changed = {field.name: mapped(getattr(value, field.name), expression, written, hats) for field in fields(value)}
+        return replace(value, **changed | ({"hats": hats(value.hats)} if hasattr(value, "hats") else {}))
+    return value
 
 
 def read_renaming(choice: Any, symbols: Iterable[sp.Symbol]) -> dict[str, str]:
@@ -149,16 +161,8 @@ class Notation:
 
     def __call__(self, value: Any) -> Any:
         """The same expression, block or list of blocks in this notation."""
-        if isinstance(value, Own):
-            latex = _LETTER.sub(lambda m: f"{{{self._moved[m[0]]}}}" if m[0] in self._moved else m[0], value.latex)
-            return (
-                value if latex == value.latex else own(re.sub(r"(\\(?:hat|tilde|bar)) ?\{(\\?\w+)\}", r"\1 \2 ", latex))
-            )
-        if isinstance(value, sp.Basic):
-            return self._substitution(value)
-        if isinstance(value, list | tuple):
-            return type(value)(map(self, value))
-        if is_dataclass(value) and not isinstance(value, type):
-            changed = {field.name: self(getattr(value, field.name)) for field in fields(value)}
-            return replace(value, **changed | ({"hats": self.symbols(value.hats)} if hasattr(value, "hats") else {}))
-        return value
+        return mapped(value, self._substitution, self._relettered, self.symbols)
+
+    def _relettered(self, piece: Own) -> Own:
+        latex = _LETTER.sub(lambda m: f"{{{self._moved[m[0]]}}}" if m[0] in self._moved else m[0], piece.latex)
+        return piece if latex == piece.latex else own(re.sub(r"(\\(?:hat|tilde|bar)) ?\{(\\?\w+)\}", r"\1 \2 ", latex))

@@ -6,13 +6,14 @@ from typing import Any
 
 import sympy as sp
 
+from derive.declaration.model import Model
 from derive.reports.document import Own, Sentence
 from derive.symbolic.printing import ACCENTS, GREEK, is_word, lowered, mathematics, raised
 from derive.symbolic.symbols import N
 
 _WORDS = {
     "partial": "∂", "int": "∫", "sum": "Σ", "sqrt": "√", "mid": "|", "cdot": "·", "ge": "≥", "nabla": "∇", "ell": "ℓ",
-    "dots": "…", "propto": "∝", "varphi": "φ", "mathrm": "", "tfrac": "", **GREEK,
+    "dots": "…", "propto": "∝", "varphi": "φ", "mathrm": "", "textrm": "", "tfrac": "", **GREEK,
 }  # fmt: skip
 
 
@@ -20,6 +21,7 @@ def own(latex: str) -> Own:
     """Mathematics written by derive itself, never by a user, with its form for a terminal."""
     text = re.sub(r"\\(hat|tilde|bar) ?(\\[a-z]+|\w)", lambda match: match[2] + ACCENTS[match[1]], latex)
     text = re.sub(r"\\([A-Za-z]+)", lambda match: _WORDS.get(match[1], f"{match[1]} "), text.replace(r"\,", " "))
+    text = re.sub(r"\{\{(\w+)\}\}", r"{\1}", text)
     text = re.sub(r"([_^])(?:\{([^{}]*)\}|(\w))", lambda m: (lowered if m[1] == "_" else raised)(m[2] or m[3]), text)
     text = re.sub(r"\{(\w*)\}", r"\1", text).replace("{", "(").replace("}", ")").replace("-", "−")
     return Own(re.sub(" +", " ", text).replace("exp (", "exp(").strip(), latex)
@@ -56,3 +58,7 @@ def worded(message: str, symbols: Iterable[sp.Symbol]) -> list[Any]:
         else:
             pieces[k] = {"N": N, "η": own(r"\eta")}.get(pieces[k], pieces[k])
     return pieces
+
+
+def message(text: str, model: Model) -> Sentence:
+    return Sentence(tuple(worded(text, [*model.theta, *model.standard.symbols])))

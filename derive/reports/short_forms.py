@@ -13,6 +13,7 @@ from derive.symbolic.field import Field
 from derive.symbolic.functions import Sign
 from derive.symbolic.named_function import Named
 from derive.symbolic.power_sums import IndexSum, NotSymmetric, PowerSums
+from derive.symbolic.printing import as_call
 from derive.symbolic.rational_functions import Polynomial, Ratio, TooLarge, coefficients, occurring
 from derive.symbolic.shared_parts import parts, substitute, symbols_in
 from derive.symbolic.symbols import N
@@ -31,8 +32,9 @@ def lengths(expression: sp.Basic, fraction: int = _FRACTION) -> dict[sp.Basic, i
     for part in parts(expression):
         shown = part.args[-1:] if isinstance(part, Named | sp.polygamma) else part.args
         shown = part.args[:1] if isinstance(part, IndexSum) or (part.is_Pow and part.exp.is_Integer) else shown
+        shown = call[2] if (call := as_call(part)) else shown
         plain = part.is_Add or part.is_Mul or (part.is_Pow and part.exp == -1)
-        found[part] = sum(found.get(child, 0) for child in shown) + (not plain)
+        found[part] = sum(found.get(child, 1) for child in shown) + (not plain)
         found[part] -= part.is_Mul and part.args[0] == -1
         found[part] += fraction * sum(map(_storeys, part.args)) + all(map(_is_negated, part.args)) if part.is_Add else 0
     return found
@@ -149,6 +151,8 @@ class ShortForms:
                 if fixed is not None and symbols_in(node) & set(self.group[fixed:]):
                     value, summed = self.in_sums(node, fixed), True
             shortest = self._shortest(value)
+            if summed and length(shortest) > length(node) + _FRACTION:
+                return self._write(node, None)
         except TooLarge:
             return node
         return shortest if summed or length(shortest) < length(node) + self._uses_choice(shortest) else node

@@ -10,7 +10,7 @@ import sympy as sp
 from sympy.printing.latex import LatexPrinter
 from sympy.printing.precedence import PRECEDENCE
 
-from derive.symbolic.printing import GREEK, differentiated_in, is_open, name_parts, ordered_terms, over_and_under
+from derive.symbolic.printing import GREEK, as_call, is_open, name_parts, ordered_terms, over_and_under
 
 LINE = 78  # the width of a page's text, in average characters
 _SPECIAL = {
@@ -175,14 +175,15 @@ class _Printer(LatexPrinter):
     def _hprint_Function(self, function: str) -> str:
         return name(function) if len(function) == 1 or greek(function) else rf"\operatorname{{{name(function)}}}"
 
-    def _print_Derivative(self, derivative: sp.Derivative) -> str:
-        """Of an unspecified function: ψ''(t), or ψ_112(a, b)."""
-        if (axes := differentiated_in(derivative)) is None:
-            return str(super()._print_Derivative(derivative))
-        call = derivative.expr
-        mark = f"_{{{axes}}}" if len(call.args) > 1 else self._primes(sp.Integer(len(axes)))
-        arguments = ", ".join(map(self._print, call.args))
-        return rf"{{{self._hprint_Function(call.name)}}}{mark}\!\left({arguments}\right)"
+    def _print_Derivative(self, derivative: sp.Expr) -> str:
+        """Of an unspecified function: ψ″(t), or ψ_112(a, b)."""
+        if (found := as_call(derivative)) is None:
+            return str(getattr(super(), f"_print_{type(derivative).__name__}")(derivative))
+        function, axes, arguments = found
+        mark = f"_{{{axes}}}" if len(arguments) > 1 else self._primes(sp.Integer(len(axes)))
+        return f"{{{self._hprint_Function(function)}}}{mark}{_bracketed(', '.join(map(self._print, arguments)))}"
+
+    _print_Subs = _print_Derivative
 
     def _print_Mul(self, product: sp.Expr) -> str:
         over, under = over_and_under(product)
@@ -193,7 +194,9 @@ class _Printer(LatexPrinter):
 
     def side_by_side(self, factors: list[sp.Expr], enclosed: bool = False) -> str:
         """What runs on to the right, as Σ and ln x do, comes last."""
-        factors = sorted(factors, key=lambda f: (is_open(f), _runs_on(f.base if f.is_Pow else f)))
+        factors = sorted(
+            factors, key=lambda f: (is_open(f), isinstance(f, sp.loggamma) or _runs_on(f.base if f.is_Pow else f))
+        )
         text = ""
         for k, factor in enumerate(factors):
             written = self._print(factor)
@@ -237,6 +240,8 @@ class Widths:
             return (1.15 if stem in GREEK or len(stem) == 1 else 0.9 * len(stem) + 0.3) + 0.8 * len(index)
         if node.is_Rational:
             return 0.9 * len(str(max(abs(node.p), node.q)))
+        if call := as_call(node):
+            return 4.5 + sum(map(self, call[2]))
         if node.is_Add:
             return sum(map(self, node.args)) + 2.2 * (len(node.args) - 1)
         if node.is_Mul or (node.is_Pow and node.exp.is_Rational and node.exp < 0):

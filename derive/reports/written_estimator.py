@@ -213,3 +213,8 @@ def formula_document(rule: Rule, target: Coordinates, written_in: Coordinates) -
     if not isinstance(exact := written.exact, Exact):
         raise exact
     return [written.exact_block(exact), *[say(CHECKED)] * (exact.certainty is Certainty.CHECKED)]
+
+
+def spoken_conditions(block: Equations) -> list[Sentence]:
+    """For a formula that is referred to, and not shown."""
+    return [*[say("for @", listed(block.clauses, " and "))] * bool(block.clauses), *filter(None, [block.provided])]

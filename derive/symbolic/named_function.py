@@ -43,6 +43,9 @@ class Body(sp.AtomicExpr):
         return substitute([_derivative(self.formula, order)], {_OWN: argument})[0]
 
 
+DIGAMMA = Body("Psi", sp.polygamma(0, _OWN))
+
+
 @lru_cache(maxsize=64)
 def _derivative(formula: sp.Expr, order: int) -> sp.Expr:
     return Differentiator()(_derivative(formula, order - 1), _OWN) if order else formula
@@ -84,7 +87,9 @@ def named_gradient(function: sp.Expr, axes: tuple[sp.Symbol, ...]) -> list[sp.Ex
         own = sp.Add(*[term for term in terms if _OWN in (free := symbols_in(term)) and not free & set(axes)])
         if list(_arguments(own, {_OWN})):
             with suppress(TooLarge):
-                found.append((Named(Body("A", _slope(own)), 0, argument), argument))
+                multiple, named, plain = _slope(own)
+                slope = multiple * Named(Body("A", named), 0, argument) + substitute([plain], {_OWN: argument})[0]
+                found.append((slope, argument))
                 rest = substitute([sp.Add(*terms) - own], {_OWN: argument})[0]
     if not found or list(_arguments(rest, set(axes))):
         return None
@@ -116,12 +121,15 @@ def _logs_apart(function: sp.Expr) -> sp.Expr:
     return substitute([function], apart)[0]
 
 
-def _slope(function: sp.Expr) -> sp.Expr:
-    """I₂/I₁, and not I₀/I₁ − 2/z."""
+def _slope(function: sp.Expr) -> tuple[sp.Expr, sp.Expr, sp.Expr]:
+    """As c·A + an elementary function, where A is I₂/I₁ or K₂/K₁ if it can be, and not I₀/I₁ − 2/z."""
     field = Field()
     slope = field(Differentiator()(function, _OWN))
     for call in (part for part in parts(function) if isinstance(part, sp.besseli | sp.besselk)):
         ratio = call.func(call.args[0] + 1, call.args[1]) / call
-        if (multiple := (slope / field(ratio)).rational()) is not None:
-            return multiple * ratio
-    return field.expression(slope)
+        multiple = sp.Add(*[term for term in sp.Add.make_args(function) if term.has(call)]).coeff(sp.log(call))
+        multiple *= 1 if isinstance(call, sp.besseli) else -1
+        if not any(map(is_special, parts(rest := field.expression(slope - field(multiple * ratio))))):
+            return multiple, ratio, rest
+    sign = sp.Integer(-1 if (written := field.expression(slope)).could_extract_minus_sign() else 1)
+    return sign, sign * written, sp.S.Zero

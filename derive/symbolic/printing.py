@@ -94,7 +94,7 @@ def ordered_terms(total: sp.Expr) -> list[sp.Expr]:
 
 def _one_radical(roots: list[sp.Expr]) -> sp.Expr:
     side = -1 if all(root.exp < 0 for root in roots) else 1
-    radicand = sp.Mul(*[root.base ** (2 * side * root.exp) for root in roots], evaluate=False)
+    radicand = sp.Mul(*[root.base ** (2 * side * root.exp) for root in roots])
     return sp.Pow(radicand, side * sp.S.Half, evaluate=False)
 
 
@@ -110,7 +110,10 @@ def over_and_under(product: sp.Expr) -> tuple[list[sp.Expr], list[sp.Expr]]:
         sides = [side for side in sp.sift(roots, lambda root: bool(root.exp > 0), binary=True) if side]
         apart = any(all(root.is_number for root in side) for side in sides)
         roots = [_one_radical(side) for side in (sides if apart else [roots])]
-    for factor in sorted([*factors, *roots], key=lambda f: (is_open(f), f in roots and not f.is_number)):
+    for factor in sorted(
+        [*factors, *roots],
+        key=lambda f: (not f.is_number, is_open(f), isinstance(f, sp.loggamma), f in roots and not f.is_number),
+    ):
         if factor.is_Pow and factor.exp.is_Rational and factor.exp < 0:
             under.append(factor.base if factor.exp == -1 else sp.Pow(factor.base, -factor.exp, evaluate=False))
         else:
@@ -164,7 +167,12 @@ class _Printer(StrPrinter):
         if power.exp.is_Rational and power.exp < 0:
             return self._print_Mul(power)
         base = self._print(power.base)
-        if not (power.base.is_Function or re.fullmatch(r"[^−/ ]+", base)) or power.base.is_Pow or is_open(power.base):
+        if (
+            not (power.base.is_Function or re.fullmatch(r"[^−/ ]+", base))
+            or power.base.is_Pow
+            or is_open(power.base)
+            or isinstance(power.base, sp.loggamma)
+        ):
             base = f"({base})"
         if power.exp == sp.S.Half:
             return f"√{base}"
@@ -197,13 +205,13 @@ class _Printer(StrPrinter):
             return f"{self.factor(first)}!"
         return call._sympystr(self) if hasattr(call, "_sympystr") else self.call(_FUNCTIONS.get(name, name), *call.args)
 
-    def _print_Derivative(self, derivative: sp.Derivative) -> str:
-        if (axes := differentiated_in(derivative)) is None:
-            return str(super()._print_Derivative(derivative))
-        call = derivative.expr
-        return self.call(
-            name_text(call.name) + (primes(len(axes)) if len(call.args) == 1 else lowered(axes)), *call.args
-        )
+    def _print_Derivative(self, derivative: sp.Expr) -> str:
+        if (found := as_call(derivative)) is None:
+            return str(getattr(super(), f"_print_{type(derivative).__name__}")(derivative))
+        name, axes, arguments = found
+        return self.call(name_text(name) + (primes(len(axes)) if len(arguments) == 1 else lowered(axes)), *arguments)
+
+    _print_Subs = _print_Derivative
 
     def _print_Sum(self, total: sp.Sum) -> str:
         ((x, low, high),) = total.limits
@@ -227,13 +235,17 @@ class _Printer(StrPrinter):
         return f"{{{'; '.join(written)}}}"
 
 
-def differentiated_in(derivative: sp.Derivative) -> str | None:
-    """The positions of the arguments, as 112, for a derivative of an unspecified function."""
-    call = derivative.expr
-    if not isinstance(call, AppliedUndef) or not all(axis in call.args for axis in derivative.variables):
+def as_call(derivative: sp.Expr) -> tuple[str, str, list[sp.Expr]] | None:
+    """For a derivative of an unspecified function: its name, the positions of its axes, as 112, and the arguments."""
+    if isinstance(derivative, sp.Subs):
+        found, values = as_call(derivative.expr), dict(zip(derivative.variables, derivative.point, strict=True))
+        return found and (found[0], found[1], [argument.xreplace(values) for argument in found[2]])
+    if not isinstance(derivative, sp.Derivative) or not isinstance(call := derivative.expr, AppliedUndef):
+        return None
+    if not all(axis in call.args for axis in derivative.variables):
         return None
     axes = sorted(call.args.index(axis) + 1 for axis in derivative.variables)
-    return ("," if len(call.args) > 9 else "").join(map(str, axes))
+    return call.name, ("," if len(call.args) > 9 else "").join(map(str, axes)), list(call.args)
 
 
 def mathematics(expression: sp.Basic, marked: Collection[sp.Symbol] = (), accent: str = "tilde") -> str:

@@ -146,3 +146,43 @@ def test_messages_speak_of_the_users_parameters():
         derive.bias_corrected(families.normal()).evaluate(2, [1, 3])
     with pytest.raises(derive.DoesNotExist, match=r"near mean = 1\.0, variance = "):
         derive.mdl(families.normal()).evaluate(3, [1, 3])
+
+
+THETA = "--density 'theta^x*exp(-theta)/x!' --parameters theta --support 'x >= 0, integer'"
+
+
+@pytest.mark.parametrize(
+    ("command", "present", "absent"),
+    [
+        ("show --psi '-sqrt(-2*t)' --theta t --domain 't < 0'", "ψ = −√(−2 t)", "2 −1"),
+        ("show inverse_gaussian --coords theta", "√(b/a)", "(−1/a)"),
+        ("show --psi 'loggamma(t)^2 + t^2' --theta t --domain 't > 0'", "(ln Γ(t))²", "ln Γ(t) ψ"),
+        (f"quantity {THETA} --of 'theta^2'", "with respect to ln(θ) must", "dθ"),
+        (f"quantity {THETA} --of 'theta^2'", "prior = 1/(√2 θ^(3/2))", "Subs"),
+        (f"formula {THETA} --prior uniform-theta", "prior uniform in the natural parameter", "uniform-theta"),
+        ("quantity gamma --of 'shape/rate^2'", "w₂(α, λ)", "Subs"),
+        ("formula poisson --prior 'w(t)' --estimator mdl", "w′(ln(λ))", "Subs"),
+        ("formula dirichlet --symbols alpha_1=alpha_0,alpha_2=alpha_1,alpha_3=alpha_2", "z = α₀ + α₁ + α₂", "α₀ ="),
+        ("formula normal --unbiased-in 'mean=mean, variance=log(variance)'", "unbiased in mean, ln(variance)", "**"),
+        ("formula normal --coords 'm=mean, s=sqrt(variance)'", "s = σ", "**"),
+        (
+            "formula --psi 'psi(t) + loggamma(t)' --theta t --domain 't > 0'",
+            "The digamma function is Ψ(z)",
+            "ψ′(t) + ψ″",
+        ),
+        ("formula --psi 'log(Sum(exp(t*k)/k!^2, (k, 0, oo)))' --theta t --estimator mle", "κ(t) = ln(Σ(", "**"),
+        ("show --density 'x^(-s)/zeta(s)' --parameters s --support 'x >= 1, integer'", "s > 1", "s > 0"),
+        ("show --density 'g^x*(1 - g)' --parameters g --support 'x >= 0, integer'", "0 < g < 1", "ln(g) < 0"),
+        ("show --psi 'log(besselk(1, sqrt(-2*t))) - log(-2*t)/2' --theta t", "K₂(z)/K₁(z)", "K₀"),
+    ],
+)
+def test_nothing_printed_has_two_meanings(command, present, absent, printed):
+    text = " ".join(printed(command).split())
+    assert present in text and absent not in text
+
+
+def test_text_to_paste_defines_before_it_uses_and_overwrites_nothing(printed):
+    exec(printed("formula --psi 'psi(a, b)' --theta a,b --format sympy"), scope := {})
+    assert scope["a_bias_corrected"].has(sp.Derivative)
+    names = re.findall(r"^(\w+) =", printed("quantity poisson --of 'exp(-rate)' --format sympy"), re.M)
+    assert len(set(names)) == len(names) > 5
