@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import sympy as sp
-from flint import arb
+from flint import arb, arb_mat
 
 from derive.certainty import Certainty
 from derive.declaration.model import Coordinates
@@ -26,6 +26,7 @@ from derive.evaluation.balls import ONE, Ball, Vector
 from derive.evaluation.on_balls import Bound, ball
 from derive.expansions.calculus import Calculus, Cancelling, Taylor
 from derive.expansions.series import Expander
+from derive.failures import Unresolved
 from derive.geometry.frame import Frame
 from derive.inference.closed_form import ClosedForm, unchanged
 from derive.inference.sample import Sample, central_sample
@@ -40,6 +41,9 @@ from derive.symbolic.singularities import has_branches
 
 if TYPE_CHECKING:
     from derive.batch.plan import Plan
+
+# A stride costs about the square of the reach. At usual scales this allows 300, enough to close in on a lost root.
+_WORK, _FEWEST_STRIDES = 300 * 256**2, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,26 +105,35 @@ class MeanReduced(Rule):
             start = replace(sample, mean=tuple((sample.n * x + centre) / (sample.n + 1) for x, centre in pairs))
         stops = [(sp.S.Zero, *start.mean), *dict.fromkeys([(1 / sample.n, *start.mean), (1 / sample.n, *sample.mean)])]
         reach = self.likelihood.reach(max(sample.log_scale, start.log_scale))
-        with working_bits(2 * reach):
+        with working_bits(reach):
             theta: Vector = [x.mid() for x in self.likelihood.refine(start.mean, start.located.theta, reach)]
             for origin, goal in pairwise(stops):
                 theta = self._followed(theta, origin, goal, sample, reach)
         return GivenTheta(sample, "newton", lambda bits: refine_root(self._system(stops[-1]), theta, bits))
 
     def _followed(
-        self, theta: Vector, origin: Sequence[sp.Expr], goal: Sequence[sp.Expr], sample: Sample, reach: int
+        self, start: Vector, origin: Sequence[sp.Expr], goal: Sequence[sp.Expr], sample: Sample, reach: int
     ) -> Vector:
         def system_at(share: Ball) -> System:
             return self._system([ball(a) * (ONE - share) + ball(b) * share for a, b in zip(origin, goal, strict=True)])
 
-        natural = self.geometry.model.natural
-        theta, arrived = continue_root(system_at, theta, lambda point: natural.side(point) > 0, arb(-reach / 8).exp())
-        if not arrived:
-            raise DoesNotExist(
-                f"at N = {sample.n} the adjusted score has no root that continues from the MLE: the root is lost "
-                f"near {self.geometry.wording.point(theta)}"
-            )
-        return theta
+        natural, least = self.geometry.model.natural, arb(-reach / 8).exp()
+        most = max(_WORK // reach**2, _FEWEST_STRIDES)
+        theta, share = continue_root(system_at, start, lambda point: natural.side(point) > 0, least, most)
+        if share >= 1:
+            return theta
+        # It is lost where it meets another root, so that the Jacobian is singular, or where it runs off.
+        plain = self._system([sp.S.Zero, *origin[1:]])
+        slope, volume, at_start = (
+            arb_mat(found[1]).det() for found in (system_at(share)(theta), plain(theta), plain(start))
+        )
+        where = self.geometry.wording.point(theta)
+        if not (abs(slope / volume) < least.root(8) or abs((volume / at_start).log()) > reach / 32):
+            raise Unresolved(f"the adjusted score's root cannot be followed beyond {where}")
+        raise DoesNotExist(
+            f"at N = {sample.n} the adjusted score has no root that continues from the MLE: the root is lost "
+            f"near {where}"
+        )
 
     def solved(self, target: Coordinates, frame: Frame) -> ClosedForm:
         geometry, likelihood = self.geometry, self.likelihood
@@ -136,8 +149,11 @@ class MeanReduced(Rule):
         raise NoClosedForm("the adjusted score has no root in closed form", advice=no_formula_advice())
 
     def plan(self, plan: "Plan", target: Coordinates) -> Sequence[sp.Expr]:
+        from derive.batch.adjusted_means import AdjustedMeans  # formulas never need NumPy, and start faster without
+
         if not (form := self.find_closed_form(target, self.geometry.best_frame("standard"))):
-            return super().plan(plan, target)
+            roots = AdjustedMeans(plan.inverse, self._in_theta)
+            return plan.read(plan.with_theta(plan.near_peak(roots, self.geometry.size, tails_matter=False)), target)
         plan.guard(plan.at_mle(form.margins, form.frame.coordinates))
         return plan.at_mle(form.values, form.frame.coordinates)
 
@@ -149,7 +165,7 @@ class MedianReduced(MeanReduced):
 
     @property
     def detail(self) -> str:
-        return f"median-{super().detail}"
+        return f"in {self.geometry.wording.coordinates(self.unbiased_in)}"
 
     def _step(self, calculus: Cancelling, value: Ratio, rates: Sequence[Ratio]) -> Ratio:
         """Less the gap between the mean and the median of its MLE, which is (T(V, V, V)/3 − V·∂²v·V/2)/(V·∂v)."""

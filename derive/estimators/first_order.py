@@ -102,8 +102,8 @@ class Correction:
         def system_at(share: Ball) -> System:
             return self._system([a + (b - a) * share for a, b in zip(origin, target, strict=True)])
 
-        theta, arrived = continue_root(system_at, theta, lambda point: natural.side(point) > 0, arb(-reach / 4).exp())
-        if arrived:
+        theta, share = continue_root(system_at, theta, lambda point: natural.side(point) > 0, arb(-reach / 4).exp())
+        if share >= 1:
             return theta
         margins = natural.function(natural.positive)(*theta)
         if all(margin > _NEAR_BOUNDARY for margin in margins) and all(abs(x) < 1 / _NEAR_BOUNDARY for x in theta):

@@ -104,6 +104,8 @@ class Wording:
                 return found
         frame = self._frame()
         what, place = frame.express(axis), end if end.is_infinite else frame.express(end)
+        if symbols_in(end) and tree_size(gap := frame.express(limit.side * (end - axis))) < tree_size(what):
+            what, place = gap.as_coeff_Mul()[1], sp.S.Zero
         if tree_size(what) + tree_size(place) > _LONGEST / 2:
             return [("the parameters", "the boundary of their domain")]
         if what.func == place.func == sp.log:

@@ -3,6 +3,7 @@
 import itertools
 
 import mpmath
+import numpy as np
 import pytest
 import sympy as sp
 from digits import assert_digits
@@ -112,3 +113,12 @@ def test_risks_and_reports(tmp_path):
 def test_a_series_has_values_only_at_a_member(values):
     with pytest.raises(InvalidInput):
         derive.mle(families.inverse_gaussian()).bias().at(values)
+
+
+@pytest.mark.parametrize("kind", ["mean", "median"])
+def test_many_rows_at_once(kind):
+    estimator = bias_reduced(families.gamma(), kind)
+    draws = np.random.default_rng(1).gamma(np.geomspace(0.8, 50, 40)[:, None], size=(40, 8))
+    means = np.stack([np.log(draws).mean(axis=1), draws.mean(axis=1)], axis=1)
+    expected = [list(map(float, estimator.evaluate(8, mean, 13).standard.values())) for mean in means[::4]]
+    assert estimator.compile()(8, means)[::4] == pytest.approx(np.array(expected), rel=1e-10)

@@ -28,7 +28,8 @@ def test_continuation_stops_at_a_fold(goal, arrives):
         return lambda point: ([point[0] ** 3 - point[0] - 6 - (goal - 6) * share], [[3 * point[0] ** 2 - 1]])
 
     with working_bits(128):
-        (root,), arrived = continue_root(system_at, [arb(2)], lambda point: True, arb(1e-12))
+        (root,), share = continue_root(system_at, [arb(2)], lambda point: True, arb(1e-12))
+        arrived = share >= 1
     assert arrived == arrives
     assert float(root) == pytest.approx(4 if arrives else 3**-0.5, abs=1e-4)
 

@@ -23,6 +23,7 @@ from derive.failures import Unresolved
 from derive.precision import current_bits, working_bits
 
 System = Callable[[Vector], tuple[Vector, Sequence[Vector]]]  # residuals and their Jacobian
+_MOST_STRIDES = 2_000
 
 
 def system_of(bound: Bound) -> System:
@@ -83,20 +84,29 @@ def converge(system: System, point: list[Ball]) -> list[Ball] | None:
 
 
 def continue_root(
-    system_at: Callable[[Ball], System], root: Vector, inside: Callable[[Vector], bool], least_stride: Ball
-) -> tuple[Vector, bool]:
-    """Follow a root as the share goes from 0 to 1: the last one reached, and whether that is the end."""
+    system_at: Callable[[Ball], System],
+    root: Vector,
+    inside: Callable[[Vector], bool],
+    least_stride: Ball,
+    most_strides: int = _MOST_STRIDES,
+) -> tuple[Vector, Ball]:
+    """Follow a root as the share goes from 0 to 1: the last one reached, and its share."""
     done, stride, before = ZERO, ONE, system_at(ZERO)
-    while done < 1 and stride > least_stride:
-        system = system_at(share := min(done + stride, ONE))
+    for _ in range(most_strides):
+        if done >= 1 or not stride > least_stride:
+            break
+        system = system_at(share := min(done + stride, ONE).mid())
         guess = _stepped(system, root)
-        found = converge(system, guess) if finite(guess) and inside(guess) else None
         # Unless one step of Newton's method nearly joins the roots, in both directions, they may be on two branches.
+        promising = finite(guess) and inside(guess) and finite(better := _stepped(system, guess))
+        found = converge(system, list(better)) if promising and _near(guess, better, root) and inside(better) else None
         if found and inside(found) and _near(guess, found, root) and _near(_stepped(before, found), root, found):
             root, done, stride, before = [x.mid() for x in found], share, stride * 2, system
         else:
             stride /= 4
-    return root, bool(done >= 1)
+    else:
+        raise Unresolved("the root cannot be followed to its end")
+    return root, done
 
 
 def _stepped(system: System, point: Vector) -> list[Ball]:
