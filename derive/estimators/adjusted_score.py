@@ -19,8 +19,10 @@ from derive.models.likelihood import Likelihood
 from derive.numerics.domains.region import SAMPLE_BITS, Region, trial_values
 from derive.precision import working_bits
 from derive.symbolic.field import Field
+from derive.symbolic.functions import facts_of
+from derive.symbolic.named_function import is_special
 from derive.symbolic.rational_functions import Ratio
-from derive.symbolic.shared_parts import substitute
+from derive.symbolic.shared_parts import parts, substitute, symbols_in
 from derive.symbolic.singularities import factors, has_branches, must_be_positive
 from derive.symbolic.symbols import N
 
@@ -51,10 +53,17 @@ class Root(NamedTuple):
     always: bool  # it is a root for all data, and not only on the branch where it was chosen
 
 
+def _has_no_inverse(side: sp.Expr, unknowns: Sequence[sp.Symbol]) -> bool:
+    calls = (part for part in parts(side) if is_special(part) and not facts_of(part).inverse)
+    return any(symbols_in(call) >= set(unknowns) for call in calls)
+
+
 def root_in_closed_form(
     likelihood: Likelihood, region: Region, working: Frame, sides: Sequence[sp.Expr], frame: Frame
 ) -> Root | None:
     """On the branch that a large sample takes. It is solved for `working`, and written in the MLE's `frame`."""
+    if all(_has_no_inverse(side, working.symbols) for side in sides):
+        return None
     geometry, summaries, constants, witness = likelihood.geometry, likelihood.mean, trial_values(region.constants), []
     with working_bits(SAMPLE_BITS):
         for k, point in enumerate(geometry.samples[:6]):

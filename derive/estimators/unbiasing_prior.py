@@ -57,7 +57,8 @@ class Unbiasing:
         if self.geometry.size == 1:
             slope = self.field.expression(self.direction[0])
             volume = self.field.expression(self.frame.determinant) if self.for_mdl else 1
-            return self.field.tidy(sp.Pow(volume / sp.Abs(slope, evaluate=False), sp.S.Half, evaluate=False))
+            square = volume / sp.Abs(slope, evaluate=False)
+            return _up_to_a_constant(self.field.tidy(sp.Pow(square, sp.S.Half, evaluate=False)))
         return self._product_of_powers() or self._in_one_coordinate()
 
     def _product_of_powers(self) -> sp.Expr | None:
@@ -96,3 +97,7 @@ class Unbiasing:
                         if not self.rate(self.field(found)) + self.source:
                             return self.field.tidy(sp.exp(real))
         return None
+
+
+def _up_to_a_constant(density: sp.Expr) -> sp.Expr:
+    return sp.Mul(*[factor for factor in sp.Mul.make_args(density) if not (factor.is_number and factor.is_positive)])

@@ -105,7 +105,8 @@ class Wording:
         frame = self._frame()
         what, place = frame.express(axis), end if end.is_infinite else frame.express(end)
         if symbols_in(end) and tree_size(gap := frame.express(limit.side * (end - axis))) < tree_size(what):
-            what, place = gap.as_coeff_Mul()[1], sp.S.Zero
+            factor, what = gap.as_coeff_Mul()
+            what, place = (1 / what, factor * sp.oo) if (1 / what).is_Symbol else (what, sp.S.Zero)
         if tree_size(what) + tree_size(place) > _LONGEST / 2:
             return [("the parameters", "the boundary of their domain")]
         if what.func == place.func == sp.log:

@@ -12,6 +12,7 @@ from typing import Any
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
+from derive.declaration.model import Model
 from derive.geometry.geometry import Geometry
 from derive.geometry.wording import noun
 from derive.reports import tex
@@ -27,8 +28,6 @@ from derive.symbolic.printing import is_word
 from derive.symbolic.shared_parts import Substitution, holds, parts, substitute, symbols_in
 
 _WORTH_AN_INDEX = 60  # in Python, shorter formulas are all written out
-
-
 _LETTERS = {sp.polygamma: r"\psi", Cumulant: r"\kappa", sp.besseli: "I", sp.besselk: "K", sp.LambertW: "W"}
 
 
@@ -169,17 +168,18 @@ def _with_letters(document: Document, notation: Notation, named: NamedParts | No
     taken |= {letter_of(name.args[0].letter) for name in meanings if isinstance(name, Named)}
     order = named.frame.symbols if named else ()
     notation.use_customary_letters(order, taken)
-    shared = set()
-    if named:
-        model = named.frame.model
-        own = {letter_of(name) for name, value in model.scope.items() if value not in model.theta}
-        shared = (
-            {r"\theta"} & {letter_of(axis.name) for axis in model.theta} | {r"\eta"} - {*map(letter_of, model.scope)}
-        ) - own
+    shared = _shared_letters(named.frame.model) if named else set()
     notation.give_way([piece for piece in found if isinstance(piece, Own)], taken, shared)
     legend = notation.legend(order)
     places = document if Legend() in document else [*document, Legend()]
     return [block for place in places if (block := legend if isinstance(place, Legend) else place)]
+
+
+def _shared_letters(model: Model) -> set[str]:
+    """θ and η, where a symbol with that letter means what derive means by it."""
+    natural, declared = {letter_of(axis.name) for axis in model.theta}, set(map(letter_of, model.scope))
+    others = {letter_of(name) for name, value in model.scope.items() if value not in model.theta}
+    return ({r"\theta"} & natural - others) | ({r"\eta"} - declared)
 
 
 def _abbreviated(document: Document, meanings: dict, general: list[sp.Symbol]) -> tuple[Document, dict]:
@@ -198,14 +198,11 @@ def _abbreviated(document: Document, meanings: dict, general: list[sp.Symbol]) -
 def _defined(document: Document, meanings: dict[sp.Expr, sp.Expr]) -> Document:
     """Each name where it first occurs. It wears the accent of the parameters in it."""
     names = {_key(name): name for name in meanings}
-    inside: dict[sp.Basic, set[sp.Basic]] = {}
 
-    def reach(key: sp.Basic) -> set[sp.Basic]:
+    @cache
+    def reach(key: sp.Basic) -> frozenset[sp.Basic]:
         """All that a name is made of, and itself."""
-        if key not in inside:
-            below = _heads(meanings[names[key]]) if key in names else set()
-            inside[key] = {key}.union(*map(reach, below))
-        return inside[key]
+        return frozenset([key]).union(*map(reach, _heads(meanings[names[key]]) if key in names else ()))
 
     @cache
     def depth(key: sp.Basic) -> int:

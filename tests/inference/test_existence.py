@@ -24,7 +24,7 @@ TRUNCATED = Family("-a^2/(4*b) - log(-b)/2 + log(erfc(-a/(2*sqrt(-b))))", "a b")
         (GAMMA.restrict("shape > 1/20"), "jeffreys", 20, ["1/2", 2], "unless N > 20"),
         (families.inverse_gaussian(), "jeffreys", 200, [1, 2], "every N.*as the mean → ∞"),
         (families.logarithmic(), "jeffreys", 10**12, ["1.1"], "every N.*as p → 1"),
-        (families.multivariate_normal(2), "jeffreys", 3, [0, 0, 1, 0, 1], "infinite.*cov_11 → ∞"),
+        (families.multivariate_normal(2), "jeffreys", 3, [0, 0, 1, 0, 1], "infinite.*cov_(11|22) → ∞"),
         (LINE, "1/Abs(mean - 30)", 100, [0], "improper.*mean → 30"),
         (LINE, "1/(cosh(mean - 30) - 1)", 100, [0], "improper.*mean → 30"),
         (LINE, "1/(1 + cos(mean))", 100, [0], "improper"),

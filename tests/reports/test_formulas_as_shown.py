@@ -158,7 +158,7 @@ THETA = "--density 'theta^x*exp(-theta)/x!' --parameters theta --support 'x >= 0
         ("show inverse_gaussian --coords theta", "√(b/a)", "(−1/a)"),
         ("show --psi 'loggamma(t)^2 + t^2' --theta t --domain 't > 0'", "(ln Γ(t))²", "ln Γ(t) ψ"),
         (f"quantity {THETA} --of 'theta^2'", "with respect to ln(θ) must", "dθ"),
-        (f"quantity {THETA} --of 'theta^2'", "prior = 1/(√2 θ^(3/2))", "Subs"),
+        (f"quantity {THETA} --of 'theta^2'", "prior = 1/θ^(3/2)", "Subs"),
         (f"formula {THETA} --prior uniform-theta", "prior uniform in the natural parameter", "uniform-theta"),
         ("quantity gamma --of 'shape/rate^2'", "w₂(α, λ)", "Subs"),
         ("formula poisson --prior 'w(t)' --estimator mdl", "w′(ln(λ))", "Subs"),
