@@ -10,7 +10,7 @@ from sympy.codegen.cfunctions import expm1, log1p
 
 from derive.data.columns import Records
 from derive.data.exact import Sums, axis_errors, read_at, require_supported
-from derive.data.support import Reading
+from derive.data.support import BLOCK, Reading
 from derive.evaluation.balls import to_rational
 from derive.evaluation.on_arrays import Array, on_arrays
 from derive.evaluation.on_balls import ball, lambdify
@@ -19,7 +19,6 @@ from derive.precision import working_bits
 from derive.symbolic.shared_parts import Differentiator, substitute, symbols_in
 
 _UNIT = 2.0**-53
-_BLOCK = 1 << 15
 _SUM_ERROR = 32 * _UNIT  # of NumPy's pairwise sum over a block, relative to the sum of absolute values
 _PROBES = 64
 _MAX_DOUBTFUL = 1000
@@ -114,10 +113,10 @@ class _Centring:
 
     def sums(self, missing: int) -> Sums:
         size, count, totals, sizes = len(self.reading.statistic), len(self.columns[0]), [], []
-        for start in range(0, count, _BLOCK):
-            terms = self._at(slice(start, start + _BLOCK))
+        for start in range(0, count, BLOCK):
+            terms = self._at(slice(start, start + BLOCK))
             if self.weights is not None:
-                terms *= self.weights[start : start + _BLOCK]
+                terms *= self.weights[start : start + BLOCK]
             totals.append(terms[:size].sum(axis=1))
             sizes.append(np.abs(terms).sum(axis=1))
         n = self._total_weight()

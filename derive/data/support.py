@@ -14,6 +14,7 @@ from derive.symbolic.shared_parts import substitute
 
 UNITS = ["degrees", "radians", "percent", "parts"]
 ROUNDING = 0.015  # how far a row may miss an equation of the support, such as parts that sum to 1
+BLOCK = 1 << 15  # rows whose intermediate values stay in the processor's cache
 _CLEAR = 1e-9  # a margin above this share of its terms is positive whatever the rounding
 
 
@@ -68,7 +69,9 @@ class Reading:
     def is_clear(self, columns: Sequence[Array]) -> Array:
         """For each row, whether double precision shows that it meets the support's conditions."""
         try:
-            return np.asarray((on_arrays(self.x, self._margins)(*columns) > 0).all(axis=0))
+            margins, starts = on_arrays(self.x, self._margins), range(0, len(columns[0]) or 1, BLOCK)
+            blocks = (margins(*(column[start : start + BLOCK] for column in columns)) for start in starts)
+            return np.concatenate([(block > 0).all(axis=0) for block in blocks])
         except Unresolved:
             return np.zeros(len(columns[0]), bool)
 

@@ -150,9 +150,10 @@ def _unlabelled(numbers: Sequence[Array], labels: Sequence[Array]) -> Iterator[t
     for values in numbers:
         present = ~np.isnan(values)
         total, count = float(np.sum(values, where=present)), int(np.count_nonzero(present))
+        terms = int(np.count_nonzero(present & (values != 0))) - 1
         for row in {0, last, int(np.argmax(values == np.fmax.reduce(values)))}:
             value = float(values[row])
-            if value and math.isfinite(value) and (terms := np.count_nonzero(values[present]) - 1) > 1:
+            if value and math.isfinite(value) and terms > 1:
                 # A total of decimals is often rounded apart from its terms, and is then some last places off.
                 slack = 0 if _agrees(value, total - value) else _last_place(value) * math.sqrt(terms) * bool(value % 1)
                 if _agrees(value, total - value) or abs(2 * value - total) <= slack < abs(value) / _ODDS_AT_THE_END:
