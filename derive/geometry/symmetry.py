@@ -32,12 +32,12 @@ def exchangeable(
         moved = {symbol: group[k] for symbol, k in zip(group, order, strict=True)}
         before = [*scalars, *(value for vector in vectors for value in vector)]
         wanted = [*scalars, *(value for vector in vectors for value in [*(vector[k] for k in order), *vector[size:]])]
-        if not all(_same(frame, a, b) for a, b in zip(substitute(before, moved), wanted, strict=True)):
+        if not all(proved_equal(frame, a, b) for a, b in zip(substitute(before, moved), wanted, strict=True)):
             return ()
     return group
 
 
-def _same(frame: Frame, first: sp.Expr, second: sp.Expr) -> bool:
+def proved_equal(frame: Frame, first: sp.Expr, second: sp.Expr) -> bool:
     with suppress(TooLarge, DivisionByZero):
         return first == second or not frame.field(first) - frame.field(second)
     return False

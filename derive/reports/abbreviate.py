@@ -39,7 +39,7 @@ class _Abbreviation:
         self.nodes = list(parts(*expressions))
         self.uses = Counter(child for node in self.nodes for child in node.args) + Counter(expressions)
         self.definitions: dict[sp.Expr, sp.Symbol] = {}
-        self.outermost = {term for whole in expressions for term in sp.Add.make_args(whole)} if expressions else set()
+        self.outermost = {term for whole in expressions for term in sp.Add.make_args(whole)}
 
     def result(self) -> Abbreviated:
         written: dict[sp.Basic, sp.Basic] = {}

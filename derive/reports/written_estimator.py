@@ -14,7 +14,7 @@ from derive.errors import DeriveError, DoesNotExist, NoClosedForm, PrecisionNotR
 from derive.estimators.rule import Rule
 from derive.expansions.series import Terms, truncated
 from derive.geometry.frame import Frame
-from derive.geometry.symmetry import exchangeable
+from derive.geometry.symmetry import exchangeable, proved_equal
 from derive.inference.assumptions import Assumption
 from derive.inference.closed_form import ClosedForm, inside
 from derive.inference.conditions import reduce_conditions, threshold_in
@@ -95,11 +95,8 @@ class WrittenEstimator:
 
     def same(self, first: Sequence[sp.Expr], second: Sequence[sp.Expr]) -> bool:
         """Whether they are proved to be equal."""
-        field = self.frame.field
-        with suppress(TooLarge, DivisionByZero):
-            pairs = zip(first, second, strict=True)
-            return all(a == b or (tree_size(a - b) < _COMPARED and not field(a) - field(b)) for a, b in pairs)
-        return False
+        pairs = zip(first, second, strict=True)
+        return all(a == b or (tree_size(a - b) < _COMPARED and proved_equal(self.frame, a, b)) for a, b in pairs)
 
     @cached_property
     def series_is_exact(self) -> bool:
