@@ -13,13 +13,13 @@ if TYPE_CHECKING:
     from derive.api.book import CodeBook as CodeBook
     from derive.api.book import smml as smml
     from derive.api.comparison import compare as compare
+    from derive.api.constructors import bias_corrected as bias_corrected
+    from derive.api.constructors import bias_reduced as bias_reduced
+    from derive.api.constructors import mdl as mdl
+    from derive.api.constructors import mle as mle
+    from derive.api.constructors import posterior_mode as posterior_mode
+    from derive.api.constructors import projected_bayes as projected_bayes
     from derive.api.estimator import Estimator as Estimator
-    from derive.api.estimator import bias_corrected as bias_corrected
-    from derive.api.estimator import bias_reduced as bias_reduced
-    from derive.api.estimator import mdl as mdl
-    from derive.api.estimator import mle as mle
-    from derive.api.estimator import posterior_mode as posterior_mode
-    from derive.api.estimator import projected_bayes as projected_bayes
     from derive.api.family import Family as Family
     from derive.api.quantity import UnbiasingEquation as UnbiasingEquation
     from derive.api.quantity import posterior_mean as posterior_mean
@@ -36,7 +36,8 @@ _EXPORTS = {
     "symbolic.symbols": "N",
     "api.book": "CodeBook smml",
     "api.comparison": "compare",
-    "api.estimator": "Estimator bias_corrected bias_reduced mdl mle posterior_mode projected_bayes",
+    "api.estimator": "Estimator",
+    "api.constructors": "bias_corrected bias_reduced mdl mle posterior_mode projected_bayes",
     "api.family": "Family",
     "api.quantity": "UnbiasingEquation posterior_mean unbiasing_prior",
     "errors": "DeriveError DoesNotExist InvalidInput NoClosedForm PrecisionNotReached",

@@ -83,3 +83,7 @@ def option(keyword: str, value: str | None = None) -> str:
 
 def use_series() -> str:
     return f"use {as_typed('expansion()', 'derive formula')} for the series in 1/N"
+
+
+def change_the_prior() -> str:
+    return as_typed("Change the prior, or restrict() the family.", "Change --prior, or use --restrict.")

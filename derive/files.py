@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from secrets import token_hex
 from typing import Any
 
 from derive.errors import InvalidInput
@@ -38,7 +37,7 @@ def replacing(source: Any) -> Iterator[Path]:
     """A draft with the same suffix, which takes the file's place in one step if the block succeeds."""
     path = writable(source)
     target = Path(os.path.realpath(path))  # so that a link stays a link
-    draft = target.with_name(f".{token_hex(8)}.part{path.suffix}")
+    draft = target.with_name(f".{os.urandom(8).hex()}.part{path.suffix}")
     try:
         if path.exists() and not path.is_file():  # a device or a pipe must not be replaced
             yield path

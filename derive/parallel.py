@@ -1,12 +1,16 @@
 """Sharing work out among the workers of an executor."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from derive.errors import InvalidInput
 from derive.progress import progress
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 _TASKS = 64
 Item = TypeVar("Item")

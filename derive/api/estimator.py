@@ -17,28 +17,21 @@ from derive.api.arguments import (
     Number,
     Numbers,
     Observations,
-    PriorLike,
     Renaming,
     Truth,
 )
 from derive.api.estimate import Estimate
-from derive.api.family import Family, require_family
+from derive.api.family import Family
 from derive.api.posterior import Posterior
 from derive.api.results import Assumptions, Formula, Series
 from derive.errors import DeriveError, InvalidInput, require_numbers, suggestion
-from derive.estimators.bias_corrected import BiasCorrected
-from derive.estimators.bias_reduced import MeanReduced, MedianReduced
-from derive.estimators.maximum_likelihood import MaximumLikelihood
-from derive.estimators.mdl.rule import MinimumDescriptionLength
-from derive.estimators.posterior_mode import PosteriorMode
-from derive.estimators.projected_bayes import ProjectedBayes
 from derive.estimators.rule import METHODS, Rule
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import COORDINATE_NAMES
 from derive.inference.digits import read_digits
 from derive.inference.mixture import Mixture
 from derive.inference.sample import read_sample
-from derive.models.priors import PriorDensity, read_prior
+from derive.models.priors import PriorDensity
 from derive.numerics.domains.region import as_condition
 from derive.parallel import require_executor, spread
 from derive.public_calls import public
@@ -72,9 +65,9 @@ class Estimator:
     def evaluate(self, n: Number, mean: Numbers, digits: int | None = None, method: str = "auto") -> Estimate:
         """The estimate from n observations whose statistic has this mean. Each digit is right, or it raises.
 
-        >>> import families, mpmath
-        >>> estimate = projected_bayes(families.bernoulli(), "exp(-t**2/2)").evaluate(n=10, mean="3/10", digits=25)
-        >>> mpmath.nstr(estimate.standard["p"], 25)
+        >>> import derive, families, mpmath
+        >>> bayes = derive.projected_bayes(families.bernoulli(), "exp(-t**2/2)")
+        >>> mpmath.nstr(bayes.evaluate(n=10, mean="3/10", digits=25).standard["p"], 25)
         '0.361233147641579175872958'
         """
         if not isinstance(method, str) or method not in METHODS:
@@ -98,8 +91,8 @@ class Estimator:
         `unit` is "degrees", "percent", or "parts" to scale each row to the family's total.
         With an `exposure`, a row is the total over so many units of observation, as a count over some years is.
 
-        >>> import families, mpmath
-        >>> mpmath.nstr(mle(families.gamma()).fit([1000.001, 1000.002, 1000.003]).standard["shape"], 15)
+        >>> import derive, families, mpmath
+        >>> mpmath.nstr(derive.mle(families.gamma()).fit([1000.001, 1000.002, 1000.003]).standard["shape"], 15)
         '1500006000005.42'
         """
         from derive.data.columns import from_python
@@ -113,8 +106,8 @@ class Estimator:
     def compile(self, coords: Coords = "standard") -> Compiled:
         """A NumPy function of n and an array of means, (rows, d) in and out.
 
-        >>> import families
-        >>> projected_bayes(families.bernoulli()).compile()(9, [[0], [1/3]]).round(12).tolist()
+        >>> import derive, families
+        >>> derive.projected_bayes(families.bernoulli()).compile()(9, [[0], [1/3]]).round(12).tolist()
         [[0.05], [0.35]]
         """
         from derive.api.compiled import Compiled
@@ -154,8 +147,8 @@ class Estimator:
 
         Where it is shown, it uses the parts that `definitions` name, and the new names in `symbols`.
 
-        >>> import families
-        >>> formula = mdl(families.normal(), "uniform-eta").formula()
+        >>> import derive, families
+        >>> formula = derive.mdl(families.normal(), "uniform-eta").formula()
         >>> formula[1], formula.condition
         (N*variance/(N - 3), N > 3)
         """
@@ -193,8 +186,8 @@ class Estimator:
         `symbols` renames, and `definitions` names parts. `mean` is the mean of the statistic in the table of exact
         values, and `truth` the parameter in a bias correction's table.
 
-        >>> import families
-        >>> steps = projected_bayes(families.poisson()).derivation(symbols={"rate": "mu", "N": "n"}).steps
+        >>> import derive, families
+        >>> steps = derive.projected_bayes(families.poisson()).derivation(symbols={"rate": "mu", "N": "n"}).steps
         >>> steps[-1].equalities[0].value
         mu + 1/(2*n)
         """
@@ -219,8 +212,8 @@ class Estimator:
     ) -> Series:
         """The estimate as a formal series in 1/N about the MLE.
 
-        >>> import families
-        >>> projected_bayes(families.bernoulli(), "jeffreys").expansion(order=2).terms
+        >>> import derive, families
+        >>> derive.projected_bayes(families.bernoulli(), "jeffreys").expansion(order=2).terms
         ((p,), (1/2 - p,), (p - 1/2,))
         """
         return series_of(self, "estimate", coords, order, written_in, definitions, symbols)
@@ -253,8 +246,8 @@ class Estimator:
     def assumptions(self) -> Assumptions:
         """Which of the paper's assumptions hold, and from which N.
 
-        >>> import families
-        >>> projected_bayes(families.normal(), "jeffreys").assumptions().condition
+        >>> import derive, families
+        >>> derive.projected_bayes(families.normal(), "jeffreys").assumptions().condition
         N > 2
         """
         return Assumptions(self.rule.assumptions)
@@ -383,61 +376,3 @@ def _attempt(estimator: Estimator, digits: int | None, row: tuple[Number, Number
         return estimator.evaluate(*row, digits)
     except DeriveError as error:
         return error
-
-
-@public
-def mle(family: Family) -> Estimator:
-    """The maximum-likelihood estimator: η = x̄."""
-    return Estimator(family, MaximumLikelihood(require_family(family).likelihood))
-
-
-@public
-def bias_corrected(family: Family, unbiased_in: Coords = "theta") -> Estimator:
-    """The MLE with its 1/N bias removed in some coordinates, by equation (13)."""
-    geometry = require_family(family).geometry
-    return Estimator(family, BiasCorrected(family.likelihood, geometry.coordinates(unbiased_in)))
-
-
-@public
-def mdl(family: Family, prior: PriorLike = "uniform-eta", local: bool = False) -> Estimator:
-    """The MDL estimator of Section V, which is Wallace and Freeman's MML87: it maximises p(x^N | θ) w/√det g.
-
-    With `local`, the stationary point next to the MLE; under "uniform-eta" that is Firth's estimator.
-    """
-    likelihood = require_family(family).likelihood
-    return Estimator(family, MinimumDescriptionLength(likelihood, bool(local), prior=read_prior(likelihood, prior)))
-
-
-@public
-def projected_bayes(family: Family, prior: PriorLike = "jeffreys") -> Estimator:
-    """The member closest to the Bayes mixture: its η is the posterior mean of η (Proposition 1)."""
-    likelihood = require_family(family).likelihood
-    return Estimator(family, ProjectedBayes(likelihood, prior=read_prior(likelihood, prior)))
-
-
-@public
-def bias_reduced(family: Family, kind: str = "mean", unbiased_in: Coords = "standard") -> Estimator:
-    """The root of Firth's (1993) adjusted score, or for the "median" that of Kenne Pagui, Salvan and Sartori (2017).
-
-    Unlike the bias-corrected MLE, it may exist where the MLE is on the boundary.
-
-    >>> import families
-    >>> bias_reduced(families.normal()).formula()[1]
-    N*variance/(N - 1)
-    """
-    if kind not in ("mean", "median"):
-        raise InvalidInput(f"kind must be 'mean' or 'median', not {kind!r}")
-    coordinates = require_family(family).geometry.coordinates(unbiased_in)
-    return Estimator(family, (MeanReduced if kind == "mean" else MedianReduced)(family.likelihood, coordinates))
-
-
-@public
-def posterior_mode(family: Family, prior: PriorLike = "jeffreys", coords: Coords = "standard") -> Estimator:
-    """The maximum of the posterior density with respect to some coordinates.
-
-    >>> import families
-    >>> posterior_mode(families.bernoulli(), "uniform-standard", "theta").formula()[0]
-    (N*p + 1)/(N + 2)
-    """
-    likelihood, coordinates = require_family(family).likelihood, family.geometry.coordinates(coords)
-    return Estimator(family, PosteriorMode(likelihood, prior=read_prior(likelihood, prior), coordinates=coordinates))

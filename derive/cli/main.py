@@ -72,7 +72,7 @@ def main(words: Sequence[str] | None = None) -> int:
 
 def program() -> NoReturn:
     """`main` in a process of its own. Most objects last until it ends, so looking for garbage rarely pays."""
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a pipe on Windows would take a code page with no Greek
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

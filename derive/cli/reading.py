@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import inspect
 import re
-import tomllib
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import derive
@@ -16,10 +16,10 @@ from derive.cli.options import ESTIMATORS, FAMILY_KEYS
 from derive.errors import InvalidInput, suggestion
 
 
-def catalogue() -> dict[str, Callable[..., derive.Family]]:
-    """Every installed package that registers a module under the entry-point group derive.catalogues."""
+def catalogue() -> dict[str, ModuleType]:
+    """Where each entry is found: in any module that a package registers under the group derive.catalogues."""
     modules = [point.load() for point in entry_points(group="derive.catalogues")]
-    return {name: getattr(module, name) for module in modules for name in module.__all__}
+    return {name: module for module in modules for name in module.__all__}
 
 
 def pairs(text: str, what: str) -> dict[str, str]:
@@ -68,6 +68,8 @@ def _declared(keywords: dict[str, Any]) -> derive.Family:
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
+    import tomllib
+
     try:
         keywords = tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=str)
     except OSError as error:
@@ -85,14 +87,15 @@ def _entry(text: str) -> derive.Family:
     name, entries = name.strip().lower().replace("-", "_"), catalogue()
     if name not in entries:
         raise InvalidInput(f"unknown family {name!r}{suggestion(name, list(entries)) or '; see derive list'}")
-    parameters, given = list(inspect.signature(entries[name]).parameters), {}
+    entry = getattr(entries[name], name)
+    parameters, given = list(inspect.signature(entry).parameters), {}
     for position, word in enumerate(re.split("[,:]", rest) if rest else []):
         key, _, value = (part.strip() for part in word.rpartition("="))
         key = key or (parameters[position] if position < len(parameters) else "")
         if key not in parameters or key in given:
             raise InvalidInput(f"{name} takes {', '.join(parameters) or 'no arguments'}")
         given[key] = int(value) if re.fullmatch(r"-?[0-9]{1,18}", value) else value
-    return entries[name](**given)
+    return entry(**given)
 
 
 def prior(arguments: Namespace, default: Any = None) -> Any:

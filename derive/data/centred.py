@@ -88,10 +88,11 @@ class _Centring:
 
     def __init__(self, reading: Reading, columns: Sequence[Array], weights: Array | None) -> None:
         self.reading, self.columns, self.weights, x = reading, columns, weights, reading.x
-        if not all(np.isfinite(column).all() for column in columns):
+        self.ranges = [(float(column.min()), float(column.max())) for column in columns]
+        if not np.isfinite(self.ranges).all():
             raise Unresolved("a value is beyond double precision")
         middles = [float(column[0]) for column in columns]
-        close = [c.max() - c.min() < abs(middle) / 4 for c, middle in zip(columns, middles, strict=True)]
+        close = [high - low < abs(middle) / 4 for (low, high), middle in zip(self.ranges, middles, strict=True)]
         self.shifts = [middle * near for middle, near in zip(middles, close, strict=True)]
         centre = {s: sp.Rational(shift) for s, shift, near in zip(x, self.shifts, close, strict=True) if near}
         offset = {symbol: sp.Dummy(real=True) for symbol in x}
@@ -121,7 +122,7 @@ class _Centring:
             sizes.append(np.abs(terms).sum(axis=1))
         n = self._total_weight()
         typical = np.sum(sizes, axis=0) / float(n)
-        if not np.isfinite(typical).all() or any(np.abs(column).max() < 1e-100 for column in self.columns):
+        if not np.isfinite(typical).all() or any(max(-low, high) < 1e-100 for low, high in self.ranges):
             raise Unresolved("the statistic is beyond double precision")
         means = [ball(b) + arb(math.fsum(t)) / ball(n) for b, t in zip(self.bases, np.transpose(totals), strict=False)]
         radii = _SUM_ERROR * typical[:size] + 4 * self._measured_errors()
@@ -131,7 +132,7 @@ class _Centring:
             means = [+value for value in means]
         errors = axis_errors([arb(float(radius)) + value.rad() for radius, value in zip(radii, means, strict=True)])
         rescaled = self.reading.off_total(self.columns)
-        extremes = [(_as_typed(column.min()), _as_typed(column.max())) for column in self.columns]
+        extremes = [(_as_typed(low), _as_typed(high)) for low, high in self.ranges]
         return Sums(n, tuple(map(to_rational, means)), [*errors, *common], missing, rescaled, extremes)
 
     def _total_weight(self) -> sp.Expr:

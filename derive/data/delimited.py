@@ -199,13 +199,15 @@ class Body:
             na_values={k: [*MISSING, _END] for k in range(width)}, **_ROUNDING,
         )  # fmt: skip
         self._quoted = source.quoted
-        self.short = np.full(len(self.cells), self._marked)
-        self.overfull, self.exact = np.zeros((2, len(self.cells)), bool)
+        self.short, self.overfull, self.exact = np.zeros((3, len(self.cells)), bool)
+        if self._marked:
+            self.short[:] = True
         for k in spare:
             initials = np.asarray(self.cells.pop(k), _INITIAL).view(np.uint8)
-            self.short &= initials != ord(_END)
-            self.exact |= k == width and initials == ord(_END)
-            self.overfull |= initials > ord(" ")
+            if initials.any():
+                self.short &= initials != ord(_END)
+                self.exact |= k == width and initials == ord(_END)
+                self.overfull |= initials > ord(" ")
 
     @cached_property
     def text(self) -> Array:

@@ -49,13 +49,7 @@ class ExposedReading(Reading):
         *totals, exposure = values
         if not exposure > 0 or (self._whole and not exposure.is_integer):
             return f"the exposure is a positive {'whole ' * self._whole}number"
-        recorded = dict(zip(self.x, totals, strict=False))
-        if broken := [x for x in self.observation.integer if not recorded[x].is_integer]:
-            return f"{broken[0]} is a whole number"
-        each = {x: total / exposure for x, total in recorded.items()}
-        return next(
-            (f"{c} for each unit of exposure" for c in self.observation.conditions if c.xreplace(each) != sp.true), None
-        )
+        return self.observation.violation(totals, exposure)
 
     @staticmethod
     def per_unit(sums: Sums) -> Sums:

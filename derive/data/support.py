@@ -88,12 +88,9 @@ class Reading:
     def violation(self, values: Sequence[sp.Expr]) -> str | None:
         """The condition that a row breaks."""
         recorded = dict(zip(self.x, values, strict=True))
-        point = {x: self.converted.get(x, x).xreplace(recorded) for x in self.x}
-        if broken := [x for x in self.observation.integer if not point[x].is_integer]:
-            return f"{broken[0]} is a whole number"
-        for condition in self.observation.conditions:
-            if condition != self.total and condition.xreplace(point) != sp.true:
-                return str(condition)
+        point = [self.converted.get(x, x).xreplace(recorded) for x in self.x]
+        if broken := self.observation.violation(point, apart=self.total):
+            return broken
         if self.total is not None and self.unit != "parts" and abs(self.ratio.xreplace(recorded) - 1) > ROUNDING:
             percent, parts = (as_typed(f"unit={unit!r}", f"--{unit}") for unit in ("percent", "parts"))
             return (

@@ -51,8 +51,10 @@ class TableFile:
                 blank &= column.isna().to_numpy()
             elif blank.any():
                 blank[blank] = [not isinstance(cell, str) or not cell.strip() for cell in np.asarray(column)[blank]]
-        if blank.any():  # NA is a row, and only the text tells it from nothing
-            blank[blank] = [not "".join(row).strip() for row in self.body.text[blank]]
+        if not blank.any():
+            return np.arange(len(blank), dtype=np.int32 if len(blank) < 2**31 else int)
+        # NA is a row, and only the text tells it from nothing.
+        blank[blank] = [not "".join(row).strip() for row in self.body.text[blank]]
         return np.flatnonzero(~blank)
 
     def _without_footnotes(self, rows: Array) -> Array:

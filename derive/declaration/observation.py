@@ -31,14 +31,20 @@ class Observation:
     integer: tuple[sp.Symbol, ...] = ()
     angle: tuple[sp.Symbol, ...] = ()
 
+    def violation(self, values: Sequence[sp.Expr], units: sp.Expr = sp.S.One, apart: Any = None) -> str | None:
+        """The condition that one observation breaks, or the total of so many `units`. That `apart` is left out."""
+        totals = dict(zip(self.x, values, strict=True))
+        each = {x: total / units for x, total in totals.items()}
+        broken = [f"{x} is a whole number" for x in self.integer if not totals[x].is_integer]
+        where = " for each unit of exposure" * (units != 1)
+        broken += [f"{c}{where}" for c in self.conditions if c != apart and c.xreplace(each) != sp.true]
+        return broken[0] if broken else None
+
     def require_supported(self, values: Sequence[sp.Expr]) -> None:
         if len(values) != len(self.x):
             raise InvalidInput(f"an observation has {len(self.x)} components, not {len(values)}")
-        point = dict(zip(self.x, values, strict=True))
-        broken = [f"{symbol} is a whole number" for symbol in self.integer if not point[symbol].is_integer]
-        broken += [str(condition) for condition in self.conditions if condition.xreplace(point) != sp.true]
-        if broken:
-            raise InvalidInput(f"{', '.join(map(str, values))} is outside the support, where {broken[0]}")
+        if broken := self.violation(values):
+            raise InvalidInput(f"{', '.join(map(str, values))} is outside the support, where {broken}")
 
 
 def read_observation(x: Any, statistic: Any, carrier: Any, support: Any, constants: Scope) -> Observation | None:

@@ -11,7 +11,8 @@ from typing import Any
 import mpmath
 import sympy as sp
 
-from derive.api.estimator import Estimator, bias_corrected, mdl, mle, projected_bayes
+from derive.api.constructors import bias_corrected, mdl, mle, projected_bayes
+from derive.api.estimator import Estimator
 from derive.api.family import Family
 from derive.models.priors import Prior
 from derive.symbolic.symbols import N

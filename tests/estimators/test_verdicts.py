@@ -324,3 +324,10 @@ def test_a_gradient_that_rounds_to_zero_is_no_interior_maximum(mean):
     """At a boundary mean the likelihood tends to 1, so a flat prior leaves the posterior improper."""
     with pytest.raises(DoesNotExist):
         projected_bayes(Family("log(2*cosh(t))", "t"), "uniform-theta").evaluate(10, mean)
+
+
+def test_a_corner_of_fourteen_nested_bounds_is_followed():
+    """Under the prior uniform in the mean, MDL divides the scatter by N − d − 2."""
+    second_moments = [int(i == j) for i in range(4) for j in range(i, 4)]
+    estimate = derive.mdl(families.multivariate_normal(4)).evaluate(50, [0] * 4 + second_moments, digits=15)
+    assert float(estimate.standard["cov_11"]) == pytest.approx(50 / 44, rel=1e-14)

@@ -21,7 +21,8 @@ def run(arguments: Namespace) -> options.Output:
             "arguments": list(inspect.signature(entry).parameters),
             "summary": (entry.__doc__ or "").split("\n")[0],
         }
-        for name, entry in catalogue().items()
+        for name, module in catalogue().items()
+        for entry in [getattr(module, name)]
     ]
     usages = [f"{entry['name']}:{','.join(entry['arguments']).upper()}".rstrip(":") for entry in entries]
     width = max(map(len, usages), default=0)

@@ -13,7 +13,7 @@ from flint import arb
 
 from derive.certainty import Certainty
 from derive.coding.smml.dual import Dual
-from derive.errors import DoesNotExist, InvalidInput, PrecisionNotReached, as_typed
+from derive.errors import DoesNotExist, InvalidInput, PrecisionNotReached, change_the_prior
 from derive.evaluation.balls import ZERO, Ball, to_rational
 from derive.evaluation.on_balls import ball
 from derive.failures import Diverges
@@ -49,9 +49,7 @@ class PriorMeans:
                     raise DoesNotExist(
                         f"{what} diverges as {weight.geometry.wording.approach(condition.where)}",
                         Certainty.PROVED,
-                        advice=as_typed(
-                            "Change the prior, or restrict() the family.", "Change --prior, or use --restrict."
-                        ),
+                        advice=change_the_prior(),
                     )
             return
         self._exact, sample = None, central_sample(self.likelihood)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from derive.certainty import Certainty
-from derive.errors import DoesNotExist, as_typed
+from derive.errors import DoesNotExist, as_typed, change_the_prior
 
 
 class Aim(NamedTuple):
@@ -11,7 +11,7 @@ class Aim(NamedTuple):
     assumption: str  # the name of the condition that it has a minimum
 
     def no_minimum(self, how: str, certainty: Certainty = Certainty.CHECKED) -> DoesNotExist:
-        advice = as_typed("Change the prior, or restrict() the family.", "Change --prior, or use --restrict.")
+        advice = change_the_prior()
         if self is not DESCRIPTION:
             return DoesNotExist(f"the posterior has no mode: {self.length} {how}", certainty, advice=advice)
         local = f"Or take the stationary point next to the MLE, with {as_typed('mdl(..., local=True)', '--local')}."

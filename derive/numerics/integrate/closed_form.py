@@ -42,6 +42,10 @@ class _Unsuitable(Exception):
 
 
 def integrate_all(marginal: Marginal, facts: Sequence[sp.Expr]) -> Marginal | None:
+    cell = marginal.cell
+    if cell.bounds[-1:] == ((None, None),) and cell.axes[-1] not in symbols_in(marginal.log_density):
+        flat = Condition(sp.S.NegativeOne, cell.towards(len(cell.axes) - 1, 1), True)
+        return Marginal(Cell((), (), ()), sp.S.Zero, tuple(sp.S.Zero for _ in marginal.observables), (flat,))
     result: Marginal | None = marginal
     while result is not None and result.cell.axes:
         result = integrate_innermost(result, facts)

@@ -11,6 +11,23 @@ from derive.evaluation.stochastic_rounding import SEEDS
 
 _MAX_STEPS = 150
 _LAST_STEP = 1e-6  # relative; the error after it is about its square
+CONTRACTION = 0.7  # the most that a step towards a fixed point may be of the one before
+_SETTLED, _NOISE = 1e-14, 1e-9  # such a step is nothing, and below the second rounding may keep it from shrinking
+
+
+def fixed_points(step: Callable[[Array, Array], tuple[Array, Array]], start: Array) -> Array:
+    """`step` takes the states of some rows and their numbers, and gives the next states and how far they moved.
+
+    NaN where the steps do not shrink, since the point reached may then not be the one next to the start.
+    """
+    state, last, rows = start.copy(), np.full(start.shape[1], np.inf), np.arange(start.shape[1])
+    for _ in range(_MAX_STEPS):
+        found, length = step(state[:, rows], rows)
+        shrinks = length <= CONTRACTION * last[rows]
+        state[:, rows], last[rows] = np.where(shrinks | (length < _NOISE), found, np.nan), length
+        if not len(rows := rows[shrinks & (length > _SETTLED)]):
+            break
+    return state
 
 
 def solve_definite(matrix: Array, right: Array) -> tuple[Array, Array]:

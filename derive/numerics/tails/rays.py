@@ -315,9 +315,11 @@ class Ray:
         term = [*self.terms, self.log_volume + sp.log(DISTANCE)][position]
         function = lambdify([*self.places, _GROWN[0]], substitute([term], self.held))
 
+        nested = max(sum(map(abs, self.course.sides)) // 2, 1)  # each bound that follows others cancels anew
+
         def at(share: float) -> Ball | None:
             grown = arb(share * distance).exp().mid()
-            for bits in rising_bits(int(2 * distance) + 128, int(16 * distance) + 128):
+            for bits in rising_bits(int(2 * distance) + 128, int(16 * distance * nested) + 128):
                 with working_bits(bits):
                     if (value := function(*self.point(grown), grown)[0]).rad() < 2.0**-64:
                         return value
