@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from derive.api.constructors import projected_bayes as projected_bayes
     from derive.api.estimator import Estimator as Estimator
     from derive.api.family import Family as Family
+    from derive.api.posterior import posterior as posterior
     from derive.api.quantity import UnbiasingEquation as UnbiasingEquation
     from derive.api.quantity import posterior_mean as posterior_mean
     from derive.api.quantity import unbiasing_prior as unbiasing_prior
@@ -39,6 +40,7 @@ _EXPORTS = {
     "api.estimator": "Estimator",
     "api.constructors": "bias_corrected bias_reduced mdl mle posterior_mode projected_bayes",
     "api.family": "Family",
+    "api.posterior": "posterior",
     "api.quantity": "UnbiasingEquation posterior_mean unbiasing_prior",
     "errors": "DeriveError DoesNotExist InvalidInput NoClosedForm PrecisionNotReached",
     "models.priors": "Prior",

@@ -4,6 +4,9 @@ import gc
 import math
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 
 import mpmath
@@ -12,6 +15,7 @@ from flint import ctx
 _LOCK = threading.RLock()
 _SAVED: list[tuple[int, int, int]] = []  # the precisions around the blocks that are open, outermost first
 SERIES_TERMS = 64
+_ROUGH = ContextVar("rough", default=False)
 
 
 class working_bits:
@@ -62,3 +66,17 @@ def current_bits() -> int:
 
 def bits_for(digits: float) -> int:
     return math.ceil(digits * math.log2(10))
+
+
+@contextmanager
+def roughly(rough: bool = True) -> Iterator[None]:
+    """Within it, a long sum or an integral may be taken in double precision. Its ball says what that cost."""
+    token = _ROUGH.set(rough)
+    try:
+        yield
+    finally:
+        _ROUGH.reset(token)
+
+
+def is_rough() -> bool:
+    return _ROUGH.get()

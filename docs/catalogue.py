@@ -24,6 +24,7 @@ def page():
         family = entry()
         statistic = ", ".join(map(str, family.model.observation.statistic))
         statistic = "indicators" if "Piecewise" in statistic else f"`{statistic}`"
+        statistic = "none" if family.model.form else statistic
         rows.append(f"| `{name}({arguments})` | {entry.__doc__} | {', '.join(family.standard)} | {statistic} |\n")
     return HEAD + "".join(rows)
 

@@ -1,6 +1,7 @@
 """The catalogue. Each entry is a function that returns a `derive.Family`.
 
-An entry declares ψ and what cannot be derived from it. Constants may be numbers, or names that stay symbolic.
+An entry declares ψ or a density, and what cannot be derived from it.
+ Constants may be numbers, or names that stay symbolic.
 """
 
 from derive.lazy import exports
@@ -13,6 +14,10 @@ _ENTRIES = {
     "_one_parameter": "lindley chi_square chi continuous_bernoulli hyperbolic_secant normal_known_variance",
     "_two_parameters": "normal lognormal logit_normal gamma inverse_gamma nakagami beta beta_prime inverse_gaussian "
     "von_mises",
+    "_dispersed_counts": "beta_binomial zero_inflated_poisson conway_maxwell_poisson",
+    "_lifetimes": "log_logistic lomax burr generalised_gamma gompertz exponentiated_exponential birnbaum_saunders "
+    "rice kumaraswamy",
+    "_extremes_and_tails": "frechet gumbel gev generalised_pareto logistic cauchy student_t skew_normal",
     "_vectors": "dirichlet normal_location multivariate_normal diagonal_normal isotropic_normal von_mises_fisher "
     "normal_gamma",
     "_matrices": "wishart inverse_wishart",

@@ -100,8 +100,17 @@ def zero_truncated_poisson() -> derive.Family:
     )
 
 
-def negative_binomial(successes: Constant = "r") -> derive.Family:
-    """C(x + successes − 1, x) p^successes (1 − p)^x for x = 0, 1, … failures."""
+def negative_binomial(successes: Constant | None = None) -> derive.Family:
+    """Counts of variance mean + mean²/size. With known successes, C(x + successes − 1, x) p^successes (1 − p)^x."""
+    if successes is None:
+        return derive.Family.from_density(
+            "gamma(x + size)/(gamma(size)*factorial(x))*(size/(size + mean))^size*(mean/(size + mean))^x",
+            parameters="mean size",
+            support="x >= 0, integer",
+            domain="mean > 0, size > 0",
+            name="negative binomial",
+            scipy=("nbinom", {"n": "size", "p": "size/(size + mean)"}),
+        )
     return derive.Family(
         "-successes*log(1 - exp(t))",
         "t",

@@ -66,8 +66,17 @@ def levy() -> derive.Family:
     )
 
 
-def weibull(shape: Constant = "k") -> derive.Family:
-    """shape/scale (x/scale)^(shape − 1) exp(−(x/scale)^shape) on x > 0, with the shape known."""
+def weibull(shape: Constant | None = None) -> derive.Family:
+    """shape/scale (x/scale)^(shape − 1) exp(−(x/scale)^shape) on x > 0. A shape that is given is known."""
+    if shape is None:
+        return derive.Family.from_density(
+            "shape/scale*(x/scale)^(shape - 1)*exp(-(x/scale)^shape)",
+            parameters="shape scale",
+            support="x > 0",
+            domain="shape > 0, scale > 0",
+            name="Weibull",
+            scipy=("weibull_min", {"c": "shape", "scale": "scale"}),
+        )
     base = _gamma(1, constants={"power": constant(shape, "shape")})
     return base.transform(
         "x^power",

@@ -1,4 +1,4 @@
-"""What the checks of a catalogue entry need. A new family is one line in `REGISTRY`."""
+"""What the checks of a catalogue entry need. A new family is one line in `REGISTRY`, or in `DENSITIES`."""
 
 import itertools
 
@@ -113,4 +113,31 @@ REGISTRY = {
     "normal_gamma": ((), [4.5, -2, 0.5, -0.6], precision_and_location()),
     "wishart": ((2, 7), [-2, 0.5, -1.5], cone()),
     "inverse_wishart": ((2, 7), [-2, 0.5, -1.5], cone()),
+}
+
+
+# Those declared by a density: a value of the standard parameters.
+DENSITIES = {
+    "weibull": [1.7, 40],
+    "negative_binomial": [4.5, 2],
+    "beta_binomial": [2, 3],
+    "zero_inflated_poisson": [0.3, 2.5],
+    "conway_maxwell_poisson": [3, 0.8],
+    "log_logistic": [3, 7],
+    "lomax": [2, 5],
+    "burr": [3, 1.5, 4],
+    "generalised_gamma": [2, 1.5, 3],
+    "gompertz": [0.1, 0.5],
+    "exponentiated_exponential": [2.5, 0.5],
+    "birnbaum_saunders": [0.5, 3],
+    "rice": [3, 1.5],
+    "kumaraswamy": [2.5, 4.5],
+    "frechet": [3, 5],
+    "gumbel": [10, 3],
+    "gev": [10, 3, -0.125],
+    "generalised_pareto": [0.25, 2],
+    "logistic": [3, 2],
+    "cauchy": [3, 2],
+    "student_t": [3, 2, 4],
+    "skew_normal": [1, 2, 3],
 }

@@ -68,6 +68,7 @@ def smml(
     """
     if not isinstance(family, Family):
         raise InvalidInput(f"the first argument must be a Family, such as families.normal(), not {family!r}")
+    family.model.require_full("a strict MML code book")
     n, seed = whole_number(n, "n", 1, MAX_OBSERVATIONS), whole_number(seed, "seed", 0, 2**63)
     regions = None if regions is None else whole_number(regions, "regions", 1, MAX_VALUES)
     starts = None if starts is None else whole_number(starts, "starts", 1, MAX_STARTS)

@@ -26,6 +26,7 @@ class Redundancies(Rows):
 def redundancies(
     rule: Rule, weight: PriorDensity, truth: Truth, n: Numbers, samples: int | None, seed: int
 ) -> Redundancies:
+    rule.likelihood.model.require_full("the redundancy")
     truths, sizes = read_cases(rule, truth, n, samples, seed)
     redundancy, rows = Redundancy(weight), []
     for one in truths:

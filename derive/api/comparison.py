@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from derive.api.arguments import Coords, Numbers, Truth
 from derive.api.estimator import Estimator
@@ -16,6 +17,7 @@ from derive.reports.document import Document
 from derive.reports.risk_tables import risk_document
 from derive.risk.assessment import Assessor
 from derive.risk.experiment import Experiment
+from derive.risk.general import GeneralAssessor, Trials
 from derive.risk.record import Risk, risk_of
 
 
@@ -28,10 +30,11 @@ class Comparison(Rows):
 
 @public
 def _risks(
-    titles: list[str], assessors: list[Assessor], seed: int, case: tuple[TrueParameter, list[int]]
+    titles: list[str], assessors: list[Assessor | GeneralAssessor], seed: int, case: tuple[TrueParameter, list[int]]
 ) -> list[Risk]:
     truth, sizes = case
-    experiment = Experiment(assessors[0].rule.likelihood, truth, seed)
+    likelihood = assessors[0].rule.likelihood
+    experiment: Any = (Trials if likelihood.model.form else Experiment)(likelihood, truth, seed)
     return [
         risk_of(title, truth, n, list(assessor.of.scope), assessor.assess(experiment, n))
         for n in sizes
@@ -79,5 +82,8 @@ def compare(
 
 
 @public
-def _assessors(chosen: list[Estimator], coords: Coords, samples: int | None, conditional: bool) -> list[Assessor]:
-    return [Assessor(e.rule, e.rule.geometry.coordinates(coords), samples, conditional) for e in chosen]
+def _assessors(
+    chosen: list[Estimator], coords: Coords, samples: int | None, conditional: bool
+) -> list[Assessor | GeneralAssessor]:
+    kind = GeneralAssessor if chosen[0].family.model.form else Assessor
+    return [kind(e.rule, e.rule.geometry.coordinates(coords), samples, conditional) for e in chosen]

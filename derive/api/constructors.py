@@ -28,12 +28,15 @@ def bias_corrected(family: Family, unbiased_in: Coords = "theta") -> Estimator:
 
 
 @public
-def mdl(family: Family, prior: PriorLike = "uniform-eta", local: bool = False) -> Estimator:
+def mdl(family: Family, prior: PriorLike | None = None, local: bool = False) -> Estimator:
     """The MDL estimator of Section V, which is Wallace and Freeman's MML87: it maximises p(x^N | θ) w/√det g.
 
+    The prior is by default "uniform-eta", or off a full family "uniform-standard".
     With `local`, the stationary point next to the MLE; under "uniform-eta" that is Firth's estimator.
     """
     likelihood = require_family(family).likelihood
+    if prior is None:
+        prior = "uniform-standard" if family.model.form else "uniform-eta"
     return Estimator(family, MinimumDescriptionLength(likelihood, bool(local), prior=read_prior(likelihood, prior)))
 
 

@@ -44,7 +44,13 @@ class Estimate(Displayed):
             "standard": geometry.model.standard.symbols,
         }
         self._known: dict[str, Any] = {}
-        self.eta = self._certified("eta")
+        self.keys = ["standard", "theta", *["eta"] * bool(geometry.eta)]  # of the coordinates that it has
+        self._certified("eta" if geometry.eta else "standard")
+
+    @property
+    def eta(self) -> tuple[mpmath.mpf, ...]:
+        self._model.require_full("the mean parameter η")
+        return self._certified("eta")
 
     @public
     def _certified(self, key: str, fewer: int | None = None) -> tuple[mpmath.mpf, ...]:
@@ -95,7 +101,8 @@ class Estimate(Displayed):
     @public
     def _marks(self) -> tuple[str | None, list[str]]:
         if "marks" not in self._known:
-            turned = self._rule.warnings(self.solution, self.digits)
+            remark = self.solution.sample.located.remark if self.solution.sample.interior else ""
+            turned = [*self._rule.warnings(self.solution, self.digits), *[remark] * bool(remark)]
             self._known["marks"] = outside_domain(self.solution, self.digits), turned
         return self._known["marks"]
 
@@ -131,7 +138,7 @@ class Estimate(Displayed):
             return error
 
     def __getstate__(self) -> dict[str, Any]:
-        for key in [*self._functions, *(f"errors in {key}" for key in self._names)]:
+        for key in [*filter(self._functions.get, self._functions), *(f"errors in {key}" for key in self.keys)]:
             try:
                 self._certified(key)
             except DeriveError as error:
@@ -142,7 +149,7 @@ class Estimate(Displayed):
     def document(self) -> Document:
         values: dict[str, mpmath.mpf] = {}
         notes = [f"{self.digits} digits, by {self.method}; {self.certainty}", *self.warnings()]
-        for outcome in map(self.outcome, ("standard", "theta", "eta")):
+        for outcome in map(self.outcome, self.keys):
             if isinstance(outcome, DeriveError):
                 notes.append(str(outcome))
             else:

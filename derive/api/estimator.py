@@ -22,10 +22,12 @@ from derive.api.arguments import (
 )
 from derive.api.estimate import Estimate
 from derive.api.family import Family
+from derive.api.observations import data_of
 from derive.api.posterior import Posterior
 from derive.api.results import Assumptions, Formula, Series
 from derive.errors import DeriveError, InvalidInput, require_numbers, suggestion
 from derive.estimators.rule import METHODS, Rule
+from derive.expansions.series import rank_of
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import COORDINATE_NAMES
 from derive.inference.digits import read_digits
@@ -43,7 +45,7 @@ if TYPE_CHECKING:
 
     from derive.api.coding import Redundancies, TwoPartLength
     from derive.api.compiled import Compiled
-    from derive.data.fitting import Data
+    from derive.data.fitting import Data, RowData
     from derive.reports.derivation import Derivation
     from derive.reports.finishing import Style
 
@@ -84,23 +86,20 @@ class Estimator:
         *,
         unit: str | None = None,
         exposure: Observations | None = None,
+        censored: Observations | None = None,
     ) -> Estimate:
         """The estimate from observations: a list, an array or pandas columns, with one row for each.
 
         `weights` are frequencies. Missing values are skipped, and counted in the estimate's `missing`.
         `unit` is "degrees", "percent", or "parts" to scale each row to the family's total.
         With an `exposure`, a row is the total over so many units of observation, as a count over some years is.
+        Where `censored` is true, the value is only a lower bound.
 
         >>> import derive, families, mpmath
         >>> mpmath.nstr(derive.mle(families.gamma()).fit([1000.001, 1000.002, 1000.003]).standard["shape"], 15)
         '1500006000005.42'
         """
-        from derive.data.columns import from_python
-        from derive.data.fitting import Data
-        from derive.data.support import Reading
-
-        records = from_python(data, weights, len(Reading(self.family.model, unit).x), exposure)
-        return fit_shared(self.rule, Data(self.family.likelihood, records, unit, exposure is not None), digits)
+        return fit_shared(self.rule, data_of(self.family, data, weights, unit, exposure, censored), digits)
 
     @public
     def compile(self, coords: Coords = "standard") -> Compiled:
@@ -113,6 +112,7 @@ class Estimator:
         from derive.api.compiled import Compiled
         from derive.estimators.compiled import Batch
 
+        _ = self.family.likelihood.expected  # it says so if there is no mean
         target = self.rule.geometry.coordinates(coords)
         return Compiled(Batch(self.rule, target), tuple(map(str, target.symbols)))
 
@@ -204,18 +204,19 @@ class Estimator:
     def expansion(
         self,
         order: int = 1,
-        coords: Coords = "eta",
+        coords: Coords | None = None,
         written_in: Coords | None = None,
         *,
         definitions: Definitions | None = None,
         symbols: Renaming | None = None,
     ) -> Series:
-        """The estimate as a formal series in 1/N about the MLE.
+        """The estimate as a formal series in 1/N about the MLE: by default of η, or else of the standard parameters.
 
         >>> import derive, families
         >>> derive.projected_bayes(families.bernoulli(), "jeffreys").expansion(order=2).terms
         ((p,), (1/2 - p,), (p - 1/2,))
         """
+        coords = coords or ("standard" if self.family.model.form else "eta")
         return series_of(self, "estimate", coords, order, written_in, definitions, symbols)
 
     def bias(
@@ -312,7 +313,14 @@ def series_of(
     terms = estimator.rule.expand(frame, quantity, functions, order)
     source = estimator.rule, frame.coordinates, terms
     return Series(
-        present(terms), present(frame.symbols), names, quantity, estimator.rule.caveats, source, functions, style
+        present(terms),
+        present(frame.symbols),
+        names,
+        quantity,
+        partial(estimator.rule.caveats, rank_of(quantity, order)),
+        source,
+        functions,
+        style,
     )
 
 
@@ -337,9 +345,9 @@ def _frame(rule: Rule, coords: Coords | None) -> Frame:
 
 
 @public
-def fit_shared(rule: Rule, data: Data, digits: int | None) -> Estimate:
+def fit_shared(rule: Rule, data: Data | RowData, digits: int | None) -> Estimate:
     """As `Estimator.fit`, for observations that several estimators share."""
-    digits = read_digits(digits)
+    digits, rule = read_digits(digits), rule.on(data.likelihood)
     return Estimate(*data.solve(lambda sample: rule.solve(sample, digits), digits), rule, data.counts.missing)
 
 
@@ -364,6 +372,8 @@ def derivation_of(
     target, declared = family.geometry.coordinates(coords), family.model.scope
     if reused := [name for name, value in target.scope.items() if declared.get(name, value) != value]:
         raise InvalidInput(f"{reused[0]} would mean two things in one derivation; give the coordinate another name")
+    if mean is not None or truth is not None:
+        family.model.require_full("a report's table of numbers")
     if truth is not None and not any(rule.removes_bias_in for rule in rules):
         raise InvalidInput("truth is for the table of a bias correction, and there is none")
     return Derivation(

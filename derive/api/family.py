@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
 from itertools import product
 from typing import Any
@@ -25,13 +25,13 @@ from derive.api.arguments import (
 from derive.certainty import Certainty
 from derive.declaration import combine
 from derive.declaration.convexity import Convexity
-from derive.declaration.model import Model, declare, restrict, with_scipy
+from derive.declaration.model import GivenDensity, Model, declare, restrict, with_scipy
+from derive.declaration.natural_domain import SeveralRegions
 from derive.errors import InvalidInput
 from derive.evaluation.long_sums import LongSums
 from derive.geometry.geometry import Geometry
-from derive.geometry.tensors import Tensors
 from derive.inference.prior_mass import prior_mass
-from derive.models.exponential import FullExponential
+from derive.models.forms import likelihood_of
 from derive.models.likelihood import Likelihood
 from derive.models.priors import read_prior
 from derive.numerics.domains.region import as_condition
@@ -39,7 +39,6 @@ from derive.public_calls import public
 from derive.reports.display import Displayed
 from derive.reports.document import Document, Equations, Paragraph
 from derive.symbolic.arguments import parse, whole_number
-from derive.symbolic.rational_functions import Ratio
 from derive.symbolic.shared_parts import inner, parts, substitute
 from derive.symbolic.symbols import real
 
@@ -76,12 +75,26 @@ class Family(Displayed):
 
             psi, theta, found = derived_psi(theta, constants, x, statistic, carrier, support)
             natural_domain = found if natural_domain is None else natural_domain
-        self.model = declare(
-            psi, theta, domain, natural_domain, standard, constants, x, statistic, carrier, support, name
-        )
-        self.model = with_scipy(self.model, scipy)
+
+        def declared(natural: Conditions | None) -> Model:
+            model = declare(psi, theta, domain, natural, standard, constants, x, statistic, carrier, support, name)
+            return with_scipy(model, scipy)
+
+        try:
+            self.model = declared(natural_domain)
+        except SeveralRegions as error:
+            if len(error.regions[0].theta) == 1:
+                raise
+            # A submodel lies in one of them. Any other use raises the error.
+            self._undecided = error, [declared([m > 0 for m in region.positive]) for region in error.regions]
+            self._own: dict[sp.Symbol, sp.Symbol] = {}
+            return
         given = [theta, constants, standard, x, constants.values() if isinstance(constants, Mapping) else None]
         self._adopt_symbols(given)
+
+    @cached_property
+    def model(self) -> Model:
+        raise self._undecided[0]
 
     def _adopt_symbols(self, given: list[Any]) -> None:
         own = {s.name: s for group in given for s in _flatten(group) if isinstance(s, sp.Symbol)}
@@ -99,6 +112,7 @@ class Family(Displayed):
         *,
         constants: Constants | None = None,
         name: str | None = None,
+        scipy: ScipyName | None = None,
     ) -> Family:
         """From a pdf or pmf as a textbook prints it, or a `sympy.stats` variable, in its own parameters.
 
@@ -115,7 +129,7 @@ class Family(Displayed):
                 k: v for k, v in given.items() if k != "pdf" and k != "x" and v is not None
             }
         family = Family.__new__(Family)
-        family.model = from_density(**given, domain=domain, constants=constants, name=name)
+        family.model = with_scipy(from_density(**given, domain=domain, constants=constants, name=name), scipy)
         family._adopt_symbols([given["parameters"], constants])
         return family
 
@@ -125,7 +139,7 @@ class Family(Displayed):
         return family
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key in ("model", "_own", "likelihood")}
+        return {key: value for key, value in vars(self).items() if key in ("model", "_own", "_undecided", "likelihood")}
 
     @property
     def geometry(self) -> Geometry:
@@ -134,7 +148,7 @@ class Family(Displayed):
     @cached_property
     @public
     def likelihood(self) -> Likelihood:
-        return FullExponential(self.model)
+        return likelihood_of(self.model)
 
     def present(self, value: Any) -> Any:
         """A result in the user's own symbols, if the family was declared with any."""
@@ -150,7 +164,11 @@ class Family(Displayed):
     def certainty(self) -> Certainty:
         """How it is known that ψ is strictly convex. If looking for a proof finds a witness against it, this raises."""
         natural = self.model.natural
-        proved = not self.model.unspecified and Convexity(self.model.psi, natural).prove_convex(natural)
+        proved = (
+            not self.model.unspecified
+            and not self.model.form
+            and Convexity(self.model.psi, natural).prove_convex(natural)
+        )
         return Certainty.PROVED if proved else Certainty.CHECKED
 
     @property
@@ -163,6 +181,7 @@ class Family(Displayed):
 
     @property
     def psi(self) -> sp.Expr:
+        self.model.require_full("ψ")
         return self.present(self.model.psi)
 
     @property
@@ -181,6 +200,7 @@ class Family(Displayed):
 
     @property
     def eta(self) -> tuple[sp.Expr, ...]:
+        self.model.require_full("the mean parameter η")
         return self.present(self.geometry.eta)
 
     @property
@@ -200,11 +220,12 @@ class Family(Displayed):
 
     @property
     def T(self) -> sp.Array:
-        return self.cumulants(3)
+        return self.skewness("theta") if self.model.form else self.cumulants(3)
 
     @public
     def cumulants(self, order: int) -> sp.Array:
         """The derivatives of ψ of this order."""
+        self.model.require_full("a derivative of ψ")
         order = whole_number(order, "order", 1, 2 * limits.ORDER)
         if self.dimension**order > limits.TENSOR_ENTRIES:
             raise InvalidInput(f"this tensor has more than the limit of {limits.TENSOR_ENTRIES} entries")
@@ -225,6 +246,7 @@ class Family(Displayed):
     @public
     def dual_potential(self) -> sp.Expr:
         """φ = θ·η − ψ, in θ."""
+        self.model.require_full("the dual potential")
         return self.present(self.geometry.field.tidy(self.geometry.dual_potential))
 
     @public
@@ -249,7 +271,7 @@ class Family(Displayed):
     @public
     def fisher(self, coords: Coords = "standard") -> sp.Matrix:
         """The Fisher information with respect to these coordinates."""
-        return sp.Matrix(self._tensor(coords, Tensors.information, 2).tolist())
+        return sp.Matrix(self._tensor(coords, "information", 2).tolist())
 
     @public
     def skewness(self, coords: Coords = "standard") -> sp.Array:
@@ -259,11 +281,11 @@ class Family(Displayed):
         >>> families.poisson().skewness()
         [[[rate**(-2)]]]
         """
-        return self._tensor(coords, Tensors.skewness, 3)
+        return self._tensor(coords, "skewness", 3)
 
-    def _tensor(self, coords: Coords, entry: Callable[..., Ratio], rank: int) -> sp.Array:
-        tensors = Tensors(frame := self.geometry.frame(coords))
-        written = cache(lambda index: self.present(frame.field.expression(entry(tensors, *index))))
+    def _tensor(self, coords: Coords, name: str, rank: int) -> sp.Array:
+        tensors = self.geometry.tensors(frame := self.geometry.frame(coords))
+        written = cache(lambda index: self.present(frame.field.expression(getattr(tensors, name)(*index))))
         indices = product(range(self.dimension), repeat=rank)
         return sp.Array([written(tuple(sorted(index))) for index in indices], (self.dimension,) * rank)
 
@@ -288,16 +310,48 @@ class Family(Displayed):
     @property
     def density(self) -> sp.Expr:
         """p(x | θ), for a family declared with its statistic and carrier."""
-        observation = self.model.observation
+        observation, form = self.model.observation, self.model.form
+        if isinstance(form, GivenDensity):
+            return self.present(self.model.density)
         if observation is None or observation.carrier is None:
             raise InvalidInput("the density needs the family's statistic and carrier")
-        exponent = inner(self.model.theta, observation.statistic)
+        exponent = inner(form.theta if form else self.model.theta, observation.statistic)
         return self.present(observation.carrier * sp.exp(exponent - self.model.psi))
 
     @public
     def restrict(self, conditions: Conditions) -> Family:
         """Narrow Θ by inequalities in θ or the standard parameters. The natural domain stays."""
         return self._derived(restrict(self.model, conditions))
+
+    @public
+    def submodel(
+        self, embedding: Definitions, parameters: Names, domain: Conditions | None = None, *, name: str | None = None
+    ) -> Family:
+        """The members whose standard or natural parameters are these expressions in new ones.
+
+        >>> import families
+        >>> families.normal().submodel({"mean": "t", "variance": "t^2"}, parameters="t", domain="t > 0").fisher()
+        Matrix([[3/t**2]])
+        """
+        from derive.models.submodels import submodel, within_one
+
+        if "model" in vars(self):
+            model = submodel(self.geometry, embedding, parameters, domain, name)
+        else:
+            error, candidates = self._undecided
+            model = within_one(candidates, error, embedding, parameters, domain, name)
+        family = self._derived(model)
+        family._adopt_symbols([parameters])
+        return family
+
+    @public
+    def statistical_curvature(self, coords: Coords = "standard") -> sp.Expr:
+        """Efron's γ² for one observation. It is zero exactly in an exponential family.
+
+        >>> Family.from_density("1/(pi*(1 + (x - m)^2))", parameters="m").statistical_curvature()
+        5/2
+        """
+        return self.present(self.geometry.frame(coords).express(self.likelihood.curvature()))
 
     @public
     def transform(
@@ -316,6 +370,7 @@ class Family(Displayed):
         >>> families.normal().transform("log(x)", support="x > 0").model.observation.carrier
         1/x
         """
+        self.model.require_full("transform()")
         return self._derived(with_scipy(combine.transform(self.model, of, x, support, standard, name), scipy))
 
     @public
@@ -323,12 +378,21 @@ class Family(Displayed):
         """The joint family of two independent observations."""
         if not isinstance(other, Family):
             return NotImplemented
+        for factor in (self, other):
+            factor.model.require_full("a product")
         return self._derived(combine.multiply(self.model, other.model))
 
     def document(self) -> Document:
-        from derive.reports.family_steps import potential, standard
+        from derive.reports.family_steps import potential, standard, vector
+        from derive.reports.sentences import own
+        from derive.reports.steps import Equality, rows_of
 
-        rows = [(row.label, row.value) for row in [*potential(self.model), *standard(self.model)]]
+        model, form = self.model, self.model.form
+        if isinstance(form, GivenDensity):
+            shown = [Equality("density", (), own("f(x)"), model.density)]
+        else:
+            shown = [*vector("theta", r"\theta", form.theta if form else ()), *potential(model), *standard(model)]
+        rows = rows_of(shown)
         return [Paragraph(self.name), Equations(rows, condition=as_condition(self.model.domain.positive))]
 
 

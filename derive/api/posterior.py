@@ -7,11 +7,15 @@ from collections.abc import Callable
 import mpmath
 import sympy as sp
 
-from derive.api.arguments import Expression, Numbers
+from derive.api.arguments import Expression, Numbers, Observations, PriorLike
+from derive.api.family import Family, require_family
+from derive.api.observations import data_of
 from derive.certainty import Certainty
+from derive.errors import require_numbers
+from derive.inference.digits import read_digits
 from derive.inference.mixture import Mixture
 from derive.inference.sample import Sample
-from derive.models.priors import PriorDensity
+from derive.models.priors import PriorDensity, read_prior
 from derive.public_calls import public
 from derive.symbolic.arguments import parse, parse_numbers
 
@@ -47,3 +51,29 @@ class Posterior:
 @public
 def _posterior(weight: PriorDensity, n: sp.Expr, mean: tuple[sp.Expr, ...], digits: int) -> Posterior:
     return Posterior(Mixture(weight, Sample(weight.likelihood, n, mean), digits))
+
+
+@public
+def posterior(
+    family: Family,
+    prior: PriorLike,
+    data: Observations,
+    digits: int | None = None,
+    *,
+    weights: Observations | None = None,
+    unit: str | None = None,
+    exposure: Observations | None = None,
+    censored: Observations | None = None,
+) -> Posterior:
+    """The posterior for some observations, with the options of `fit`. No estimate need exist.
+
+    >>> import families
+    >>> float(posterior(families.poisson(), "jeffreys", [0, 0, 3, 1]).expectation("rate"))
+    1.125
+    """
+    read = data_of(require_family(family), data, weights, unit, exposure, censored)
+    weight, digits = read_prior(family.likelihood, prior).on(read.likelihood), read_digits(digits)
+    require_numbers(weight.region.constants)
+    if weight.power:
+        read.likelihood.require_expectations("Jeffreys' prior")
+    return Posterior(Mixture(weight, read.sample(digits), digits))

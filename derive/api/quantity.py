@@ -36,6 +36,7 @@ class UnbiasingEquation(Displayed):
         if (kind := str(estimator).replace("-", "_")) not in _TITLES:
             raise InvalidInput(f"estimator must be 'projected_bayes' or 'mdl', not {estimator!r}")
         geometry = require_family(family).geometry
+        family.model.require_full("an unbiasing prior")
         self.family, self.title = family, f"the {_TITLES[kind]} estimate of {of}"
         self._problem = Unbiasing(
             family.likelihood, geometry.best_frame("standard"), parse(of, geometry.scope, "of"), kind == "mdl"

@@ -15,7 +15,7 @@ from derive.api.arguments import Number
 from derive.certainty import Certainty
 from derive.errors import InvalidInput
 from derive.evaluation.long_sums import LongSums
-from derive.expansions.series import truncated
+from derive.expansions.series import rank_of, truncated
 from derive.inference.assumptions import Assumption
 from derive.inference.digits import read_digits
 from derive.inference.series_values import terms_at
@@ -91,7 +91,8 @@ class Series(Displayed):
         """
         rule, written_in, terms = self.source
         digits = read_digits(digits) or limits.DEFAULT_DIGITS
-        return terms_at(terms, rule.geometry.frame(written_in), rule.constants, values, digits)
+        needs = rule.likelihood.needs(rank_of(self.quantity, self.order))
+        return terms_at(terms, rule.geometry.frame(written_in), rule.constants, values, digits, needs)
 
     @public
     def compile(self) -> Compiled:

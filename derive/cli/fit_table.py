@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from derive.api.estimate import Estimate
 from derive.api.estimator import Estimator, fit_shared
 from derive.certainty import Certainty
-from derive.data.fitting import Data
+from derive.data.fitting import Data, RowData
 from derive.errors import DeriveError, DoesNotExist, InvalidInput
 from derive.estimators.first_order import Expanded
 from derive.estimators.rule import Rule
@@ -29,14 +29,14 @@ class Fit:
     stand_in: str | None = None
 
 
-def fit_or_explain(estimator: Estimator, data: Data, digits: int | None) -> Fit:
+def fit_or_explain(estimator: Estimator, data: Data | RowData, digits: int | None) -> Fit:
     try:
         return Fit(estimator, fit_shared(estimator.rule, data, digits))
     except InvalidInput:
         raise
     except DeriveError as error:
         failure = error
-    rule = estimator.rule
+    rule = estimator.rule.on(data.likelihood)
     try:
         _require_mle_inside(data)
     except DeriveError:
@@ -45,14 +45,14 @@ def fit_or_explain(estimator: Estimator, data: Data, digits: int | None) -> Fit:
         with suppress(DeriveError):
             if (estimate := fit_shared(other, data, digits)).in_domain:
                 return Fit(estimator, estimate, failure, name)
-    if rule.shifts_mle:
+    if rule.shifts_mle and data.likelihood.has_expectations:
         with suppress(DeriveError):
             return Fit(estimator, _expansion(rule, data, digits), failure, "expansion")
     return Fit(estimator, None, failure)
 
 
 @public
-def _require_mle_inside(data: Data) -> None:
+def _require_mle_inside(data: Data | RowData) -> None:
     def inside(sample: Sample) -> tuple[Solution, int]:
         if not sample.interior or sample.likelihood.geometry.model.domain.side(sample.located.theta) <= 0:
             raise DoesNotExist("the MLE is not inside the domain")
@@ -62,7 +62,7 @@ def _require_mle_inside(data: Data) -> None:
 
 
 @public
-def _expansion(rule: Rule, data: Data, digits: int | None) -> Estimate:
+def _expansion(rule: Rule, data: Data | RowData, digits: int | None) -> Estimate:
     estimate = Estimate(*data.solve(lambda sample: (Expanded(rule, sample), digits or _SHOWN_DIGITS), digits), rule)
     if isinstance(error := estimate.outcome("standard"), DeriveError):
         raise error

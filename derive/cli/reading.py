@@ -116,7 +116,7 @@ def estimators(chosen: derive.Family, arguments: Namespace) -> list[derive.Estim
         "posterior-mode": lambda: derive.posterior_mode(
             chosen, prior(arguments, "jeffreys"), coordinates(arguments.mode_in, "standard")
         ),
-        "mdl": lambda: derive.mdl(chosen, prior(arguments, "uniform-eta"), arguments.local),
+        "mdl": lambda: derive.mdl(chosen, prior(arguments), arguments.local),
         "projected-bayes": lambda: derive.projected_bayes(chosen, prior(arguments, "jeffreys")),
     }
     return [builders[name]() for name in arguments.estimator or ESTIMATORS]

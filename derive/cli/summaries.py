@@ -50,11 +50,13 @@ class GeometrySummary:
     def __init__(self, family: Family, coords: Any) -> None:
         self.family, geometry = family, family.geometry
         self.frame = geometry.best_frame("standard") if coords is None else geometry.frame(coords)
-        self.mass = _jeffreys_mass(family)
+        self.mass = None if family.model.form else _jeffreys_mass(family)
 
     @public
     def document(self) -> Document:
         geometry, name = self.family.geometry, self.family.model.name
+        if geometry.model.form:
+            return self._of_general_model()
         steps = FamilySteps(geometry, self.frame)
         frame, third = steps.frame, steps.skewness()
         dual = Equality(
@@ -87,6 +89,17 @@ class GeometrySummary:
             say("As a density with respect to @, not normalised:", steps.parameters),
             steps.block(prior),
         ]
+
+    def _of_general_model(self) -> Document:
+        from derive.reports.general_model import GeneralSteps
+
+        steps, name = GeneralSteps(self.family.likelihood), self.family.name
+        prior = [Equality("prior", (), own("w"), steps.prior_density(read_prior(self.family.likelihood, "jeffreys")))]
+        return flattened([
+            Heading(f"The {name} family" if name != "family" else "The model"), *steps.declaration(brief=True),
+            Heading("Geometry"), *steps.geometry_steps(with_skewness=True), Heading("Jeffreys' prior"),
+            say("As a density with respect to @, not normalised:", steps.parameters), steps.block(prior),
+        ])  # fmt: skip
 
     def _in_natural_indices(self) -> dict[str, sp.Expr]:
         geometry, frame, size = self.family.geometry, self.frame, self.family.dimension
@@ -124,11 +137,13 @@ class GeometrySummary:
         return {
             "name": model.name,
             "theta": list(map(str, model.theta)),
-            "psi": str(model.psi),
+            **({"density": str(model.density)} if model.form and model.density else {"psi": str(model.psi)}),
             "domain": [str(as_inequality(margin)) for margin in model.domain.positive],
             "standard": {name: str(value) for name, value in model.standard.scope.items()},
             "coords": list(map(str, self.frame.symbols)),
-            "geometry": {label: str(value) for label, value in self._in_natural_indices().items()},
+            "geometry": {
+                label: str(value) for label, value in ({} if model.form else self._in_natural_indices()).items()
+            },
             "fisher": [list(map(str, row)) for row in self.family.fisher(self.frame.coordinates).tolist()],
             "jeffreys": str(self.family.prior_density("jeffreys", self.frame.coordinates)),
             "jeffreys_normaliser": None if self.mass is None else str(self.mass),
@@ -139,7 +154,7 @@ class AssumptionSummary:
     def __init__(self, estimators: Sequence[Estimator]) -> None:
         self.rows: dict[str, dict[str, Any]] = {}
         self.skipped, self.model = "", estimators[0].family.model
-        for estimator in estimators:
+        for estimator in () if self.model.form else estimators:
             try:
                 for check in estimator.assumptions():
                     scope = "" if check.name in ("steep", "Assumption 1") else estimator.rule.detail
@@ -155,6 +170,8 @@ class AssumptionSummary:
                 self.skipped = f"Not checked: {error}."
 
     def document(self) -> Document:
+        if self.model.form:
+            return []
         rows = [
             [
                 row["title"] + f", {row['for']}" * bool(row["for"]),
@@ -201,7 +218,8 @@ class FormulaSummary:
     def data(self) -> list[dict[str, Any]]:
         found = []
         for estimator in self.estimators:
-            series = estimator.expansion(self.order, self.coords, self._written_in(estimator, self.coords))
+            order = min(self.order, 1) if estimator.family.model.form else self.order
+            series = estimator.expansion(order, self.coords, self._written_in(estimator, self.coords))
             exact, flat = self._exact(estimator), [term for row in series.terms for term in row]
             stem = "A" * (1 + max((len(s.name) for s in symbols_in(*flat) if s.name.startswith("A")), default=0))
             definitions, flat = abbreviate(flat, numbered(stem)) if max(map(tree_size, flat)) > _SHORT else ([], flat)

@@ -30,7 +30,7 @@ def json_error(error: DeriveError) -> dict[str, str]:
 def json_estimate(estimate: Estimate) -> dict[str, Any]:
     found: dict[str, Any] = {"digits": estimate.digits, "method": estimate.method}
     found |= {"certainty": estimate.certainty.value, "in_domain": estimate.in_domain, "warnings": estimate.warnings()}
-    for key in ("standard", "theta", "eta"):
+    for key in estimate.keys:
         if isinstance(values := estimate.outcome(key), DeriveError):
             found[key] = json_error(values)
         else:

@@ -8,7 +8,7 @@ from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
 from derive.symbolic.field import Field
 from derive.symbolic.rational_functions import TooLarge
-from derive.symbolic.shared_parts import symbols_in, tree_size
+from derive.symbolic.shared_parts import Differentiator, symbols_in, tree_size
 
 
 class Membership:
@@ -31,6 +31,9 @@ class Membership:
         frame = self.frame
         if frame.model.summed or frame.model.unspecified or self.region.sign(value):
             return None
+        if frame.model.form:
+            slopes = sp.Matrix([Differentiator()(value, axis) for axis in frame.model.theta])
+            return frame.rewrite((slopes.T * self.geometry.inverse_metric * slopes)[0])
         try:
             lifted, size = frame.lift(value), len(frame.symbols)
             terms = [frame.d(lifted, i) * frame.along(lifted, frame.eta_rates, i) for i in range(size)]

@@ -10,18 +10,20 @@ from derive import limits
 from derive.codegen.guards import GuardedFormula
 from derive.codegen.membership import Membership
 from derive.codegen.source import Routine
-from derive.declaration.model import Coordinates
+from derive.declaration.model import Coordinates, GivenDensity
 from derive.errors import DoesNotExist, InvalidInput, NoClosedForm, PrecisionNotReached, as_typed
 from derive.estimators.rule import Rule
 from derive.expansions.series import truncated
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
+from derive.models.likelihood import Likelihood
 from derive.numerics.domains.region import as_inequality
 from derive.public_calls import public
 from derive.symbolic.arguments import whole_number
+from derive.symbolic.averages import Expectation
 from derive.symbolic.cumulant_function import Cumulant
-from derive.symbolic.shared_parts import parts, substitute
-from derive.symbolic.symbols import N
+from derive.symbolic.shared_parts import Differentiator, parts, substitute
+from derive.symbolic.symbols import N, real
 
 
 @public
@@ -30,7 +32,7 @@ def routines(rule: Rule, coords: Any, order: int | None) -> list[Routine]:
     geometry = rule.geometry
     order = None if order is None else whole_number(order, "order", 0, limits.ORDER)
     if not rule.shifts_mle:
-        return [_maximum_likelihood(geometry, coords)]
+        return [_score(rule.likelihood) if geometry.model.form else _maximum_likelihood(geometry, coords)]
     frame, title = geometry.best_frame(coords, "standard"), f"{geometry.model.name}: {rule.full_title}."
     target, given = geometry.coordinates(coords), "n observations and the MLE's values"
     found = []
@@ -74,6 +76,28 @@ def _maximum_likelihood(geometry: Geometry, coords: Any) -> Routine:
     return _routine("expected_statistic", notes, [], geometry, frame, eta, list(map(frame.field.expression, frame.eta)))
 
 
+def _score(likelihood: Likelihood) -> Routine:
+    """Of one observation, or in a curved family of the statistic's mean."""
+    geometry, model = likelihood.geometry, likelihood.model
+    if likelihood.has_mean:
+        given = [real(f"mean_{k + 1}") for k in range(len(likelihood.mean))]
+        log, notes = likelihood.log(sp.S.One, given), "It is a zero of this score at the mean of the statistic."
+    else:
+        assert model.observation is not None
+        given, (log,), notes = (
+            list(model.observation.x),
+            likelihood.terms,
+            "It is a zero of this score's sum over the data.",
+        )
+    slopes = [Differentiator()(log, axis) for axis in model.theta]
+    names = tuple(real(f"score_{axis.name}") for axis in model.theta)
+    support = model.form.margins if isinstance(model.form, GivenDensity) else ()
+    formula = GuardedFormula(
+        [*given, *model.theta], Membership(geometry, geometry.native).margins(), support, slopes, [None] * len(slopes)
+    )
+    return Routine("score", [f"{model.name}: the MLE has no closed form. {notes}"], names, formula)
+
+
 def _routine(
     name: str,
     notes: Sequence[str],
@@ -86,7 +110,7 @@ def _routine(
 ) -> Routine:
     """A function of the `first` arguments and then of the frame's coordinates."""
     nodes = list(parts(*values, *margins))
-    if any(isinstance(node, Cumulant | sp.Sum | sp.Integral) for node in nodes):
+    if any(isinstance(node, Cumulant | Expectation | sp.Sum | sp.Integral) for node in nodes):
         raise NoClosedForm(
             "the formula holds a sum or an integral with no closed form, so there is no code for it",
             advice=f"Use {as_typed('compile() or evaluate()', 'derive exact')} for numbers.",

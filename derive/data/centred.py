@@ -44,8 +44,8 @@ def _change(node: sp.Expr, centre: Mapping[sp.Symbol, sp.Expr], offset: Mapping[
     return node.xreplace({x: centre[x] + offset[x] for x in offset}) - node.xreplace(centre)
 
 
-def centred_sums(records: Records, reading: Reading) -> Sums | None:
-    """None where only the exact values will do."""
+def supported_doubles(records: Records, reading: Reading) -> tuple[list[Array], Array | None, int] | None:
+    """The columns and the weights of the rows that count, and how many are missing. None if doubles will not do."""
     given = [column.doubles for column in (*records.columns, *filter(None, [records.weights]))]
     columns = [column for column in given if column is not None]
     if len(columns) < len(given) or reading.observation.integer:
@@ -58,9 +58,16 @@ def centred_sums(records: Records, reading: Reading) -> Sums | None:
         return None
     if not _supported(records, reading, columns, kept):
         return None
+    return columns, weights, int(absent.sum())
+
+
+def centred_sums(records: Records, reading: Reading) -> Sums | None:
+    """None where only the exact values will do."""
+    if (found := supported_doubles(records, reading)) is None:
+        return None
     try:
         with np.errstate(all="ignore"), working_bits(256):
-            return _Centring(reading, columns, weights).sums(int(absent.sum()))
+            return _Centring(reading, *found[:2]).sums(found[2])
     except (Unresolved, OverflowError):
         return None
 
@@ -79,7 +86,7 @@ def _supported(records: Records, reading: Reading, columns: Sequence[Array], kep
     return len(first) <= _MAX_DOUBTFUL
 
 
-def _as_typed(value: float) -> sp.Float:
+def as_typed(value: float) -> sp.Float:
     return sp.Float(repr(float(value)), 20)
 
 
@@ -132,7 +139,7 @@ class _Centring:
             means = [+value for value in means]
         errors = axis_errors([arb(float(radius)) + value.rad() for radius, value in zip(radii, means, strict=True)])
         rescaled = self.reading.off_total(self.columns)
-        extremes = [(_as_typed(low), _as_typed(high)) for low, high in self.ranges]
+        extremes = [(as_typed(low), as_typed(high)) for low, high in self.ranges]
         return Sums(n, tuple(map(to_rational, means)), [*errors, *common], missing, rescaled, extremes)
 
     def _total_weight(self) -> sp.Expr:

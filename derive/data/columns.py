@@ -61,8 +61,8 @@ def read_cell(cell: Any) -> sp.Expr | None:
     return _TRUTH[text.lower()] if text.lower() in _TRUTH else parse_number(cell, "the value")
 
 
-def from_python(data: Any, weights: Any, width: int, exposure: Any = None) -> Records:
-    """Any exposure is the last column."""
+def from_python(data: Any, weights: Any, width: int, last: Any = None, name: str = "") -> Records:
+    """Any exposure or mark of censoring is the `last` column, and has that `name`."""
     columns = _columns(data, "data")
     if len(columns) != width:
         names = f" (the choices are {', '.join(map(str, data.columns))})" if hasattr(data, "columns") else ""
@@ -77,7 +77,7 @@ def from_python(data: Any, weights: Any, width: int, exposure: Any = None) -> Re
         return found[0]
 
     counts = None if weights is None else beside(weights, "weights")
-    columns += [] if exposure is None else [beside(exposure, "exposure")]
+    columns += [] if last is None else [beside(last, name)]
     labels = data.index if hasattr(data, "iloc") else range(columns[0].size)
     return Records(tuple(columns), counts, lambda row: f"row {row + 1} (index {labels[row]})")
 

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,17 +15,23 @@ from derive.data.centred import centred_sums
 from derive.data.columns import Records
 from derive.data.exact import Sums, Tally
 from derive.data.exposure import ExposedReading
+from derive.data.observations import CensoredReading, Observations
 from derive.data.support import Reading
+from derive.declaration.model import Embedding
 from derive.errors import DoesNotExist, PrecisionNotReached
 from derive.evaluation.balls import NAN, ONE, ZERO, Ball, Vector, accurate, dot, finite, sharpen, solve, square, widen
 from derive.evaluation.on_balls import across_holes, ball, lambdify
+from derive.failures import Unresolved
 from derive.geometry.geometry import Geometry
 from derive.inference.digits import certain_digits, error_digits
 from derive.inference.sample import Sample
-from derive.inference.solution import Solution
+from derive.inference.solution import AtMean, Solution
+from derive.models.curved import Curved
 from derive.models.densities.normalisation import require_matching
 from derive.models.likelihood import Likelihood, Place
 from derive.precision import bits_for, working_bits
+from derive.symbolic.arguments import parse_number
+from derive.symbolic.shared_parts import Differentiator
 
 EXACT_ROWS = 20_000  # up to here every observation is taken exactly
 _LEAST_DIGITS = 6  # double-precision sums that support fewer give way to exact ones
@@ -84,7 +92,7 @@ class Measured(Solution):
     def supported(self, digits: int) -> int:
         """How many of these digits hold for η, θ, the standard parameters and their standard errors alike."""
         geometry, working = self.geometry, digits + (10 if self.cheap else 1.5)
-        reached = certain_digits(self.eta(working), lambda: self.errors(geometry.eta))
+        reached = certain_digits(self.eta(working), lambda: self.errors(geometry.eta)) if geometry.eta else math.inf
         for functions in (geometry.theta, geometry.model.standard.values):
             try:
                 values = self.base.values(functions, working)
@@ -102,16 +110,15 @@ class Measured(Solution):
 class Data:
     """Observations of a family. Their sums are made once, and only as precisely as the digits need."""
 
+    censored = 0  # their number
+
     def __init__(self, likelihood: Likelihood, records: Records, unit: str | None, exposed: bool = False) -> None:
         """If `exposed`, the last column of the records is each row's exposure."""
         model = likelihood.geometry.model
-        self.likelihood, self.records, self.reading = (
-            likelihood,
-            records,
-            (ExposedReading if exposed else Reading)(model, unit),
-        )
-        self.exposed = exposed
-        require_matching(model.psi, self.reading.observation, model.domain)
+        self.likelihood, self.records, self.exposed = likelihood, records, exposed
+        self.reading = (ExposedReading if exposed else Reading)(model, unit)
+        full = model.form.ambient if isinstance(model.form, Embedding) else model
+        require_matching(full.psi, self.reading.observation, full.domain)
         self._located: dict[int, tuple[Sums, Sample, Ball | None]] = {}
 
     @cached_property
@@ -154,11 +161,17 @@ class Data:
             self._located[bits] = sums, sample, _distance(sample, sums) if sums.errors and sample.interior else None
         return self._located[bits]
 
+    def sample(self, digits: int | None) -> Sample:
+        """With a mean whose rounding is far below these digits."""
+        return self.solve(lambda sample: (AtMean(sample, ""), digits or 1), max(digits or 0, limits.DEFAULT_DIGITS))[
+            0
+        ].sample
+
     def solve(self, solve_for: Solve, digits: int | None) -> tuple[Solution, int]:
         """`digits` is what the user insists on."""
         for bits in self._levels(digits or 0):
             sums, sample, distance = self._sample(bits)
-            if not sums.errors:
+            if not sums.errors or sample.located.place is Place.NO_PEAK:
                 break
             needed = (digits or _LEAST_DIGITS) if not bits else (digits or limits.DEFAULT_DIGITS) + _GUARD_DIGITS
             if distance is None or not distance < arb(10) ** -needed:
@@ -178,12 +191,80 @@ class Data:
         return solve_for(sample)
 
 
+class RowData:
+    """As `Data`, for a model that needs the observations themselves."""
+
+    exposed, largest_angle = False, 0.0
+
+    def __init__(self, likelihood: Likelihood, records: Records, unit: str | None, marked: bool) -> None:
+        """If `marked`, the last column of the records says which rows are censored."""
+        self._given, self.reading = likelihood, (CensoredReading if marked else Reading)(likelihood.model, unit)
+        self._rows, self._samples = Observations(records, self.reading), dict[bool, Sample]()
+        if self.reading.observation.angle:
+            self.largest_angle = max(abs(float(end)) for end in self.counts.extremes[0])
+
+    @property
+    def counts(self) -> Sums:
+        return self._rows.rounded or self._rows.exact
+
+    @property
+    def n(self) -> sp.Expr:
+        return self.counts.n
+
+    @property
+    def censored(self) -> int:
+        return round(sum(rows.shares.sum() for rows in self.counts.mean[1:]) * float(self.n))
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        from derive.models.censored import Censored, by_its_density
+
+        observed, *bounds = self.counts.mean
+        if not bounds:
+            return self._given
+        (times,) = bounds
+        one = len(times.values) == 1 and times.values[0] >= observed.values[-1] + bool(self.reading.observation.integer)
+        time = times.exact[0][0] if times.exact else parse_number(times.values[0], "the time")
+        return Censored(by_its_density(self._given.model), time if one else None, self.counts.mean)
+
+    def _sample(self, exact: bool) -> Sample:
+        if exact not in self._samples:
+            sums = self._rows.exact if exact else self.counts
+            self._samples[exact] = Sample(self.likelihood, sums.n, sums.mean)
+        return self._samples[exact]
+
+    def sample(self, digits: int | None) -> Sample:
+        return self._sample(exact=(digits or 0) > _LEAST_DIGITS + 2)
+
+    def solve(self, solve_for: Solve, digits: int | None) -> tuple[Solution, int]:
+        if self._rows.rounded and (digits or 0) <= 15:
+            with suppress(Unresolved, PrecisionNotReached) if self.counts.n <= EXACT_ROWS else nullcontext():
+                solution, reached = solve_for(self._sample(exact=False))
+                if reached >= (digits or min(_LEAST_DIGITS, solution.quick_digits)):
+                    return solution, reached
+        return solve_for(self._sample(exact=True))
+
+
+def read_data(likelihood: Likelihood, records: Records, unit: str | None, last: str | None) -> Data | RowData:
+    """`last` is "exposure" or "censored", if the last column of the records is that."""
+    if last == "exposure" and not likelihood.has_mean:
+        likelihood.model.require_full("an exposure")
+    if last == "censored" and likelihood.has_mean:
+        data = RowData(likelihood, records, unit, marked=True)
+        return data if data.censored else Data(likelihood, replace(records, columns=records.columns[:-1]), unit)
+    if likelihood.has_mean:
+        return Data(likelihood, records, unit, last == "exposure")
+    return RowData(likelihood, records, unit, last == "censored")
+
+
 def _metric(geometry: Geometry) -> Callable[..., Vector]:
     return across_holes(lambdify(geometry.theta, list(geometry.metric)))
 
 
 def _distance(sample: Sample, sums: Sums) -> Ball:
     """A bound on the mean's error in the Fisher metric: by Cauchy–Schwarz, on any parameter's, in its deviations."""
+    if isinstance(sample.likelihood, Curved):
+        return _distance_along(sample.likelihood, sample, sums)
     metric, point = _metric(sample.likelihood.geometry), [x.mid() for x in sample.located.theta]
 
     def lengths() -> Vector:
@@ -193,3 +274,21 @@ def _distance(sample: Sample, sums: Sums) -> Ball:
 
     with working_bits(256):
         return sum((value.abs_upper().sqrt() for value in sharpen(lengths, accurate(4), 16384)), ZERO).abs_upper()
+
+
+def _distance_along(curved: Curved, sample: Sample, sums: Sums) -> Ball:
+    """The same for a curved family, whose MLE moves with the mean as the observed information says."""
+    size, point = curved.geometry.size, [x.mid() for x in sample.located.theta]
+    with working_bits(256):
+        hessian, metric = (
+            square(curved.objective.bind(curved.objective.jet[1 + size :], sample.mean).filled(*point)),
+            square(_metric(curved.geometry)(*point)),
+        )
+        slopes = [
+            lambdify(curved.theta, [Differentiator()(t, axis) for t in curved.embedding])(*point)
+            for axis in curved.theta
+        ]
+        steps = [solve(hessian, [dot(row, error) for row in slopes]) for error in sums.errors]
+        return sum(
+            (dot(step, [dot(row, step) for row in metric]).abs_upper().sqrt() for step in steps), ZERO
+        ).abs_upper()

@@ -15,6 +15,7 @@ from derive.declaration.natural_domain import require_inside
 from derive.declaration.observation import Observation, read_observation
 from derive.errors import InvalidInput, option
 from derive.evaluation.balls import Vector
+from derive.numerics.cells import Bounds
 from derive.numerics.domains.region import Region, read_margins
 from derive.symbolic.arguments import parse, parse_names, parse_number
 from derive.symbolic.cumulant_function import Cumulant
@@ -40,7 +41,26 @@ class Coordinates:
 
 
 @dataclass(frozen=True)
+class Embedding:
+    """A curved family: the natural parameters of a full one, as functions of fewer."""
+
+    ambient: "Model"
+    theta: tuple[sp.Expr, ...]
+
+
+@dataclass(frozen=True)
+class GivenDensity:
+    """A model that is known by its density alone."""
+
+    density: sp.Expr  # in x and θ
+    ends: Bounds  # of the support, as far as they do not move
+    margins: tuple[sp.Expr, ...] = ()  # in x and θ: the density is zero unless these are positive too
+
+
+@dataclass(frozen=True)
 class Model:
+    """Where `form` says that it is no full exponential family, θ stands for its own parameters."""
+
     name: str
     psi: sp.Expr
     natural: Region  # Θₐ
@@ -50,6 +70,13 @@ class Model:
     observation: Observation | None
     scipy: ScipyForm | None = None
     density: sp.Expr | None = field(default=None, compare=False)  # as it was typed, in the standard parameters
+    form: Embedding | GivenDensity | None = None
+
+    def require_full(self, what: str) -> None:
+        if self.form is not None:
+            kind = "curved" if isinstance(self.form, Embedding) else "not an exponential family"
+            name = "this model" if self.name == "family" else f"the {self.name} model"
+            raise InvalidInput(f"{what} needs a full exponential family, and {name} is {kind}")
 
     @property
     def theta(self) -> tuple[sp.Symbol, ...]:
@@ -64,6 +91,10 @@ class Model:
     def summed(self) -> bool:
         """Whether each value of ψ costs a sum or an integral."""
         return bool(self.psi.has(Cumulant))
+
+    @property
+    def has_density(self) -> bool:
+        return isinstance(self.form, GivenDensity) or bool(self.observation and self.observation.carrier is not None)
 
     @property
     def restricted(self) -> bool:

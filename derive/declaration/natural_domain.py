@@ -15,6 +15,18 @@ from derive.symbolic.shared_parts import symbols_in
 from derive.symbolic.singularities import factors, must_be_positive, singularities
 
 
+class SeveralRegions(InvalidInput):
+    def __init__(self, regions: list[Region]) -> None:
+        choices = "; or ".join(map(str, regions))
+        super().__init__(
+            f"psi is finite and convex on separate regions ({choices}); choose one with {option('domain')}"
+        )
+        self.regions = regions
+
+    def __reduce__(self) -> tuple[type, tuple[list[Region]]]:
+        return SeveralRegions, (self.regions,)
+
+
 def natural_domain(curvature: Convexity, declared: Region | None, seed: Vector | None = None) -> Region:
     """`declared` is Θ, if the user gave one."""
     field = Field()
@@ -23,10 +35,7 @@ def natural_domain(curvature: Convexity, declared: Region | None, seed: Vector |
         seeds = [seed] if seed else _seeds(curvature, declared, field, walls)
         found = {_Boundary(curvature, field, point).region(walls) for point in seeds}
     if len(found) > 1:
-        choices = "; or ".join(sorted(map(str, found)))
-        raise InvalidInput(
-            f"psi is finite and convex on separate regions ({choices}); choose one with {option('domain')}"
-        )
+        raise SeveralRegions(sorted(found, key=str))
     return found.pop()
 
 

@@ -1,16 +1,12 @@
-"""What estimators share that solve η − a(θ)/N = x̄: their series, and their equation's solution in closed form."""
+"""What estimators share that solve η − a(θ)/N = x̄: their equation, and its solution in closed form."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import sympy as sp
 
 from derive.errors import as_typed
-from derive.estimators.rule import Rule
 from derive.evaluation.on_balls import ball
-from derive.expansions.calculus import Calculus, Element, Taylor
-from derive.expansions.series import Expander
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
 from derive.geometry.inverse import Witness, solve_system
@@ -25,20 +21,6 @@ from derive.symbolic.rational_functions import Ratio
 from derive.symbolic.shared_parts import parts, substitute, symbols_in
 from derive.symbolic.singularities import factors, has_branches, must_be_positive
 from derive.symbolic.symbols import N
-
-
-class AdjustedSeries(Expander):
-    def __init__(self, rule: Rule, calculus: Calculus, adjustment: Callable[[], Sequence[Element]]) -> None:
-        super().__init__(calculus, rule.geometry.eta, rule.likelihood.sampling_moments(calculus))
-        self._adjustment = adjustment
-
-    @cached_property
-    def _taylors_of_adjustment(self) -> list[Taylor]:
-        return [Taylor(self.calculus, component) for component in self._adjustment()]
-
-    def step(self, axis: int, order: int) -> Element:
-        """η̃ = x̄ + a(η̃)/N, as in the proof of Lemma 1."""
-        return self.shift.average(self._taylors_of_adjustment[axis], order - 1)
 
 
 def adjusted_sides(frame: Frame, adjustment: Sequence[Ratio]) -> tuple[sp.Expr, ...]:

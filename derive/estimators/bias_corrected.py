@@ -59,6 +59,7 @@ class BiasCorrected(Rule):
         if (values := self._corrected(frame)) is None:
             return unchanged(target, frame)
         margins = inside(self.geometry, self.unbiased_in, self.geometry.model.natural, values)
+        margins += tuple(map(frame.express, self.likelihood.needs(3)))
         return ClosedForm(self.unbiased_in, values, margins, frame)
 
     def plan(self, plan: "Plan", target: Coordinates) -> Sequence[sp.Expr]:

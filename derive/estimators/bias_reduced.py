@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import sympy as sp
 from flint import arb, arb_mat
 
+from derive import limits
+from derive.budget import Budget
 from derive.certainty import Certainty
 from derive.declaration.model import Coordinates
 from derive.errors import DoesNotExist, NoClosedForm
 from derive.estimators.adjusted_score import (
-    AdjustedSeries,
     adjusted_sides,
     continued,
     no_formula_advice,
@@ -24,8 +25,9 @@ from derive.estimators.maximum_likelihood import maximum_likelihood
 from derive.estimators.rule import Rule
 from derive.evaluation.balls import ONE, Ball, Vector
 from derive.evaluation.on_balls import Bound, ball
-from derive.expansions.calculus import Calculus, Cancelling, Taylor
+from derive.expansions.calculus import Calculus, Cancelling, Element, Structured, Taylor
 from derive.expansions.series import Expander
+from derive.expansions.stochastic import RootMoments, median_gap
 from derive.failures import Unresolved
 from derive.geometry.frame import Frame
 from derive.inference.closed_form import ClosedForm, unchanged
@@ -33,9 +35,9 @@ from derive.inference.sample import Sample, central_sample
 from derive.inference.solution import GivenTheta, Solution
 from derive.models.likelihood import Place
 from derive.numerics.optimize.newton import System, continue_root, refine_root, system_of
-from derive.precision import working_bits
-from derive.symbolic.matrices import solve_linear
-from derive.symbolic.rational_functions import Ratio
+from derive.precision import roughly, working_bits
+from derive.symbolic.matrices import eliminate, solve_linear
+from derive.symbolic.rational_functions import Ratio, TooLarge
 from derive.symbolic.shared_parts import Differentiator
 from derive.symbolic.singularities import has_branches
 
@@ -72,22 +74,36 @@ class MeanReduced(Rule):
         return solve_linear(rates, [self._step(calculus, *pair) for pair in zip(values, rates, strict=True)])
 
     def estimating_equations(self, frame: Frame) -> tuple[sp.Expr, ...]:
-        return adjusted_sides(frame, self.adjustment(frame))
+        return () if self.geometry.model.form else adjusted_sides(frame, self.adjustment(frame))
 
     def expander(self, calculus: Calculus) -> Expander:
-        return AdjustedSeries(self, calculus, lambda: list(map(calculus.adopt, self.adjustment(calculus.frame))))
+        return self.likelihood.adjusted_series(calculus, partial(self._adjustment_in, calculus))
+
+    def _adjustment_in(self, calculus: Calculus) -> list[Element]:
+        if not isinstance(moments := self.likelihood.sampling_moments(calculus), RootMoments):
+            return list(map(calculus.adopt, self.adjustment(calculus.frame)))
+        frame, axes, values = calculus.frame, range(calculus.size), self.unbiased_in.values
+        steps = [self._general_step(moments, Taylor(calculus, calculus.lift(value))) for value in values]
+        rates = eliminate(frame.jacobian(list(map(frame.lift, values))), invert=True)[1]
+        moves = [calculus.dot(zip(map(calculus.adopt, row), steps, strict=True)) for row in rates]
+        return [calculus.dot((moments.cumulant((a,), (b,)), moves[b]) for b in axes) for a in axes]
+
+    def _general_step(self, moments: RootMoments, value: Taylor) -> Element:
+        return -moments.average(value, 1)
 
     @cached_property
     def _in_theta(self) -> list[sp.Expr]:
         frame = self.geometry.easiest
+        if self.geometry.model.form:
+            return self._adjustment_in(Structured(self.geometry, frame, Budget(limits.SERIES_TERMS, TooLarge())))
         return frame.in_theta(list(map(frame.field.expression, self.adjustment(frame))))
 
     @cached_property
     def _equations(self) -> tuple[list[sp.Expr], list[sp.Symbol]]:
         """The residuals and their Jacobian, in θ, and in 1/N and the mean."""
         weight, differentiate = sp.Dummy(real=True), Differentiator()
-        rows = zip(self.geometry.eta, self._in_theta, self.likelihood.mean, strict=True)
-        residuals = [eta - weight * a - x for eta, a, x in rows]
+        gradient = self.likelihood.objective.jet[1:]
+        residuals = [slope - weight * a for slope, a in zip(gradient, self._in_theta, strict=False)]
         slopes = [differentiate(residual, axis) for residual in residuals for axis in self.geometry.theta]
         return [*residuals, *slopes], [weight, *self.likelihood.mean]
 
@@ -96,7 +112,7 @@ class MeanReduced(Rule):
         return system_of(Bound(equations, self.geometry.theta, symbols, given))
 
     def solution(self, sample: Sample, digits: int | None, method: str) -> Solution:
-        if not any(self._in_theta) or sample.located.place is Place.GAP:
+        if not any(self._in_theta) or sample.located.place in (Place.GAP, Place.NO_PEAK):
             return maximum_likelihood(sample)
         # A mean on the boundary has no MLE to start from. It is reached from one with a further, central observation.
         start = sample
@@ -105,17 +121,21 @@ class MeanReduced(Rule):
             start = replace(sample, mean=tuple((sample.n * x + centre) / (sample.n + 1) for x, centre in pairs))
         stops = [(sp.S.Zero, *start.mean), *dict.fromkeys([(1 / sample.n, *start.mean), (1 / sample.n, *sample.mean)])]
         reach = self.likelihood.reach(max(sample.log_scale, start.log_scale))
-        with working_bits(reach):
+        with working_bits(reach), roughly(not self.likelihood.has_mean):
             theta: Vector = [x.mid() for x in self.likelihood.refine(start.mean, start.located.theta, reach)]
+            self.require_finite_moments(theta)
             for origin, goal in pairwise(stops):
                 theta = self._followed(theta, origin, goal, sample, reach)
+            self.require_finite_moments(theta)
         return GivenTheta(sample, "newton", lambda bits: refine_root(self._system(stops[-1]), theta, bits))
 
     def _followed(
         self, start: Vector, origin: Sequence[sp.Expr], goal: Sequence[sp.Expr], sample: Sample, reach: int
     ) -> Vector:
         def system_at(share: Ball) -> System:
-            return self._system([ball(a) * (ONE - share) + ball(b) * share for a, b in zip(origin, goal, strict=True)])
+            return self._system(
+                [a if a == b else ball(a) * (ONE - share) + ball(b) * share for a, b in zip(origin, goal, strict=True)]
+            )
 
         natural, least = self.geometry.model.natural, arb(-reach / 8).exp()
         most = max(_WORK // reach**2, _FEWEST_STRIDES)
@@ -179,3 +199,6 @@ class MedianReduced(MeanReduced):
         )
         bend = calculus.total(rates[i] * along(frame.d(value, i)) for i in axes if rates[i])
         return super()._step(calculus, value, rates) - (skewness / 3 - bend / 2) / along(value)
+
+    def _general_step(self, moments: RootMoments, value: Taylor) -> Element:
+        return super()._general_step(moments, value) - median_gap(moments, value)

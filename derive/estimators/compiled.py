@@ -67,6 +67,8 @@ class Batch:
     @cached_property
     def program(self) -> tuple[Plan, list[Perturbed]] | None:
         """The plan, with what each step is given and then the results. None if only the engine will do."""
+        if self.likelihood.model.form:
+            return None
         try:
             plan = Plan(self.likelihood, self.tolerance)
             values = self.rule.plan(plan, self.target) if self.series is None else plan.series(self.series, self.target)
@@ -144,7 +146,7 @@ class Batch:
 
     def _outside(self, means: Array) -> Array:
         try:
-            if means.shape[1] > _FEW:
+            if means.shape[1] > _FEW and not self.likelihood.model.form:
                 return (self.program[0].inverse if self.program else Inverse(self.likelihood)).outside(means)
         except Unresolved:
             pass

@@ -17,7 +17,7 @@ from derive.failures import Unresolved
 from derive.inference.sample import Sample
 from derive.inference.solution import AtMean, GivenTheta, Solution, over_ball
 from derive.numerics.optimize.newton import System, continue_root, refine_root, system_of
-from derive.precision import working_bits
+from derive.precision import is_rough, roughly, working_bits
 from derive.symbolic.printing import mathematics
 from derive.symbolic.shared_parts import Differentiator
 from derive.symbolic.symbols import N
@@ -44,16 +44,21 @@ class Correction:
                 f"the mean {sample} lies on the boundary, and the bias correction needs an MLE inside the domain"
             )
 
+        self.rule.require_finite_moments(sample.located.theta)
+
         def target(bits: int) -> Vector:
             for working in rising_bits(bits + 32, 16 * bits + 4096):
                 values = over_ball(
                     lambda *x: self.corrected(ball(sample.n), *x), mle.theta(working * 0.3), working * 0.3
                 )
-                if resolved(bits, bits)(values):
+                if resolved(bits, bits)(values) or ((sample.is_rounded or is_rough()) and finite(values)):
                     return values
             raise Unresolved("the bias correction cannot be evaluated at the MLE")
 
-        start = self._first_solution(sample, target(2 * sample.likelihood.reach(sample.log_scale)))
+        # A value that costs a quadrature or a pass over the data is first taken only roughly.
+        cheap = sample.likelihood.has_mean
+        with roughly(not cheap):
+            start = self._first_solution(sample, target(2 * sample.likelihood.reach(sample.log_scale) if cheap else 40))
         if self.coordinates.values == self.geometry.theta:
             return GivenTheta(sample, "newton", target, mle)
         return GivenTheta(sample, "newton", lambda bits: refine_root(self._system(target(bits)), start, bits))
@@ -91,7 +96,11 @@ class Correction:
         raise DoesNotExist(
             f"at N = {sample.n} the bias correction leaves the natural domain: it gives {values}",
             advice=f"Remove the bias in other coordinates with {option('unbiased_in')}, or use Firth's estimator: "
-            + as_typed("mdl(family, local=True).", "--estimator mdl --local."),
+            + (
+                as_typed("bias_reduced(family).", "--estimator bias-reduced.")
+                if self.geometry.model.form
+                else as_typed("mdl(family, local=True).", "--estimator mdl --local.")
+            ),
         )
 
     def _follow(self, theta: Vector, target: Vector, reach: int) -> Vector:

@@ -1,6 +1,7 @@
 """The maximum-likelihood estimator."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import sympy as sp
@@ -13,7 +14,7 @@ from derive.expansions.series import Expander
 from derive.geometry.frame import Frame
 from derive.inference.closed_form import ClosedForm, unchanged
 from derive.inference.sample import Sample
-from derive.inference.solution import AtMean, Solution
+from derive.inference.solution import AtMean, GivenTheta, Solution
 from derive.models.likelihood import Place
 
 if TYPE_CHECKING:
@@ -38,6 +39,10 @@ class MaximumLikelihood(Rule):
 
 def maximum_likelihood(sample: Sample) -> Solution:
     place = sample.located.place
+    if place is Place.NO_PEAK:
+        raise DoesNotExist(f"the likelihood has no one maximum: {sample.located.remark}")
+    if not sample.likelihood.has_mean:
+        return GivenTheta(sample, "newton", partial(sample.likelihood.refine, sample.mean, sample.located.theta))
     if place is Place.EDGE:
         raise DoesNotExist(f"there is no MLE: the mean {sample} lies {place.value}, as when all observations are equal")
     if place is Place.GAP:

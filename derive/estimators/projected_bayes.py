@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import sympy as sp
@@ -14,13 +14,12 @@ from derive.errors import NoClosedForm, PrecisionNotReached, as_typed, option, u
 from derive.estimators.rule import Rule
 from derive.evaluation.balls import Vector, accurate, sharpen
 from derive.evaluation.on_balls import ball, lambdify
-from derive.expansions.calculus import Calculus, Element
+from derive.expansions.calculus import Calculus
 from derive.expansions.series import Expander
 from derive.failures import Unresolved
 from derive.geometry.frame import Frame
 from derive.inference.assumptions import Assumption, integrability
 from derive.inference.closed_form import ClosedForm, conjugate_form
-from derive.inference.digits import certain_digits, error_digits
 from derive.inference.posterior_forms import Conjugacy, Integrated, conjugacy, integrate_exactly, regularity
 from derive.inference.posterior_integrals import MAX_NESTED, MOST_NODES, QUICK_NODES, PosteriorIntegrals, ratios
 from derive.inference.sample import Sample
@@ -31,6 +30,7 @@ from derive.symbolic.shared_parts import substitute, symbols_in
 
 if TYPE_CHECKING:
     from derive.batch.plan import Plan
+    from derive.estimators.projection import OntoCurve, OntoDensity
 
 
 _LATTICE_DIGITS = 10  # up to here, double precision is worth a try before balls
@@ -40,6 +40,10 @@ _LATTICE_DIGITS = 10  # up to here, double precision is worth a try before balls
 class ProjectedBayes(Rule):
     prior: PriorDensity = field(kw_only=True)
     kind, name, is_posterior_mean = "projected_bayes", "projected Bayes", True
+
+    @property
+    def needs_expectations(self) -> bool:
+        return bool(self.prior.power)
 
     @cached_property
     def _conjugate(self) -> tuple[Conjugacy, Certainty] | None:
@@ -56,11 +60,21 @@ class ProjectedBayes(Rule):
     def _integrals(self) -> PosteriorIntegrals:
         return PosteriorIntegrals(self.prior, self.geometry.eta, "η")
 
+    @cached_property
+    def _projection(self) -> "OntoCurve | OntoDensity":
+        from derive.estimators.projection import OntoCurve, OntoDensity
+
+        return OntoCurve(self.prior) if self.likelihood.has_mean else OntoDensity(self)
+
     @property
     def integration_axes(self) -> int:
+        if self.geometry.model.form:
+            return self.geometry.size
         return 0 if self._conjugate or self._integrated else self._integrals.dimension
 
     def solution(self, sample: Sample, digits: int | None, method: str) -> Solution:
+        if self.geometry.model.form:
+            return self._projection.solution(sample, digits)
         integrals = self._integrals
         if method == "auto" and self._conjugate:
             prior, certainty = self._conjugate
@@ -100,10 +114,10 @@ class ProjectedBayes(Rule):
         with working_bits(128):
             eta = [ball(x) + shift for x, shift in zip(sample.mean, shifts, strict=True)]
         reporting = partial(GivenEta, sample, "quadrature (double precision)", lambda working: eta)
-        return reporting(digits or _reached(reporting(1)))
+        return reporting(digits or _at_least_one(reporting(1).reached(12)))
 
     def expander(self, calculus: Calculus) -> Expander:
-        return BayesSeries(self, calculus)
+        return self.likelihood.bayes_series(calculus, self.prior, projected=True)
 
     def solved(self, target: Coordinates, frame: Frame) -> ClosedForm:
         if self._conjugate:
@@ -134,27 +148,10 @@ class ProjectedBayes(Rule):
         return integrability(self.prior)
 
 
-class BayesSeries(Expander):
-    def __init__(self, rule: ProjectedBayes, calculus: Calculus) -> None:
-        super().__init__(calculus, rule.geometry.eta, rule.likelihood.sampling_moments(calculus))
-        self.posterior = cache(partial(rule.likelihood.posterior_moments, calculus, rule.prior))
-
-    def step(self, axis: int, order: int) -> Element:
-        return self.posterior().along_eta((), axis, order)
-
-
-def _reached(solution: Solution) -> int:
-    """The digits that hold for η, θ and the standard parameters alike."""
-    geometry = solution.geometry
-    digits = certain_digits(solution.eta(12), lambda: solution.errors(geometry.eta))
-    for functions in (geometry.theta, geometry.model.standard.values):
-        further = certain_digits(solution.values(functions, 12), lambda f=functions: solution.errors(f))  # type: ignore[misc]
-        digits = min(digits, further) if further >= 1 else digits
-    if digits >= 1 and (further := error_digits(solution.error_balls, geometry, 12, min(digits, 12))) >= 1:
-        digits = min(digits, further)
+def _at_least_one(digits: int) -> int:
     if digits < 1:
         raise Unresolved("the lattice does not converge", 0)
-    return int(digits)
+    return digits
 
 
 def _in_numbers(function: Callable[..., Vector], sample: Sample) -> Callable[[float], Vector]:

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from derive.declaration.model import Coordinates
-from derive.errors import DeriveError, DoesNotExist, InvalidInput, NoClosedForm, require_numbers
+from derive.errors import DeriveError, DoesNotExist, InvalidInput, NoClosedForm, as_typed, require_numbers, use_series
+from derive.evaluation.balls import Vector
 from derive.expansions.calculus import Calculus
-from derive.expansions.series import Expander, Terms, expand
+from derive.expansions.series import Expander, Terms
 from derive.failures import Unresolved
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
@@ -23,7 +24,9 @@ from derive.inference.sample import Sample
 from derive.inference.solution import Solution
 from derive.models.likelihood import Likelihood
 from derive.models.priors import PriorDensity
+from derive.numerics.domains.region import as_inequality
 from derive.public_calls import public
+from derive.symbolic.printing import mathematics
 from derive.symbolic.rational_functions import TooLarge
 
 if TYPE_CHECKING:
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
 
 
 METHODS = ["auto", "quadrature", "mpmath"]
+_DOUBLE_DIGITS = 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +87,16 @@ class Rule(ABC):
         """What stands in the way of numbers."""
         return *self.constants, *(self.prior.given.atoms(AppliedUndef) if self.prior else ())
 
+    @property
+    def needs_expectations(self) -> bool:
+        return self.shifts_mle
+
+    def on(self, likelihood: Likelihood) -> Self:
+        """The same estimator for another likelihood with the same parameters, such as that of censored data."""
+        if likelihood is self.likelihood:
+            return self
+        return replace(self, likelihood=likelihood, prior=self.prior and self.prior.on(likelihood))
+
     # Its value
 
     @abstractmethod
@@ -91,7 +105,11 @@ class Rule(ABC):
     def solve(self, sample: Sample, digits: int | None, method: str = "auto") -> tuple[Solution, int]:
         """The solution, and the digits to report."""
         require_numbers(self.symbolic)
+        if self.needs_expectations:
+            self.likelihood.require_expectations(f"the {self.title} estimate")
         solution = self.solution(sample, digits, method)
+        if sample.is_rounded:
+            return solution, min(digits or solution.quick_digits, solution.reached(_DOUBLE_DIGITS))
         return solution, digits or solution.quick_digits
 
     @property
@@ -101,6 +119,16 @@ class Rule(ABC):
 
     def warnings(self, solution: Solution, digits: int) -> list[str]:
         return []
+
+    def require_finite_moments(self, theta: Vector, rank: int = 3) -> None:
+        """An expectation in closed form may have a value even where it diverges."""
+        needs = self.likelihood.needs(rank)
+        for margin, value in zip(needs, self.geometry.model.natural.function(needs)(*theta), strict=True):
+            if not value > 0:
+                raise DoesNotExist(
+                    f"at {self.geometry.wording.point(theta)} the moments that the {self.title} rests on are "
+                    f"infinite: they need {mathematics(as_inequality(margin))}"
+                )
 
     def substitutes(self) -> dict[str, "Rule"]:
         """What may be shown where there is no estimate, by its name."""
@@ -112,7 +140,7 @@ class Rule(ABC):
     def expander(self, calculus: Calculus) -> Expander: ...
 
     def expand(self, frame: Frame, quantity: str, functions: Sequence[sp.Expr], order: int) -> Terms:
-        return expand(self.expander, self.geometry, frame, quantity, functions, order)
+        return self.likelihood.expand(self.expander, frame, quantity, functions, order)
 
     # Its formula
 
@@ -122,6 +150,8 @@ class Rule(ABC):
 
     def closed_form(self, target: Coordinates, frame: Frame) -> ClosedForm:
         try:
+            if self.prior is not None or not self.formula_is_complete:
+                self._require_full_family()
             form = converted(self.geometry, self.solved(target, frame), target)
             if self.prior is None:
                 return form
@@ -130,6 +160,13 @@ class Rule(ABC):
             return replace(form, margins=tuple(dict.fromkeys(margins)))
         except TooLarge:
             raise NoClosedForm(f"the {self.title} estimator's formula is too large to work out") from None
+
+    def _require_full_family(self) -> None:
+        if self.likelihood.model.form is not None:
+            raise NoClosedForm(
+                f"off a full exponential family, the {self.title} estimator is no function of the MLE",
+                advice=f"Use {as_typed('fit()', 'derive fit')} for numbers, or {use_series()}.",
+            )
 
     def find_closed_form(self, target: Coordinates, frame: Frame) -> ClosedForm | None:
         with suppress(NoClosedForm, DoesNotExist):
@@ -154,6 +191,7 @@ class Rule(ABC):
 
     @cached_property
     def assumptions(self) -> tuple[Assumption, ...]:
+        self.likelihood.model.require_full("a check of the paper's assumptions")
         if self.constants:
             raise InvalidInput(f"{self.constants[0]} is symbolic, and the assumptions may depend on its value")
         return steepness(self.geometry), *[finite_crossings()] * bool(self.prior), *self.conditions_on_prior()
@@ -162,8 +200,11 @@ class Rule(ABC):
     def existence(self) -> Assumption:
         return self.assumptions[2]
 
-    def caveats(self) -> list[str]:
-        """Of a series."""
+    def caveats(self, rank: int = 3) -> list[str]:
+        """Of a series whose cumulants hold so many derivatives."""
+        if self.likelihood.model.form is not None:
+            needs = [mathematics(as_inequality(margin)) for margin in self.likelihood.needs(rank)]
+            return [f"This series holds where {' and '.join(needs)}."] * bool(needs)
         try:
             checks = public(lambda: self.assumptions)()
         except DeriveError as error:

@@ -14,6 +14,7 @@ from derive.evaluation.on_balls import Staged, Writer, ball
 from derive.evaluation.scaled_functions import scaled_besseli, without_overflow, zeta_series
 from derive.failures import Unresolved
 from derive.precision import working_bits
+from derive.symbolic.averages import Observed
 from derive.symbolic.functions import FUNCTIONS, facts_of, in_plainer_functions
 from derive.symbolic.shared_parts import Graph
 from derive.symbolic.symbols import IsolatedRoot, zeta_derivative
@@ -31,6 +32,8 @@ _STEPS = {
 
 class ArrayWriter(Writer):
     """With a seed, every operation is off by a fixed random multiple of JITTER."""
+
+    arithmetic = "on_arrays"
 
     def __init__(self, outer: Sequence[sp.Symbol], inner: Sequence[sp.Symbol], seed: int = 0) -> None:
         super().__init__(outer, inner)
@@ -97,6 +100,11 @@ def on_arrays(variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr], se
         return result
 
     return stacked
+
+
+def double(value: Any) -> Any:
+    """A parameter's value, as functions on arrays take it."""
+    return value if isinstance(value, Observed) else np.float64(float(ball(value)))
 
 
 def on_columns(variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> Callable[..., Columns]:

@@ -15,6 +15,7 @@ from derive.errors import InvalidInput, require_numbers
 from derive.evaluation import ball_functions as special
 from derive.evaluation.balls import NAN, Ball, Vector, accurate, finite, scale_of, sharpen, to_mpf
 from derive.precision import current_bits, working_bits
+from derive.symbolic.averages import Average, Observed, Product
 from derive.symbolic.cumulant_function import Cumulant, Order
 from derive.symbolic.functions import FUNCTIONS, facts_of, in_plainer_functions
 from derive.symbolic.large_constants import large_power
@@ -37,6 +38,8 @@ _STEPS = {
 class Writer:
     """Writes straight-line code for balls. A subclass changes the arithmetic."""
 
+    arithmetic = "on_balls"
+
     def __init__(self, outer: Sequence[sp.Symbol], inner: Sequence[sp.Symbol]) -> None:
         self.namespace: dict[str, Any] = {"arb": arb, "special": special, "NAN": NAN}
         self.names = {symbol: f"x{i}" for i, symbol in enumerate([*outer, *inner])}
@@ -46,6 +49,7 @@ class Writer:
         self.bound: dict[int, str] = {}
         self.emitted: dict[str, str] = {}
         self.orders: dict[sp.Expr, int] = {}
+        self.products: dict[tuple, list[Product]] = {}
         self.bounded = True  # whether every radius is a proved bound, and none an estimate
 
     def function(self, expressions: Sequence[sp.Expr]) -> Staged:
@@ -58,6 +62,8 @@ class Writer:
             elif isinstance(part, Cumulant):
                 at = sp.Tuple(Order(part.args[0].measure, ()), *part.args[1:])
                 self.orders[at] = max(self.orders.get(at, 0), len(part.args[0].index))
+            elif isinstance(part, Average):
+                self.products.setdefault(part.company, []).append(part.args[0].product)
         results = "".join(f"{self.name(expression)}, " for expression in expressions)
         source = [f"def outer({self.heads[0]}):", *(f" {line}" for line in self.lines[0])]
         source += [f" def inner({self.heads[1]}):", *(f"  {line}" for line in self.lines[1])]
@@ -93,6 +99,10 @@ class Writer:
     def write(self, node: sp.Expr) -> str:
         if node.is_Rational:
             return self.rational(node)
+        if isinstance(node, Observed):
+            return self.bind(node)
+        if isinstance(node, Average):
+            return self.average(node)
         if node.is_Add:
             if len(node.args) == 2 and (one := node.args[0]) in (1, -1) and isinstance(-one * node.args[1], sp.exp):
                 value = self.call("expm1", [self.name((-one * node.args[1]).exp)])
@@ -115,6 +125,14 @@ class Writer:
         if isinstance(node, sp.Max | sp.Min):
             return self.fold(self.template(type(node).__name__), node.args)
         return self.special(node)
+
+    def average(self, node: Average) -> str:
+        products, self.bounded = tuple(sorted(self.products[node.company])), False
+        slots = ", ".join(f"{{{k}}}" for k in range(len(node.args) - 1))
+        call = f"{self.bind(node.table(products))}.{self.arithmetic}({slots})"
+        return self.emit(
+            f"{{0}}[{products.index(node.args[0].product)}]", self.emit(call, *map(self.name, node.args[1:]))
+        )
 
     def power(self, base: sp.Expr, exponent: sp.Expr) -> str:
         if exponent.is_Rational and exponent.q <= 2 and abs(exponent) <= 16:
@@ -230,7 +248,7 @@ def radii_are_bounds(variables: Sequence[sp.Symbol], expressions: Sequence[sp.Ex
 
 def ball(number: sp.Expr | Ball, effort: int = 16) -> Ball:
     """An exact real number, to the precision in force, if `effort` times that precision gives it."""
-    if isinstance(number, arb):
+    if isinstance(number, arb | Observed):
         return number
     if number.is_Rational:
         return arb(number.p) if number.q == 1 else arb(number.p) / number.q

@@ -56,6 +56,10 @@ class Calculus:
     def adopt(self, value: Ratio) -> Element:
         raise NotImplementedError
 
+    def lift(self, expression: sp.Expr) -> Element:
+        """From θ."""
+        return self.adopt(self.frame.lift(expression))
+
     def write(self, value: Element) -> sp.Expr:
         raise NotImplementedError
 
@@ -135,6 +139,9 @@ class Structured(Calculus):
         if value not in self._adopted:
             self._adopted[value] = self.frame.field.expression(value)
         return self._adopted[value]
+
+    def lift(self, expression: sp.Expr) -> sp.Expr:
+        return self.frame.rewrite(expression)
 
     def write(self, value: sp.Expr) -> sp.Expr:
         return value

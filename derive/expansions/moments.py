@@ -23,6 +23,10 @@ class Moments:
             self._known[key] = self.recur(key[0][:-1], key[0][-1], order)
         return self._known[key]
 
+    def paired(self, first: Index, second: Index, order: int) -> Element:
+        """Of the product of two errors' monomials."""
+        return self(first + second, order)
+
     def recur(self, index: Index, axis: int, order: int) -> Element:
         """The moment of `index` with one more factor along `axis`: that for η, less the bend of η in δ."""
         return self.calculus.dot(
@@ -40,7 +44,7 @@ class Moments:
         return self.calculus.dot((value, self((*times, *index), order)) for index, value in terms)
 
 
-def _less(index: Index) -> Iterator[tuple[int, int, Index]]:
+def each_removed(index: Index) -> Iterator[tuple[int, int, Index]]:
     """Each axis of a multi-index, how often it occurs, and the index with one occurrence removed."""
     for axis in sorted(set(index)):
         position = index.index(axis)
@@ -52,7 +56,7 @@ class SamplingMoments(Moments):
 
     def along_eta(self, index: Index, axis: int, order: int) -> Element:
         rates = self.calculus.rates
-        spread = products((rates[a][axis].function * n, self(rest, order - 1)) for a, n, rest in _less(index))
+        spread = products((rates[a][axis].function * n, self(rest, order - 1)) for a, n, rest in each_removed(index))
         return self.calculus.total([*spread, self.calculus.by_theta(self(index, order - 1), axis)])
 
     def average(self, function: Taylor, order: int, times: Index = (), lowest: int = 0) -> Element:
@@ -70,7 +74,7 @@ class PosteriorMoments(Moments):
         self.score = [Taylor(calculus, slope) for slope in calculus.score(prior)]
 
     def along_eta(self, index: Index, axis: int, order: int) -> Element:
-        spread = [self.average(self.calculus.rates[a][axis], order - 1, rest) * n for a, n, rest in _less(index)]
+        spread = [self.average(self.calculus.rates[a][axis], order - 1, rest) * n for a, n, rest in each_removed(index)]
         return self.calculus.total([*spread, self.average(self.score[axis], order - 1, index)])
 
 

@@ -7,6 +7,7 @@ the posterior, of the MLE over samples, or of a plain shift.
 import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
+from functools import cache
 from typing import TypeAlias
 
 import sympy as sp
@@ -14,8 +15,8 @@ import sympy as sp
 from derive import limits
 from derive.budget import Budget
 from derive.errors import InvalidInput
-from derive.expansions.calculus import Calculus, Cancelling, Element, Structured, Taylor
-from derive.expansions.moments import Moments, Shift
+from derive.expansions.calculus import Calculus, Cancelling, Density, Element, Structured, Taylor
+from derive.expansions.moments import Moments, PosteriorMoments, SamplingMoments, Shift
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
 from derive.symbolic.rational_functions import TooLarge
@@ -33,7 +34,7 @@ class Expander:
 
     def __init__(self, calculus: Calculus, eta: Sequence[sp.Expr], sampling: Moments) -> None:
         self.calculus, self.eta, self.sampling = calculus, eta, sampling
-        self.shift = Shift(calculus, self.step, self.in_eta)
+        self.shift = Shift(calculus, self.step, self.in_eta and bool(eta))
         self._taylors: dict[sp.Expr, Taylor] = {}
 
     def step(self, axis: int, order: int) -> Element:
@@ -73,7 +74,7 @@ class Expander:
 
         def coefficient(k: int) -> Element:
             def partner(power: int, index: Index) -> Element:
-                return dot((v, self.sampling(index + i, k - power - p)) for p, i, v in error if power + p <= k)
+                return dot((v, self.sampling.paired(index, i, k - power - p)) for p, i, v in error if power + p <= k)
 
             return dot((value, partner(power, index)) for power, index, value in error)
 
@@ -84,23 +85,60 @@ class Expander:
         return [series(function, order)[order] for function in functions]
 
 
+class AdjustedSeries(Expander):
+    """In a full family, of the root of η − a(θ)/N = x̄."""
+
+    def __init__(self, calculus: Calculus, eta: Sequence[sp.Expr], adjustment: Callable[[], Sequence[Element]]) -> None:
+        super().__init__(calculus, eta, SamplingMoments(calculus))
+        self._adjustment = cache(lambda: [Taylor(calculus, component) for component in adjustment()])
+
+    def step(self, axis: int, order: int) -> Element:
+        """η̃ = x̄ + a(η̃)/N, as in the proof of Lemma 1."""
+        return self.shift.average(self._adjustment()[axis], order - 1)
+
+
+class BayesSeries(Expander):
+    """In a full family, of the member at the posterior mean of η."""
+
+    def __init__(self, calculus: Calculus, eta: Sequence[sp.Expr], prior: Density) -> None:
+        super().__init__(calculus, eta, SamplingMoments(calculus))
+        self.posterior = cache(lambda: PosteriorMoments(calculus, prior))
+
+    def step(self, axis: int, order: int) -> Element:
+        return self.posterior().along_eta((), axis, order)
+
+
+class AverageSeries(BayesSeries):
+    """Of the posterior mean of a function itself."""
+
+    def estimate(self, function: sp.Expr, order: int) -> list[Element]:
+        return [self.posterior().average(self.taylor(function), k) for k in range(order + 1)]
+
+
 Expanding: TypeAlias = Callable[[Calculus], Expander]
 
 
 def expand(
-    make: Expanding, geometry: Geometry, frame: Frame, quantity: str, functions: Sequence[sp.Expr], order: int
+    make: Expanding,
+    geometry: Geometry,
+    frame: Frame,
+    quantity: str,
+    functions: Sequence[sp.Expr],
+    order: int,
+    cancelling: type[Cancelling] | None = Cancelling,
 ) -> Terms:
     """terms[k][i] of the `quantity` ("bias", "mse", or else the estimate) of each function of θ."""
-    rows = _cancelled(make, frame, quantity, functions, order)
+    rows = _cancelled(make, cancelling(frame), quantity, functions, order) if cancelling else []
     if len(rows) <= order:
         rows += _structured(make, geometry, frame, quantity, functions, range(len(rows), order + 1))
     return tuple(rows)
 
 
-def _cancelled(make: Expanding, frame: Frame, quantity: str, functions: Sequence[sp.Expr], order: int) -> list[tuple]:
+def _cancelled(
+    make: Expanding, calculus: Cancelling, quantity: str, functions: Sequence[sp.Expr], order: int
+) -> list[tuple]:
     """The rows, for as long as they stay short."""
-    calculus, rows = Cancelling(frame), []
-    expander = make(calculus)
+    expander, rows = make(calculus), []
     with suppress(TooLarge):
         for k in range(order + 1):
             with calculus.bounded() if k > 1 else nullcontext():
@@ -138,3 +176,8 @@ def _too_long(order: int, reach: int) -> InvalidInput:
 
 def truncated(terms: Terms) -> tuple[sp.Expr, ...]:
     return tuple(sp.Add(*[term / N**k for k, term in enumerate(column)]) for column in zip(*terms, strict=True))
+
+
+def rank_of(quantity: str, order: int) -> int:
+    """The most derivatives that a cumulant of the log-density holds in such a series."""
+    return max(2 * order + (quantity != "mse"), 2)

@@ -14,6 +14,7 @@ from derive.evaluation.balls import Ball, ball_sign, square
 from derive.geometry.frame import Frame, NamedFrame, NativeFrame
 from derive.geometry.image import range_margins
 from derive.geometry.inverse import invert
+from derive.geometry.tensors import Tensors
 from derive.geometry.wording import Wording
 from derive.numerics.domains.region import SAMPLE_BITS, Region
 from derive.precision import working_bits
@@ -37,12 +38,21 @@ def facts(model: Model, region: Region) -> list[sp.Expr]:
 
 
 class Geometry:
+    native: Frame
+
     def __init__(self, model: Model) -> None:
         self.model, self.theta, self.size = model, model.theta, len(model.theta)
         self.field = Field(facts(model, model.natural))
+        self._differentiate = Differentiator()
+        self._derive()
+        self._frames: dict[Coordinates, Frame | None] = {self.native.coordinates: self.native}
+        self._named_frames: dict[Coordinates, Frame] = {}
+        self._orientations: dict[Coordinates, int] = {}
+
+    def _derive(self) -> None:
+        model = self.model
         psi = self.field(model.psi)
         eta = [self.field.diff(psi, axis) for axis in self.theta]
-        self._differentiate = Differentiator()
         # Multiplied out, the derivatives of a bulky ψ fill pages. They keep its structure instead.
         self.bulky = max(map(len, eta)) > _LONG
         self.eta = tuple(
@@ -51,9 +61,12 @@ class Geometry:
         )
         self.opaque = self.bulky and self.size == 1  # nothing of such a ψ cancels, and factoring it is slow
         self.native = NativeFrame(model, self.field, self.eta, self._detour, self.opaque)
-        self._frames: dict[Coordinates, Frame | None] = {self.native.coordinates: self.native}
-        self._named_frames: dict[Coordinates, Frame] = {}
-        self._orientations: dict[Coordinates, int] = {}
+
+    def _frame_for(self, coordinates: Coordinates, theta: Sequence[sp.Expr]) -> Frame:
+        return Frame(self.model, coordinates, theta, self.field_in(coordinates), self.eta)
+
+    def tensors(self, frame: Frame) -> Tensors:
+        return Tensors(frame)
 
     @cached_property
     def wording(self) -> Wording:
@@ -142,6 +155,8 @@ class Geometry:
                 f"coordinates are 'theta', 'eta', 'standard' or a mapping of names to expressions, not {quote(choice)}"
                 + suggestion(str(choice), COORDINATE_NAMES)
             )
+        if choice == "eta":
+            self.model.require_full("the mean parameter η")
         return (
             self.eta_coordinates
             if choice == "eta"
@@ -200,9 +215,7 @@ class Geometry:
         if coordinates not in self._frames:
             self.orientation(coordinates)
             theta = self._invert(coordinates)
-            self._frames[coordinates] = theta and Frame(
-                self.model, coordinates, theta, self.field_in(coordinates), self.eta
-            )  # type: ignore[assignment]
+            self._frames[coordinates] = self._frame_for(coordinates, theta) if theta else None
         return self._frames[coordinates]
 
     def frame(self, choice: Any) -> Frame:

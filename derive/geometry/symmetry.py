@@ -23,7 +23,11 @@ def exchangeable(
     """
     _, run = next(groupby(frame.symbols, lambda symbol: name_parts(symbol.name)[0]))
     group = tuple(run)
-    if len(group) < _FEWEST or [name_parts(s.name)[1] for s in group] != [str(k + 1) for k in range(len(group))]:
+    if (
+        frame.model.form
+        or len(group) < _FEWEST
+        or [name_parts(s.name)[1] for s in group] != [str(k + 1) for k in range(len(group))]
+    ):
         return ()
     scalars = [frame.rewrite(value) for value in (frame.model.psi, *invariant)]
     vectors = [list(map(frame.rewrite, vector)) for vector in (frame.model.theta, *permuted)]

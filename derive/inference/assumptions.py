@@ -118,7 +118,9 @@ def from_tails(name: str, statement: str, tails: Sequence[Tail], geometry: Geome
             needs.append((need, tail.ray.where))
     if unknown:
         raise PrecisionNotReached(f"cannot tell from which N {statement}, as {spoken(unknown[0])}", 0)
-    method = _METHODS[weakest(*(need.certainty for need, _ in needs))] if len(tails[0].mean) == 1 else "numerical"
+    method = (
+        _METHODS[weakest(*(need.certainty for need, _ in needs))] if len(tails[0].ray.cell.axes) == 1 else "numerical"
+    )
     for need, where in needs:
         if need.moves_with_the_mean:
             return Assumption(name, statement, True, None, spoken(where), method, depends_on_mean=True)
@@ -146,7 +148,7 @@ def _integrable(name: str, statement: str, weight: PriorDensity, observables: tu
     expectations = PosteriorIntegrals(weight, observables, "", analytic=not symbols_in(weight.given))
     sample = central_sample(weight.likelihood)
     reach = expectations.reach(sample)
-    along_rays = from_tails(name, statement, expectations.ends.tails(sample.mean, reach), geometry)
+    along_rays = from_tails(name, statement, expectations.ends.tails(sample, reach), geometry)
     funnels = geometry.size > 1 and expectations.dimension < MAX_NESTED and not geometry.model.summed
     if not along_rays.holds or along_rays.depends_on_mean or not funnels:
         return along_rays

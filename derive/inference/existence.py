@@ -6,7 +6,7 @@ is N·A + B, with A from the likelihood and B from the rest; their leading terms
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from derive.errors import PrecisionNotReached
 from derive.evaluation.balls import Ball
 from derive.evaluation.on_balls import ball
 from derive.geometry.geometry import Geometry
+from derive.inference.sample import Sample
 from derive.models.likelihood import Likelihood
 from derive.models.priors import Piece, PriorDensity
 from derive.numerics.cells import Cell
@@ -53,7 +54,16 @@ class Tail:
         return [*self.likelihood.weights(n, self.mean), sp.Integer(rest), sp.Integer(rest and not self.of_mass)]
 
     def at(self, n: sp.Expr) -> Verdict:
-        return self.ray.growth(self.weights(n), self.of_integral, self.landmark)
+        question = self.weights(n), self.of_integral, self.landmark
+        if self.likelihood.has_mean:
+            return self.ray.growth(*question)
+        return Verdict(self.ray.growth_or_nearer(*question), Certainty.CHECKED)  # it is judged on a few rows
+
+    def level(self, n: sp.Expr) -> Ball:
+        """Of a tail that stays level."""
+        ray, likelihood = self.ray, self.likelihood
+        whole = ray if likelihood.has_mean else ray.judging(likelihood.log(sp.S.One, self.mean), *ray.terms[1:])
+        return whole.level(self.weights(n))
 
     def fails(self, growth: Growth) -> bool:
         """A level description length may still be lowest elsewhere."""
@@ -90,7 +100,7 @@ class Tail:
 
         That is so where a sum is too long to add up, or a ray through the middle runs along a removable singularity.
         """
-        if len(self.mean) == 1 or not (self.ray.summed or self.ray.course.central):
+        if len(self.ray.cell.axes) == 1 or not (self.ray.summed or self.ray.course.central):
             return False
         return self.ray.values(self.weights(sp.S.One), NEAREST, self.of_integral) is None
 
@@ -118,24 +128,29 @@ class Tail:
 
     def when(self, n: sp.Expr) -> str:
         """For which N the tail fails. With several axes, another direction may need a larger N than this one."""
-        need = self.need
-        if need is None or need.varies or need.threshold < n or (need.moves_with_the_mean and len(self.mean) > 1):
+        need = self.need if self.likelihood.has_mean else None
+        if (
+            need is None
+            or need.varies
+            or need.threshold < n
+            or (need.moves_with_the_mean and len(self.ray.cell.axes) > 1)
+        ):
             return f"at N = {n}"
         return "for every N" if need.threshold is sp.oo else f"unless N > {brief(need.threshold)}"
 
 
 class PosteriorTails:
-    """The rays of every piece and component of a prior. They do not depend on the data, and are kept."""
+    """The rays of every piece and component of a prior. They are kept, since few depend on the data."""
 
     def __init__(
         self, weight: PriorDensity, observables: Sequence[sp.Expr], of_integral: bool, pieces: Sequence[Piece] = ()
     ) -> None:
         self.weight, self.observables, self.of_integral = weight, observables, of_integral
         self.pieces = pieces or weight.pieces
-        self._rays: dict[int, list[Ray]] = {}
+        self._rays = lru_cache(maxsize=8)(self._follow)
 
-    def _follow(self, reach: int) -> list[Ray]:
-        geometry, terms = self.weight.geometry, self.weight.likelihood.terms
+    def _follow(self, terms: tuple[sp.Expr, ...], reach: int) -> list[Ray]:
+        geometry = self.weight.geometry
         return [
             Ray(piece.cell, course, [*terms, log_prior, size], reach)
             for piece in self.pieces
@@ -148,13 +163,11 @@ class PosteriorTails:
             ]
         ]
 
-    def tails(self, mean: Sequence[sp.Expr], reach: int, landmark: Sequence[Ball] | None = None) -> list[Tail]:
+    def tails(self, sample: Sample, reach: int, landmark: Sequence[Ball] | None = None) -> list[Tail]:
         point = landmark and dict(zip(self.weight.geometry.theta, landmark, strict=True))
-        if reach not in self._rays:
-            self._rays[reach] = self._follow(reach)
         return [
-            Tail(ray, self.weight.likelihood, self.of_integral, not self.observables, mean, point or None)
-            for ray in self._rays[reach]
+            Tail(ray, self.weight.likelihood, self.of_integral, not self.observables, sample.mean, point or None)
+            for ray in self._rays(self.weight.likelihood.terms_for(sample.n, sample.mean), reach)
         ]
 
 
@@ -196,7 +209,7 @@ def worst_failure(tails: Sequence[Tail], n: sp.Expr, what: str, geometry: Geomet
         if verdict.growth is Growth.UNKNOWN and not tail.silent:
             raise PrecisionNotReached(f"cannot tell whether {what} as {geometry.wording.approach(tail.ray.where)}", 0)
     # In more dimensions, rays do not cover every way out.
-    covered = Certainty.PROVED if len(tails[0].mean) == 1 else Certainty.CHECKED
+    covered = Certainty.PROVED if len(tails[0].ray.cell.axes) == 1 else Certainty.CHECKED
     return None, weakest(covered, *(verdict.certainty for _, verdict in verdicts))
 
 

@@ -43,6 +43,9 @@ class Mixture:
     def predictive(self, x: Sequence[sp.Expr]) -> mpmath.mpf:
         """f_w(x | x^N), as the ratio of two marginal likelihoods: with the new observation, and without."""
         observation, sample = self.weight.geometry.model.observation, self.sample
+        if observation and not sample.likelihood.has_mean:
+            observation.require_supported(x)
+            return self.expectation(sample.likelihood.density_at(*x), "the density")
         if observation is None or observation.carrier is None:
             raise InvalidInput("the predictive density needs the family's statistic and carrier")
         observation.require_supported(x)

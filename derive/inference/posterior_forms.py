@@ -55,7 +55,7 @@ class Conjugacy:
 def conjugacy(weight: PriorDensity) -> Conjugacy | None:
     """Only on the whole natural domain: a restriction leaves a boundary term in equation (3)."""
     geometry = weight.geometry
-    if geometry.model.restricted or weight.given.has(AppliedUndef) or not weight.smooth:
+    if geometry.model.form or geometry.model.restricted or weight.given.has(AppliedUndef) or not weight.smooth:
         return None
     frame, field = geometry.easiest, geometry.easiest.field
     smoothed = replace(weight, given=weight.pieces[0].given)
@@ -104,7 +104,7 @@ def _polynomial_part(component: sp.Expr, marginal: Marginal) -> sp.Expr:
 def integrate_exactly(
     weight: PriorDensity, observables: tuple[sp.Expr, ...], likelihood: bool = True
 ) -> Integrated | None:
-    if weight.given.has(AppliedUndef) or weight.geometry.opaque:
+    if weight.given.has(AppliedUndef) or weight.geometry.opaque or (likelihood and not weight.likelihood.has_mean):
         return None
     model, done = weight.geometry.model, []
     for marginal, component in marginals(weight, observables, likelihood):

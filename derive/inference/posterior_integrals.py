@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import product
@@ -13,7 +14,7 @@ from derive.certainty import Certainty
 from derive.errors import DoesNotExist, PrecisionNotReached, as_typed, use_series
 from derive.evaluation.balls import ZERO, Ball, Vector, ball_sign, sharpen
 from derive.evaluation.on_balls import ball, lambdify
-from derive.failures import Diverges
+from derive.failures import Diverges, Unresolved
 from derive.geometry.geometry import facts
 from derive.inference.existence import PosteriorTails, worst_failure
 from derive.inference.posterior_forms import marginals
@@ -28,13 +29,14 @@ from derive.numerics.integrate.integrand import Integrand, Request
 from derive.numerics.integrate.iterated import integrate
 from derive.numerics.integrate.line import outer_lines
 from derive.numerics.tails.rays import Growth
-from derive.precision import bits_for, working_bits
+from derive.precision import bits_for, roughly, working_bits
 from derive.progress import progress
 from derive.symbolic.shared_parts import symbols_in
 from derive.symbolic.symbols import N
 
 QUICK_NODES, MOST_NODES = 10_000_000, 100_000_000
 MAX_NESTED = 3
+_ROUGH_DIGITS = 8  # what doubles give for a posterior over observations
 
 
 class PosteriorIntegrals:
@@ -48,15 +50,18 @@ class PosteriorIntegrals:
         likelihood: bool = True,
         analytic: bool = False,
         most_nodes: float = math.inf,
+        further: Sequence[sp.Symbol] = (),
     ) -> None:
         """Observables that are known to be `analytic` in Θ are not searched for corners and poles.
 
-        `most_nodes` is for a result that is only worth having if it comes quickly.
+        `most_nodes` is for a result that is only worth having if it comes quickly. The observables may hold `further`
+        symbols, whose values go to `means`.
         """
         self.most_nodes = most_nodes
         self.weight, self.observables, self.name, self.likelihood = weight, tuple(observables), name, likelihood
         self.geometry = weight.geometry
-        self.parameters = weight.likelihood.data
+        self.parameters = (*weight.likelihood.data, *further)
+        self._surveyed: Sample | None = None  # the last data whose posterior was seen to have one peak
         self._searched = bool(self._user_observables) and not analytic
         self.pieces = weight.pieces_for(self.observables) if self._searched else weight.pieces
         for piece in self.pieces:
@@ -124,12 +129,13 @@ class PosteriorIntegrals:
             return DoesNotExist(f"the prior is improper: its integral diverges as {where}", certainty, where)
         what = "the posterior is improper" if of_mass else f"the posterior mean of {self.name} is infinite"
         when = when or f"at N = {sample.n}"
-        if not sample.interior:
+        if not sample.interior and self.geometry.model.form is None:
             when = f"at N = {sample.n} and the boundary mean {sample}"
         box = self.geometry.wording.box_around(sample.located.theta) if sample.interior and self.weight.smooth else None
         example = as_typed(f"restrict({box!r})", f"--restrict {box!r}") if box else as_typed("restrict()", "--restrict")
         advice = f"Change {as_typed('the prior', '--prior')}, or narrow the domain with {example}, or {use_series()}."
-        source = " (Takeuchi's Assumption 2 fails)" if of_mass or not self._user_observables else ""
+        in_paper = self.geometry.model.form is None and bool(of_mass or not self._user_observables)
+        source = " (Takeuchi's Assumption 2 fails)" * in_paper
         return DoesNotExist(f"{what} {when}; the integral diverges as {where}{source}", certainty, advice=advice)
 
     def require_conditions(self, conditions: Sequence[Condition], sample: Sample) -> None:
@@ -151,7 +157,7 @@ class PosteriorIntegrals:
         for _, conditions in self._reduced:
             self.require_conditions(conditions, sample)
         n, what = sample.n if self.likelihood else sp.S.Zero, "posterior" if self.likelihood else "prior"
-        tails = self.ends.tails(sample.mean, self.reach(sample), sample.located.theta)
+        tails = self.ends.tails(sample, self.reach(sample), sample.located.theta)
         worst, certainty = worst_failure(tails, n, f"the integral of the {what} converges", self.geometry)
         if worst:
             when = worst.when(n) if self.likelihood else ""
@@ -164,7 +170,7 @@ class PosteriorIntegrals:
                         raise self.failure(not component, integrand.cell.towards(0, side), sample)
 
     def require_reachable(self, digits: int) -> None:
-        table = limits.SUMMED_QUADRATURE_DIGITS if self.geometry.model.summed else limits.QUADRATURE_DIGITS
+        table = limits.SUMMED_QUADRATURE_DIGITS if self.weight.likelihood.summed else limits.QUADRATURE_DIGITS
         most = table.get(self.dimension, 0)
         if not most:
             raise PrecisionNotReached(
@@ -178,16 +184,35 @@ class PosteriorIntegrals:
     @property
     def quick_digits(self) -> int:
         """What the tuned integrator, or beyond its reach the lattice, gives without a long wait."""
-        return ({1: 20, 2: 8} if self.geometry.model.summed else {1: limits.DEFAULT_DIGITS, 2: 20, 3: 8}).get(
-            self.dimension, 3
-        )
+        likelihood, dimension = self.weight.likelihood, self.dimension
+        if self.likelihood and not likelihood.has_mean:
+            return {1: _ROUGH_DIGITS if likelihood.summed else 15, 2: _ROUGH_DIGITS, 3: 5}.get(dimension, 3)
+        return ({1: 20, 2: 8} if likelihood.summed else {1: limits.DEFAULT_DIGITS, 2: 20, 3: 8}).get(dimension, 3)
 
     def totals(self, sample: Sample, working: float, digits: int) -> list[Ball]:
         """The integrals, by whichever route suits the dimension, for a result that is to have `digits`."""
         self.require_reachable(digits)
-        if self.dimension <= MAX_NESTED:
+        zeros = [sp.S.Zero] * len(self.observables)
+        if self.dimension > MAX_NESTED:
+            return self.on_lattice(sample, working, MOST_NODES, zeros)
+        # A node that passes over the observations is dear on balls, so doubles go first wherever they may suffice.
+        rough = self.likelihood and not self.weight.likelihood.has_mean and working <= _ROUGH_DIGITS + 3
+        with suppress(Unresolved):
+            if rough and sample.interior and not sample.located.remark and not sample.located.others:
+                found = self.on_lattice(sample, working, QUICK_NODES, zeros)
+                if all(value.rad() < abs(value) * 10**-digits / 8 for value in found):
+                    return found
+        with roughly(rough):
             return self.integrals(sample, working)
-        return self.on_lattice(sample, working, MOST_NODES, [sp.S.Zero] * len(self.observables))
+
+    def means(self, sample: Sample, digits: float, further: Vector) -> list[Ball]:
+        """As `totals`, for observables that may be zero, and so are only known against their spread."""
+        rough = digits <= _ROUGH_DIGITS + 3
+        with suppress(Unresolved) if self.dimension == 1 else nullcontext():
+            if rough or self.dimension > 1:
+                return self.on_lattice(sample, digits, QUICK_NODES, [sp.S.Zero] * len(self.observables), further)
+        with roughly(rough):
+            return self.integrals(sample, digits, further=further)
 
     def rough(self, sample: Sample) -> list[Ball]:
         """The sizes of the integrals of the absolute values, to within a modest factor."""
@@ -195,7 +220,7 @@ class PosteriorIntegrals:
         lines = [line for integrand in self.integrands for line in outer_lines(integrand, request)]
         return [sum(column, ZERO) for column in zip(*(line.estimate() for line in lines), strict=True)]
 
-    def integrals(self, sample: Sample, digits: float, use_mpmath: bool = False) -> list[Ball]:
+    def integrals(self, sample: Sample, digits: float, use_mpmath: bool = False, further: Vector = ()) -> list[Ball]:
         """By the tuned integrator."""
         if digits > 1.5 * limits.QUADRATURE_DIGITS[self.dimension] + 10:
             raise PrecisionNotReached(
@@ -203,12 +228,16 @@ class PosteriorIntegrals:
             )
         with progress("integrating", "nodes") as advance:
             try:
-                request = Request(sample.values, digits, self.reach(sample), use_mpmath, advance, None, self.most_nodes)
+                request = Request(
+                    (*sample.values, *further), digits, self.reach(sample), use_mpmath, advance, None, self.most_nodes
+                )
                 return integrate(self.integrands, request)
             except Diverges as error:
                 raise self.failure(not error.component, error.where, sample, "", error.certainty) from None
 
-    def on_lattice(self, sample: Sample, digits: float, budget: int, centre: Sequence[sp.Expr]) -> list[Ball]:
+    def on_lattice(
+        self, sample: Sample, digits: float, budget: int, centre: Sequence[sp.Expr], further: Vector = ()
+    ) -> list[Ball]:
         """In double precision. Observables are taken about `centre`, so that errors scale with their spread."""
         from derive.numerics.integrate.many_axes import integrate_on_lattice
 
@@ -217,10 +246,13 @@ class PosteriorIntegrals:
             replace(i, observables=tuple(f - c for f, c in zip(i.observables, centre, strict=True)))
             for i in self.integrands
         ]
-        with progress("integrating", "nodes") as advance:
-            return integrate_on_lattice(
-                shifted, Request(sample.values, digits, self.reach(sample), False, advance, mle), budget
-            )
+        if sample is self._surveyed:
+            shifted = [replace(i, uneven_density=False, uneven_observable=False) for i in shifted]
+        with progress("integrating", "nodes") as advance, roughly():
+            request = Request((*sample.values, *further), digits, self.reach(sample), False, advance, mle)
+            found = integrate_on_lattice(shifted, request, budget)
+        self._surveyed = sample
+        return found
 
 
 def ratios(integrals: Vector, digits: float) -> list[Ball]:

@@ -9,11 +9,12 @@ from typing import Any
 import sympy as sp
 
 from derive.errors import InvalidInput, PrecisionNotReached
-from derive.evaluation.balls import finite, log_size, pivots, rising_bits, sharpen, square, to_rational
+from derive.evaluation.balls import Vector, finite, log_size, pivots, rising_bits, sharpen, square, to_rational
 from derive.evaluation.on_balls import ball
 from derive.models.likelihood import Likelihood, Located, Place, magnitude
-from derive.precision import working_bits
+from derive.precision import roughly, working_bits
 from derive.symbolic.arguments import parse_number, parse_numbers
+from derive.symbolic.averages import Observed
 from derive.symbolic.shared_parts import parts
 
 
@@ -37,6 +38,15 @@ class Sample:
     def interior(self) -> bool:
         return self.located.place is Place.INTERIOR
 
+    @property
+    def is_rounded(self) -> bool:
+        """Whether it is observations of which only doubles are kept."""
+        return any(isinstance(rows, Observed) and rows.exact is None for rows in self.mean)
+
+    @property
+    def peaks(self) -> list[Vector]:
+        return [*[self.located.theta] * self.interior, *self.located.others]
+
     @cached_property
     def log_scale(self) -> float:
         """The logarithm of the most extreme scale in the problem."""
@@ -53,11 +63,13 @@ class Sample:
             values = function(*theta)
             return [*pivots(square(values[: len(theta) ** 2])), *values[len(theta) ** 2 :]]
 
-        with working_bits(64):
+        with working_bits(64), roughly():
             found = sharpen(scales, lambda values: all(value > 0 for value in values))
             return max(own, *(abs(log_size(value)) * 0.75 for value in found), *map(log_size, theta))
 
     def __str__(self) -> str:
+        if not self.likelihood.has_mean:
+            return "the data"
         return f"({', '.join(map(_brief, self.mean))})" if len(self.mean) > 1 else _brief(self.mean[0])
 
 
@@ -68,7 +80,9 @@ def _brief(number: sp.Expr) -> str:
 def sample_at(likelihood: Likelihood, y: Sequence[float]) -> Sample:
     """One observation whose mean is that of the member at these coordinates of Θ's chart."""
     domain = likelihood.geometry.model.domain
-    function = domain.function(likelihood.geometry.eta)
+    if not likelihood.has_mean:
+        return Sample(likelihood, sp.S.One, likelihood.typical_rows())
+    function = domain.function(likelihood.expected)
     for bits in rising_bits(256, 1 << 15):  # far out, η can lose thousands of bits to cancellation
         with working_bits(bits):
             eta = function(*domain.place(domain.cells[0], y))
@@ -92,10 +106,8 @@ def read_sample(likelihood: Likelihood, n: Any, mean: Any) -> Sample:
     size, values = parse_number(n, "n"), parse_numbers(mean, "mean")
     if not size.is_positive:
         raise InvalidInput(f"n must be positive, not {size}")
-    if len(values) != likelihood.geometry.size:
-        raise InvalidInput(
-            f"mean has {len(values)} components, but the family's statistic has {likelihood.geometry.size}"
-        )
+    if len(values) != (components := len(likelihood.expected)):
+        raise InvalidInput(f"mean has {len(values)} components, but the family's statistic has {components}")
     sample = Sample(likelihood, size, values)
     if sample.located.place is Place.OUTSIDE:
         raise InvalidInput(f"the mean {sample} lies outside the convex support of the statistic: no data can have it")

@@ -7,19 +7,21 @@ import mpmath
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from derive.errors import InvalidInput, require_numbers
+from derive.errors import DoesNotExist, InvalidInput, require_numbers
 from derive.evaluation.balls import ONE, Vector, ball_sign, finite, sharpen
 from derive.evaluation.on_balls import across_holes, ball, lambdify
 from derive.expansions.series import Terms
 from derive.geometry.frame import Frame
 from derive.inference.digits import certify
+from derive.numerics.domains.region import as_inequality
 from derive.precision import bits_for, working_bits
 from derive.symbolic.arguments import parse_number
+from derive.symbolic.printing import mathematics
 from derive.symbolic.shared_parts import parts, substitute
 
 
 def terms_at(
-    terms: Terms, frame: Frame, constants: Sequence[sp.Symbol], given: Any, digits: int
+    terms: Terms, frame: Frame, constants: Sequence[sp.Symbol], given: Any, digits: int, needs: Sequence[sp.Expr]
 ) -> tuple[tuple[mpmath.mpf, ...], ...]:
     symbols, flat = (*frame.symbols, *constants), [term for row in terms for term in row]
     require_numbers([part for part in parts(*flat) if isinstance(part, AppliedUndef)])
@@ -28,6 +30,9 @@ def terms_at(
     by_name = {str(name): parse_number(value, str(name)) for name, value in given.items()}
     point = [by_name[symbol.name] for symbol in symbols]
     _require_member(frame, symbols, point)
+    for margin in map(frame.express, needs):
+        if not lambdify(symbols, [margin])(*map(ball, point))[0] > 0:
+            raise DoesNotExist(f"the moments in this series are infinite unless {mathematics(as_inequality(margin))}")
     function = across_holes(lambdify(symbols, flat))
 
     def compute(working: float) -> Vector:

@@ -11,15 +11,15 @@ from flint import arb, arb_mat
 from derive import limits
 from derive.certainty import Certainty
 from derive.errors import DoesNotExist, PrecisionNotReached
-from derive.evaluation.balls import NAN, ZERO, Vector, accurate, finite, resolved, scale_of, sharpen, widen
+from derive.evaluation.balls import NAN, ZERO, Ball, Vector, accurate, finite, resolved, scale_of, sharpen, widen
 from derive.evaluation.on_balls import across_holes, ball, lambdify, radii_are_bounds
 from derive.failures import Unresolved
 from derive.inference.boundary_limits import exact_limits, limits_at
-from derive.inference.digits import certify
+from derive.inference.digits import certain_digits, certify, error_digits
 from derive.inference.posterior_forms import Conjugacy
 from derive.inference.sample import Sample
 from derive.models.likelihood import Located, Place
-from derive.precision import bits_for, working_bits
+from derive.precision import bits_for, roughly, working_bits
 from derive.symbolic.shared_parts import Differentiator, holds
 from derive.symbolic.singularities import must_be_positive
 
@@ -43,7 +43,8 @@ class Solution:
         """Of η, θ and the standard parameters."""
         geometry, working = self.geometry, digits + 10
         functions = [*geometry.eta, *geometry.model.standard.values]
-        if not radii_are_bounds(geometry.theta, functions) or not self.is_enclosed(working):
+        searched = not self.sample.likelihood.is_concave  # for the highest of its peaks
+        if searched or not radii_are_bounds(geometry.theta, functions) or not self.is_enclosed(working):
             return Certainty.CHECKED
         with working_bits(2 * bits_for(working) + 64):
             direct = lambdify(geometry.theta, functions)(*self.theta(working))
@@ -70,6 +71,17 @@ class Solution:
                 for k, x in enumerate(theta)
             ]
         return over_ball(lambdify(self.geometry.theta, functions), theta, digits)
+
+    def reached(self, most: int) -> int:
+        """Where the accuracy cannot be raised: the digits that hold for all coordinates and standard errors alike."""
+        geometry, found = self.geometry, []
+        for functions in filter(None, dict.fromkeys([geometry.eta, geometry.theta, geometry.model.standard.values])):
+            values = self.eta(most) if functions == geometry.eta else self.values(functions, most)
+            found.append(certain_digits(values, partial(self.errors, functions)))
+        if found[0] >= 1:
+            found.append(error_digits(self.error_balls, geometry, most, min(found[0], most)))
+        # Any that has no digit at all raises when it is read, and does not spoil the others.
+        return int(min(most, max(found[0], 0), *(digits for digits in found if digits >= 1)))
 
     def certified(self, functions: Sequence[sp.Expr], digits: int) -> tuple[mpmath.mpf, ...]:
         """Functions of θ at the estimate, with every digit right."""
@@ -105,7 +117,7 @@ class Solution:
     def errors(self, functions: Sequence[sp.Expr]) -> Vector:
         """Rough standard errors, as the scale of values that may be zero. They are not for showing."""
         at = across_holes(self._delta_method(functions))
-        with working_bits(96):
+        with working_bits(96), roughly():
             point = [x.mid() for x in self.rough_theta]
             found = sharpen(lambda: at(*point), accurate(24), most=4096)
             # At a singular point of the coordinates, such as concentration 0, take the errors next to it.
@@ -179,13 +191,17 @@ class GivenTheta(Solution):
     ) -> None:
         """`compute` takes a number of bits. If it only evaluates a formula at a solution, that is the `source`."""
         super().__init__(sample, method)
-        self.compute, self.source = compute, source
+        self.compute, self.source, self._best = compute, source, (0.0, list[Ball]())
 
     def is_enclosed(self, digits: float) -> bool:
         return self.source is not None and self.source.is_enclosed(digits)
 
     def theta(self, digits: float) -> Vector:
-        return self.compute(bits_for(digits))
+        if self.sample.likelihood.has_mean:
+            return self.compute(bits_for(digits))
+        if bits_for(digits) > self._best[0]:  # each step passes over the observations
+            self._best = math.inf if self.sample.is_rounded else bits_for(digits), list(self.compute(bits_for(digits)))
+        return self._best[1]
 
 
 class GivenEta(Solution):

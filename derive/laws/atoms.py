@@ -18,7 +18,6 @@ from derive.evaluation.on_balls import across_holes, ball, lambdify
 from derive.geometry.geometry import Geometry
 from derive.laws.true_parameter import TrueParameter
 from derive.precision import bits_for, working_bits
-from derive.symbolic.shared_parts import inner
 
 LEAST, DEEPEST = 1e-45, 1e-300  # the probabilities left out: at first, and if a loss has weight beyond them
 _MIN_POINTS, _MAX_POINTS = 3000, 40_000
@@ -44,11 +43,11 @@ def enumerate_atoms(geometry: Geometry, truth: TrueParameter, least: float = LEA
     ψ says how much probability is still missing. Until none is, the walk goes on through valleys and gaps.
     """
     observation = geometry.model.observation
-    if observation is None or observation.integer != observation.x or observation.carrier is None:
+    if observation is None or observation.integer != observation.x or not geometry.model.has_density:
         return None
-    x, exponent = observation.x, inner(truth.theta, observation.statistic)
+    x, log_density = observation.x, truth.log_density(geometry, normalised=False)
     supported = lambdify(x, [sp.Piecewise((1, sp.And(*observation.conditions)), (0, True))])
-    function = lambdify(x, [sp.log(observation.carrier, evaluate=False) + exponent, *observation.statistic])
+    function = lambdify(x, [log_density, *observation.statistic])
     units = list(np.eye(len(x), dtype=int))
     moves = [
         (sign * move).tolist() for move in [*units, *(a - b for a, b in combinations(units, 2))] for sign in (1, -1)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import sympy as sp
 
+from derive.declaration.model import GivenDensity
 from derive.errors import InvalidInput, PrecisionNotReached, as_typed
 from derive.evaluation.on_arrays import Array, on_arrays
 from derive.evaluation.on_balls import ball
@@ -35,7 +36,7 @@ def sampler_for(geometry: Geometry, truth: TrueParameter, atoms: Atoms | None) -
     model, observation = geometry.model, geometry.model.observation
     if atoms and atoms.probabilities.sum() > 1 - _UNNOTICED:
         return _from_atoms(atoms)
-    scalar = observation and observation.carrier is not None and len(observation.x) == 1
+    scalar = observation and model.has_density and len(observation.x) == 1
     if observation and model.scipy and not (atoms and scalar and _passes_int64(geometry, truth)):
         frozen = scipy_distribution(model, [float(value) for value in truth.of(geometry, scipy_arguments(model))])
 
@@ -80,11 +81,17 @@ def _by_inversion(geometry: Geometry, truth: TrueParameter, atoms: Atoms | None)
     (x,), log_density = observation.x, truth.log_density(geometry)
     inequalities = [c for c in observation.conditions if c.is_Relational and not isinstance(c, sp.Eq | sp.Ne)]
     margins = margins_of(inequalities if atoms else observation.conditions, "the support")
+    if isinstance(form := geometry.model.form, GivenDensity):
+        margins += substitute(form.margins, truth.values(geometry))
     margins += [sp.pi - x, sp.pi + x] * len(observation.angle)
     if atoms:
         margins.append((2 * x - 2 * min(atoms.points)[0] + 1) * (2 * x - 2 * max(atoms.points)[0] - 1))
     for thorough in (False, True):  # a narrow bump on a wide one shows only in the carrier's formula
-        cuts = [x - feature.position for feature in find_features(observation.carrier, [x])] if thorough else []
+        cuts = (
+            [x - feature.position for feature in find_features(observation.carrier or sp.exp(log_density), [x])]
+            if thorough
+            else []
+        )
         tables = [_table(cell, log_density) for cell in decompose([x], margins, [*kinks(log_density), *cuts])]
         tables += [(atoms.probabilities.sum(), _from_atoms(atoms))] if atoms else []
         if abs((masses := np.array([mass for mass, _ in tables])).sum() - 1) < _TABLE_ERROR:

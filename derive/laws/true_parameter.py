@@ -11,13 +11,14 @@ from typing import Any
 import sympy as sp
 
 from derive import limits
-from derive.declaration.model import Coordinates
+from derive.declaration.model import Coordinates, GivenDensity
 from derive.errors import InvalidInput
 from derive.evaluation.balls import Vector, finite, to_rational
 from derive.evaluation.on_balls import across_holes, ball, lambdify
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import COORDINATE_NAMES, Geometry
 from derive.laws.angles import angles_in, nearest_branch
+from derive.models.forms import likelihood_of
 from derive.models.likelihood import Likelihood, magnitude
 from derive.precision import working_bits
 from derive.symbolic.arguments import entries_of, parse_number, parse_numbers
@@ -40,12 +41,17 @@ class TrueParameter:
             raise InvalidInput(f"a quantity to compare is not finite at {self}")
         return _fractions(values)
 
-    def log_density(self, geometry: Geometry) -> sp.Expr:
-        """Of one observation."""
+    def log_density(self, geometry: Geometry, normalised: bool = True) -> sp.Expr:
+        """Of one observation. Unless it is `normalised`, ψ is left out."""
         observation, psi = geometry.model.observation, geometry.model.psi
-        assert observation is not None and observation.carrier is not None
-        exponent = inner(self.theta, observation.statistic) - self.of(geometry, [psi])[0]
+        if isinstance(form := geometry.model.form, GivenDensity):
+            return substitute(likelihood_of(geometry.model).terms, self.values(geometry))[0]
+        assert observation is not None and observation.carrier is not None and form is None
+        exponent = inner(self.theta, observation.statistic) - (self.of(geometry, [psi])[0] if normalised else 0)
         return sp.log(observation.carrier, evaluate=False) + exponent
+
+    def values(self, geometry: Geometry) -> dict[sp.Symbol, sp.Expr]:
+        return dict(zip(geometry.theta, self.theta, strict=True))
 
     def losses(self, likelihood: Likelihood, of: Coordinates) -> tuple[sp.Expr, ...]:
         """In the estimate's θ: its error in each coordinate, then D(truth ‖ estimate)."""
@@ -82,7 +88,7 @@ def read_truths(likelihood: Likelihood, source: Any) -> list[TrueParameter]:
     """Standard parameters in order, or a mapping by name, whose values may be lists; or a list of either."""
     geometry = likelihood.geometry
     if isinstance(source, Mapping):
-        choices = [geometry.coordinates(name) for name in reversed(COORDINATE_NAMES)]
+        choices = [geometry.coordinates(name) for name in reversed(COORDINATE_NAMES) if name != "eta" or geometry.eta]
         given = {str(name): parse_numbers(values, str(name)) for name, values in source.items()}
         if (coordinates := next((c for c in choices if c.scope.keys() == given.keys()), None)) is None:
             raise InvalidInput(f"truth must give {', '.join(choices[0].scope)}, not {', '.join(given) or 'nothing'}")

@@ -1,6 +1,6 @@
 """The likelihood of a full exponential family, and its maximum: the member with a given mean."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -12,8 +12,9 @@ from derive.declaration.model import Coordinates, Model
 from derive.errors import InvalidInput, NoClosedForm
 from derive.evaluation.balls import Ball, Vector, ball_sign, sharpen
 from derive.evaluation.on_balls import ball, lambdify
-from derive.expansions.calculus import Calculus, Density
-from derive.expansions.moments import Moments, PosteriorMoments, SamplingMoments
+from derive.expansions.calculus import Calculus, Density, Element
+from derive.expansions.moments import Moments, SamplingMoments
+from derive.expansions.series import AdjustedSeries, AverageSeries, BayesSeries, Expander
 from derive.failures import Unresolved
 from derive.geometry.geometry import Geometry
 from derive.models.likelihood import Likelihood, Located, Member, Place
@@ -55,8 +56,11 @@ class FullExponential(Likelihood):
     def sampling_moments(self, calculus: Calculus) -> Moments:
         return SamplingMoments(calculus)
 
-    def posterior_moments(self, calculus: Calculus, prior: Density) -> Moments:
-        return PosteriorMoments(calculus, prior)
+    def adjusted_series(self, calculus: Calculus, adjustment: Callable[[], Sequence[Element]]) -> Expander:
+        return AdjustedSeries(calculus, self.geometry.eta, adjustment)
+
+    def bayes_series(self, calculus: Calculus, prior: Density, projected: bool) -> Expander:
+        return (BayesSeries if projected else AverageSeries)(calculus, self.geometry.eta, prior)
 
     @cached_property
     def objective(self) -> Objective:

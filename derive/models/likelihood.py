@@ -8,10 +8,10 @@ from typing import NamedTuple, Self, TypeAlias
 
 import sympy as sp
 
-from derive.declaration.model import Model
 from derive.evaluation.balls import ZERO, Ball, Vector, finite, solve, square
-from derive.expansions.calculus import Calculus, Density
+from derive.expansions.calculus import Calculus, Density, Element
 from derive.expansions.moments import Moments
+from derive.expansions.series import Expander, Expanding, Terms, expand
 from derive.geometry.frame import Frame
 from derive.geometry.geometry import Geometry
 from derive.numerics.optimize.minimise import Objective
@@ -30,11 +30,14 @@ class Place(Enum):
     EDGE = "on the boundary of the convex support, where the likelihood is unbounded"
     GAP = "inside the convex support, but not the mean of any member: the family is not steep"
     OUTSIDE = "outside the convex support"
+    NO_PEAK = "where the likelihood has no one maximum"
 
 
 class Located(NamedTuple):
     place: Place
     theta: list[Ball]  # rough; where the search ended, if the mean is not interior
+    others: Sequence[list[Ball]] = ()  # lower peaks
+    remark: str = ""  # why there is no maximum, or in what sense this is one
 
 
 def magnitude(*expressions: sp.Expr) -> float:
@@ -58,6 +61,9 @@ class Likelihood(ABC):
     """
 
     is_concave: bool  # in θ, so that it has one peak and adds none to a log-concave prior
+    has_expectations = True  # so that the information is the expected one
+    time: sp.Expr | None = None  # at which every unit is censored
+    has_mean = True  # the summaries are the mean of a statistic, and not the observations themselves
     terms: tuple[sp.Expr, ...]
 
     def __init__(self, geometry: Geometry, summaries: int) -> None:
@@ -66,7 +72,7 @@ class Likelihood(ABC):
         self.data = (N, *self.mean)
         self.scale = magnitude(*self.terms, *self.model.domain.positive)
 
-    def __reduce__(self) -> tuple[type, tuple[Model]]:
+    def __reduce__(self) -> tuple[type, tuple]:
         return type(self), (self.model,)
 
     @abstractmethod
@@ -84,8 +90,48 @@ class Likelihood(ABC):
         """Of the MLE about the truth. They follow from the joint cumulants of the derivatives of `log`."""
 
     @abstractmethod
-    def posterior_moments(self, calculus: Calculus, prior: Density) -> Moments:
-        """Of the parameter about the MLE."""
+    def adjusted_series(self, calculus: Calculus, adjustment: Callable[[], Sequence[Element]]) -> Expander:
+        """Of the root of the score plus an adjustment."""
+
+    @abstractmethod
+    def bayes_series(self, calculus: Calculus, prior: Density, projected: bool) -> Expander:
+        """Of the projected Bayes estimate, or else of the posterior mean of each function."""
+
+    def expand(self, make: Expanding, frame: Frame, quantity: str, functions: Sequence[sp.Expr], order: int) -> Terms:
+        return expand(make, self.geometry, frame, quantity, functions, order)
+
+    def curvature(self) -> sp.Expr:
+        """Efron's γ²."""
+        return sp.S.Zero
+
+    def require_expectations(self, what: str) -> None:  # noqa: B027
+        """Raises where the model does not say how the data came about."""
+
+    def needs(self, rank: int) -> list[sp.Expr]:
+        """What must be positive for the cumulants with this many derivatives in all to be finite."""
+        return []
+
+    @property
+    def summed(self) -> bool:
+        """Whether each value of the likelihood or of the information costs a sum or an integral."""
+        return self.model.summed
+
+    @property
+    def expected(self) -> tuple[sp.Expr, ...]:
+        """The expectations of the summaries, in θ."""
+        return self.geometry.eta
+
+    def density_at(self, x: sp.Expr) -> sp.Expr:
+        """Without a mean: the density of one observation, in θ."""
+        raise NotImplementedError
+
+    def typical_rows(self) -> tuple[sp.Expr, ...]:
+        """Without a mean: some observations that a member might give."""
+        raise NotImplementedError
+
+    def terms_for(self, n: sp.Expr, mean: Sequence[sp.Expr]) -> tuple[sp.Expr, ...]:
+        """Where they hold the data."""
+        return self.terms
 
     @property
     @abstractmethod
@@ -111,7 +157,7 @@ class Likelihood(ABC):
 
     def reach(self, log_scale: float) -> int:
         """Less generous where each value of ψ costs a sum, whose precision would have to match."""
-        return reach_for(log_scale, 64 if self.model.summed else 256)
+        return reach_for(log_scale, 64 if self.summed else 256)
 
     def refine(self, mean: Sequence[sp.Expr | Ball], start: Vector, bits: int) -> list[Ball]:
         return refine_root(self.objective.stationarity(mean), start, bits)

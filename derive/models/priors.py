@@ -100,6 +100,12 @@ class PriorDensity:
         """ρ = w/√det g of Section V."""
         return replace(self, power=self.power - sp.S.Half)
 
+    def on(self, likelihood: Likelihood) -> PriorDensity:
+        """Jeffreys' prior follows the likelihood. A Jacobian of η stays what it was."""
+        if self.power == sp.S.Half or not self.power:
+            return replace(self, likelihood=likelihood)
+        return PriorDensity(likelihood, self.label, self.density, constants=self.constants)
+
     def score(self, frame: Frame) -> list[Ratio]:
         """∂_i ln w."""
         tilt = frame.lift(self.tilt)
@@ -234,13 +240,14 @@ def _complements_apart(geometry: Geometry, given: sp.Expr) -> sp.Expr:
 
 def _conjugate(likelihood: Likelihood, prior: _Conjugate) -> PriorDensity:
     geometry = likelihood.geometry
+    components = len(likelihood.expected)
     given = [prior.n0, *(prior.mean0 if isinstance(prior.mean0, list | tuple) else [prior.mean0])]
     free = sorted({s for value in given if isinstance(value, sp.Basic) for s in value.free_symbols}, key=str)
     own = {s.name: sp.Symbol(s.name, real=True, positive=s.is_positive) for s in free}
     scope = own | dict(geometry.model.constants)
     n0, mean0 = parse(prior.n0, scope, "n0"), parse_list(prior.mean0, scope, "mean0")
-    if len(mean0) != geometry.size:
-        raise InvalidInput(f"mean0 has {len(mean0)} components, but the family has {geometry.size}")
+    if len(mean0) != components:
+        raise InvalidInput(f"mean0 has {len(mean0)} components, but the family has {components}")
     tilt = likelihood.log(n0, mean0)
     constants = tuple(symbol for name, symbol in own.items() if scope[name] is symbol)
     return PriorDensity(likelihood, f"conjugate(n0={n0}, mean0={mean0})", tilt=tilt, constants=constants)

@@ -32,8 +32,8 @@ _FUNCTIONS = {
 }
 
 
-def subject(name: str) -> str:
-    return "an exponential family" if name == "family" else f"the {name} family"
+def subject(name: str, full: bool = True) -> str:
+    return f"the {name} family" if name != "family" else "an exponential family" if full else "a regular model"
 
 
 def _with_functions_explained(document: Document) -> Iterator[Any]:
@@ -53,11 +53,31 @@ class Derivation(Report):
         self, rules: Sequence[Rule], target: Coordinates, order: int, style: Style, mean: Any, truth: Any
     ) -> None:
         self._likelihood, geometry = rules[0].likelihood, rules[0].geometry
-        self._frame = frame = geometry.best_frame(target, "standard")
-        family, written = FamilySteps(geometry, frame), [WrittenEstimator(rule, target, frame, order) for rule in rules]
+        self._frame = geometry.best_frame(target, "standard")
+        items = (
+            self._of_general(rules, target, order)
+            if geometry.model.form
+            else self._of_full(rules, target, order, mean, truth)
+        )
+        self._steps, blocks = [item for item in items if isinstance(item, Step)], flattened(items)
+        mathematics = [piece for piece in pieces(blocks) if isinstance(piece, sp.Basic)]
+        blocks = list(_with_functions_explained(blocks))
+        self._notation = Notation(symbols_in(*mathematics, *geometry.theta), style.symbols)
+        what = "Estimators" if len(rules) > 1 else f"The {rules[0].title} estimator"
+        title = (
+            f"{re.sub('(MLE|mode) estimator', lambda match: match[1], what)} for "
+            f"{subject(geometry.model.name, not geometry.model.form)}"
+        )
+        super().__init__(title, [*blocks, *bibliography(blocks)], style)
+
+    def _of_full(self, rules: Sequence[Rule], target: Coordinates, order: int, mean: Any, truth: Any) -> list[Any]:
+        frame = self._frame
+        family, written = (
+            FamilySteps(rules[0].geometry, frame),
+            [WrittenEstimator(rule, target, frame, order) for rule in rules],
+        )
         shifting = [each for each in written if each.rule.shifts_mle]
         self._numbers = NumericTable(family, shifting, mean)
-
         items: list[Any] = [Heading("The model"), *family.declaration(), *family.aims(target)]
         items += likelihood_steps(family, min(written, key=lambda each: each.rule.shifts_mle))
         items += [Heading("Information"), *family.geometry_steps(with_skewness=bool(shifting))]
@@ -67,14 +87,14 @@ class Derivation(Report):
             items += bias_table(family, each, truth) if each.rule.removes_bias_in else []
         if {"mdl", "projected_bayes"} <= {rule.kind for rule in rules}:
             items += table_one_document(self._table_one, frame)
-        items += self._numbers.document()
-        self._steps, blocks = [item for item in items if isinstance(item, Step)], flattened(items)
-        mathematics = [piece for piece in pieces(blocks) if isinstance(piece, sp.Basic)]
-        blocks = list(_with_functions_explained(blocks))
-        self._notation = Notation(symbols_in(*mathematics, *geometry.theta), style.symbols)
-        what = "Estimators" if len(rules) > 1 else f"The {rules[0].title} estimator"
-        title = f"{re.sub('(MLE|mode) estimator', lambda match: match[1], what)} for {subject(geometry.model.name)}"
-        super().__init__(title, [*blocks, *bibliography(blocks)], style)
+        return [*items, *self._numbers.document()]
+
+    def _of_general(self, rules: Sequence[Rule], target: Coordinates, order: int) -> list[Any]:
+        from derive.reports.general_model import GeneralSteps
+
+        steps = GeneralSteps(self._likelihood)
+        items: list[Any] = [Heading("The model"), *steps.declaration(), *steps.aims(target), Heading("Information")]
+        return [*items, *steps.geometry_steps(with_skewness=True), *steps.estimators(rules, target, order, 1)]
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -82,6 +102,7 @@ class Derivation(Report):
 
     @cached_property
     def _table_one(self) -> TableOne:
+        self._likelihood.model.require_full("Takeuchi's Table I")
         return table_one(self._likelihood, self._frame)
 
     @property
@@ -90,8 +111,10 @@ class Derivation(Report):
 
     @property
     def numbers(self) -> list[Row]:
+        self._likelihood.model.require_full("the table of exact values")
         return self._numbers.rows
 
     @property
     def mean(self) -> tuple[sp.Expr, ...]:
+        self._likelihood.model.require_full("the table of exact values")
         return self._numbers.mean

@@ -11,9 +11,8 @@ import sympy as sp
 from derive.declaration.model import Coordinates, Model
 from derive.errors import NoClosedForm
 from derive.geometry.frame import Frame
-from derive.geometry.geometry import COORDINATE_NAMES, Geometry
+from derive.geometry.geometry import Geometry
 from derive.geometry.symmetry import exchangeable, is_representative
-from derive.geometry.tensors import Tensors
 from derive.models.priors import PriorDensity
 from derive.numerics.domains.region import as_condition, as_inequality, margins_of
 from derive.reports.document import Entry, Equations, Legend, Own, Sentence
@@ -53,7 +52,7 @@ def standard(model: Model) -> list[Equality]:
 class FamilySteps:
     def __init__(self, geometry: Geometry, frame: Frame) -> None:
         self.geometry, self.model, self.frame = geometry, geometry.model, geometry.named(frame)
-        self.tensors, self.write = Tensors(self.frame), self.frame.field.expression
+        self.tensors, self.write = geometry.tensors(self.frame), self.frame.field.expression
 
     @cached_property
     def group(self) -> tuple[sp.Symbol, ...]:
@@ -113,7 +112,7 @@ class FamilySteps:
                 kept.remove(margin)
         return kept
 
-    def _where(self) -> Sentence | None:
+    def _where(self, moving: Iterable[sp.Basic] = ()) -> Sentence | None:
         """The support and the domain."""
         conditions: list[Any] = []
         if observation := self.model.observation:
@@ -124,7 +123,7 @@ class FamilySteps:
             ]
             conditions += [say("@ an angle", x) for x in observation.angle]
             conditions += observation.conditions
-        conditions += map(as_inequality, self._domain())
+        conditions += [*moving, *map(as_inequality, self._domain())]
         return say("for @", listed(_chained(_with_general_index(conditions)), " and ")) if conditions else None
 
     def _statistic_follows(self) -> bool:
@@ -188,7 +187,7 @@ class FamilySteps:
     def aims(self, target: Coordinates) -> list[Step]:
         """The definition of coordinates that the user made up."""
         geometry = self.geometry
-        if target in map(geometry.coordinates, COORDINATE_NAMES):
+        if target in (self.model.standard, geometry.native.coordinates, geometry.eta_coordinates):
             return []
         pairs = enumerate(zip(target.symbols, map(geometry.best_frame("standard").express, target.values), strict=True))
         rows = [Equality("target", (i,), symbol, value) for i, (symbol, value) in pairs if symbol != value]

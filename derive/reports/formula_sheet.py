@@ -18,6 +18,16 @@ from derive.reports.written_estimator import CHECKED, Exact, WrittenEstimator, s
 def formula_sheet(rules: Sequence[Rule], target: Coordinates, order: int, in_full: bool = False) -> Document:
     """`in_full` shows the whole of every series, so that each can be pasted by itself."""
     geometry = rules[0].geometry
+    if geometry.model.form:
+        from derive.reports.general_model import GeneralSteps
+
+        steps = GeneralSteps(rules[0].likelihood)
+        lead = say("On the right of an estimate, a parameter with no tilde is its MLE from $N$ observations.")
+        return [
+            Legend(),
+            lead,
+            *flattened([*steps.aims(target), *steps.scores(), *steps.estimators(rules, target, order, 2)]),
+        ]
     frame = geometry.best_frame(target, "standard")
     family, written = FamilySteps(geometry, frame), [WrittenEstimator(rule, target, frame, order) for rule in rules]
     document: Document = [Legend()]

@@ -10,6 +10,7 @@ from sympy.core.function import AppliedUndef
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
+from derive.symbolic.averages import Expectation
 from derive.symbolic.cumulant_function import Cumulant
 
 GREEK = {
@@ -192,6 +193,9 @@ class _Printer(StrPrinter):
             return self.call("ψ" + primes(int(first)), *rest)
         if name == "Named":
             return self.call(name_text(first.letter) + primes(int(rest[0])), rest[1])
+        if isinstance(call, Expectation):
+            scores = ("ℓ" + lowered("".join(str(axis + 1) for axis in factor.axes)) for factor in first.product)
+            return f"E[{' '.join(scores) or 1}]"
         if isinstance(call, Cumulant):
             return self.call("κ" + lowered(first._sympystr(self)), *rest)
         if name in ("IndexSum", "IndexProduct"):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.stats
 import sympy as sp
-from registry import REGISTRY
+from registry import DENSITIES, REGISTRY
 
 import families
 from derive import InvalidInput, mle, projected_bayes
@@ -50,7 +50,7 @@ def frozen(family, at):
 
 
 def test_every_entry_is_registered():
-    assert list(REGISTRY) == families.__all__
+    assert {*REGISTRY, *DENSITIES} == set(families.__all__)
     assert len(REGISTRY) >= 40
 
 

@@ -215,7 +215,12 @@ COUNTS = {3: 100, 18: 50, 150: 10}
 
 if __name__ == "__main__":
     chosen = sys.argv[1]
-    every = [Case(build(getattr(families, name)())) for name in families.__all__ for build in ESTIMATORS.values()]
+    every = [
+        Case(build(getattr(families, name)()))
+        for name in families.__all__
+        if getattr(families, name)().model.form is None
+        for build in ESTIMATORS.values()
+    ]
     every = [case for case in every if not missing(chosen, case.code(chosen))]
     print(f"{len(every)} functions")
     for key, number in sorted(Counter((row.decades, row.verdict) for row in sweep(every, chosen, COUNTS)).items()):

@@ -5,7 +5,7 @@ import pytest
 import sympy as sp
 from digits import assert_digits
 
-from derive import DoesNotExist, Family, InvalidInput, NoClosedForm, mdl, mle, projected_bayes
+from derive import DoesNotExist, Family, InvalidInput, mdl, mle, projected_bayes
 
 LINE = "-oo < x < oo"
 
@@ -34,10 +34,14 @@ def test_a_recombination_fraction_stays_below_one_half():
     assert_digits(projected_bayes(family).fit([1, 0, 0, 1, 0], digits=20).eta, [expected], 20)
 
 
-@pytest.mark.parametrize("mean", ["sqrt(b)", "1/sqrt(b)", "-sqrt(b - 3)"])
-def test_parameters_that_would_name_another_member_are_refused(mean):
-    with pytest.raises(NoClosedForm, match="no parameters give the member"):
-        Family.from_density(f"exp(-(x - ({mean}))^2/2)/sqrt(2*pi)", parameters="b", support=LINE)
+@pytest.mark.parametrize(
+    ("mean", "side", "expected"), [("sqrt(b)", 1, 4), ("1/sqrt(b)", 1, "1/4"), ("-sqrt(b - 3)", -1, 7)]
+)
+def test_parameters_that_reach_only_some_members_name_no_other(mean, side, expected):
+    estimator = mle(Family.from_density(f"exp(-(x - ({mean}))^2/2)/sqrt(2*pi)", parameters="b", support=LINE))
+    assert_digits(estimator.fit([side, 3 * side]).standard.values(), [expected], 25)
+    with pytest.raises(DoesNotExist, match="keeps rising"):
+        estimator.fit([-side, -3 * side])
 
 
 @pytest.mark.parametrize(
@@ -145,6 +149,12 @@ def test_a_prior_that_levels_off_late_is_proper():
     assert_digits(found, expected, 5)
 
 
-def test_parameters_that_fold_back_only_far_out_are_refused():
-    with pytest.raises(NoClosedForm, match="parameters give"):
-        Family.from_density("exp(-(x - 100*asin(b))^2/2)/sqrt(2*pi)", parameters="b", support=LINE, domain="-1 < b < 1")
+def test_parameters_whose_inverse_folds_back_only_far_out_name_no_other_member():
+    family = Family.from_density(
+        "exp(-(x - 100*asin(b))^2/2)/sqrt(2*pi)", parameters="b", support=LINE, domain="-1 < b < 1"
+    )
+    assert_digits(mle(family).fit([100]).standard.values(), [sp.sin(1)], 25)
+    with pytest.raises(DoesNotExist, match="b → 1"):
+        mle(family).fit([200])
+    with pytest.raises(InvalidInput, match="takes some values twice"):
+        Family.from_density("exp(-(x - b^3 + b)^2/2)/sqrt(2*pi)", parameters="b", support=LINE)

@@ -5,7 +5,7 @@ import pytest
 import sympy as sp
 from digits import assert_digits
 
-from derive import Family, InvalidInput, NoClosedForm, Prior, mle, projected_bayes
+from derive import Family, InvalidInput, Prior, mle, projected_bayes
 
 R = sp.Rational
 COUNTS, DATA = "x >= 0, integer", [0, 0, 0, 0, 1, 2, 3, 6]  # half are zeros, and the others average 3
@@ -121,17 +121,15 @@ def test_functions_need_only_agree_on_the_support(pdf, support, data, expected):
 
 
 @pytest.mark.parametrize("factor", ["gamma(x + r + 1)/gamma(x + r)/(x + r)", "exp(r^2*(atan(x) + atan(1/x) - pi/2))"])
-def test_an_identity_that_is_not_seen_gives_no_verdict(factor):
-    with pytest.raises(NoClosedForm, match="cannot tell whether"):
-        Family.from_density(f"r*exp(-r*x)*{factor}", parameters="r", support="x > 0")
+def test_an_identity_that_is_not_seen_leaves_a_general_model(factor):
+    assert_digits(fitted(f"r*exp(-r*x)*{factor}", "r", "x > 0", [1, 2, 6], None), ["1/3"], 20)
 
 
 @pytest.mark.parametrize(
     ("pdf", "parameters", "support", "cause"),
     [
-        (f"Piecewise(((1 + exp(-l))/2, x < 1), ({POISSON}/2, True))", "l", COUNTS, "curved"),
-        ("Piecewise((exp(m + 1000 - x), x > m + 1000), (0, True))", "m", None, "support.*moves"),
-        ("Piecewise((exp(x - m), x < m), (exp(m - x), True))/2", "m", None, "family: in its logarithm"),
+        ("Piecewise((exp(m + 1000 - x), x > m + 1000), (0, True))", "m", None, "not regular.*moves"),
+        ("Piecewise((exp(x - m), x < m), (exp(m - x), True))/2", "m", None, "not regular.*corner"),
         ("Piecewise((w, x == 0), ((1 - w)*exp(-x/s)/s, True))", "w s", "x >= 0", "integrates to .* not 1"),
         ("Piecewise((0, Abs(x) < 1), (r*exp(r - r*Abs(x))/2, True))", "r", None, "positive on one interval"),
     ],

@@ -5,6 +5,7 @@ import pytest
 import sympy as sp
 import sympy.stats
 from digits import assert_digits
+from registry import REGISTRY
 
 import derive
 import families
@@ -85,7 +86,7 @@ TEXTBOOK = {
 
 
 def test_every_scalar_entry_has_a_textbook_density():
-    scalar = {name for name in families.__all__ if len(getattr(families, name)().model.observation.x) == 1}
+    scalar = {name for name in REGISTRY if len(getattr(families, name)().model.observation.x) == 1}
     assert scalar == set(TEXTBOOK)
 
 
@@ -145,11 +146,8 @@ def test_random_variables():
 @pytest.mark.parametrize(
     ("pdf", "parameters", "support", "cause"),
     [
-        ("1/(pi*(1 + (x - m)^2))", "m", None, r"log\(m\*\*2 - 2\*m\*x"),
-        ("k/s*(x/s)^(k - 1)*exp(-(x/s)^k)", "k s", POSITIVE, r"x\*\*k.*hold k fixed"),
-        ("exp(-(x - m)^2/(2*m^2))/(m*sqrt(2*pi))", "m", None, "curved.*x/m"),
-        ("a*m^a/x^(a + 1)", "a m", "x > m", "support, x > m, moves.*hold m fixed"),
-        ("Heaviside(x - m)*exp(m - x)", "m", None, "support.*moves"),
+        ("a*m^a/x^(a + 1)", "a m", "x > m", "support, .*, moves.*hold m fixed"),
+        ("Heaviside(x - m)*exp(m - x)", "m", None, "not regular.*moves"),
         ("a*b*exp(-a*b*x)", "a b", POSITIVE, "not identifiable"),
         ("exp(-r*x)", "r", POSITIVE, "not 1"),
         ("1.000001*r*exp(-r*x)", "r", POSITIVE, "1.000001, not 1"),

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from derive import Family
     from derive.cli.fit_table import Fit
     from derive.data.delimited import Dialect
-    from derive.data.fitting import Data
+    from derive.data.fitting import Data, RowData
 
 EXAMPLE = "derive fit gamma rain.csv --column mm"
 _UNITS = {
@@ -42,6 +42,7 @@ def configure(parser: ArgumentParser) -> None:
     )  # fmt: skip
     parser.add_argument("--weights", "--weight", metavar="NAME", help="a column of frequencies")
     parser.add_argument("--exposure", metavar="NAME", help="a column of the units of observation that each row totals")
+    parser.add_argument("--censored", metavar="NAME", help="a column that is 1 where the value is only a lower bound")
     parser.add_argument("--by", "--group", "--group-by", metavar="NAME", help="one fit for each value of this column")
     units = parser.add_mutually_exclusive_group()
     for unit, meaning in _UNITS.items():
@@ -70,7 +71,7 @@ def _sort_positionals(arguments: Namespace) -> None:
 
 
 class _Group(NamedTuple):
-    data: Data
+    data: Data | RowData
     lines: tuple[int, int]
 
 
@@ -86,19 +87,22 @@ def _dialect(arguments: Namespace) -> Dialect:
 
 
 def _read(family: Family, arguments: Namespace) -> tuple[list[str], dict[str | None, _Group]]:
-    from derive.data.fitting import Data
+    from derive.data.fitting import read_data
     from derive.data.support import Reading
     from derive.data.tables import TableFile
 
     dialect, reading = _dialect(arguments), Reading(family.model, arguments.unit)
     wanted = [*(piece.strip() for name in arguments.column for piece in name.split(",")), *arguments.column]
-    others = arguments.weights, arguments.by, arguments.exposure
+    if arguments.exposure and arguments.censored:
+        raise InvalidInput("a total over an exposure cannot also be censored")
+    kind = "exposure" if arguments.exposure else "censored" if arguments.censored else None
+    others = arguments.weights, arguments.by, arguments.exposure or arguments.censored
     table = TableFile(Path(arguments.data), dialect, list(filter(None, [*wanted, *others])))
-    weights, by, exposure = (None if name is None else table.find(name) for name in others)
-    columns = table.choose(arguments.column, len(reading.x), [k for k in (weights, by, exposure) if k is not None])
-    if exposure is not None and exposure in (*columns, weights):
-        raise InvalidInput(f"--exposure {arguments.exposure} must be a column of its own")
-    read = columns if exposure is None else [*columns, exposure]
+    weights, by, last = (None if name is None else table.find(name) for name in others)
+    columns = table.choose(arguments.column, len(reading.x), [k for k in (weights, by, last) if k is not None])
+    if last is not None and last in (*columns, weights):
+        raise InvalidInput(f"--{kind} {others[-1]} must be a column of its own")
+    read = columns if last is None else [*columns, last]
     numeric = read if weights is None else [*read, weights]
     table.require_aligned(numeric)
     groups = table.groups(by)
@@ -106,7 +110,7 @@ def _read(family: Family, arguments: Namespace) -> tuple[list[str], dict[str | N
         raise InvalidInput(f"--by {arguments.by} gives {len(groups)} groups, past the limit of {_MAX_GROUPS}")
     found = {
         label: _Group(
-            Data(family.likelihood, table.records(read, weights, rows), arguments.unit, exposure is not None),
+            read_data(family.likelihood, table.records(read, weights, rows), arguments.unit, kind),
             table.lines(rows),
         )
         for label, rows in groups.items()
@@ -147,7 +151,7 @@ def _decimal(number: Any) -> str:
     return f"{float(number):.15g}" if not number.is_Integer and (number * 10**9).is_Integer else str(number)
 
 
-def _unit(data: Data) -> str | None:
+def _unit(data: Data | RowData) -> str | None:
     return data.reading.unit or ("radians" if data.reading.observation.angle else None)
 
 
@@ -161,6 +165,18 @@ def _what_was_read(columns: list[str], group: _Group) -> str:
     units = {"degrees": "angles read in degrees, printed in radians", "radians": "angles in radians"}
     units["percent"] = "in percent, divided by 100"
     return "; ".join(parts + [text for unit, text in units.items() if unit == _unit(group.data)])
+
+
+def _censoring(column: str, data: Data | RowData) -> str:
+    said = (
+        f"{data.censored} are censored: {column} = 1 marks a value that is only a lower bound, and 0 one that was "
+        "observed."
+    )
+    if not data.censored:
+        return said
+    if not data.likelihood.has_expectations:
+        return f"{said} Standard errors are from the observed information."
+    return f"{said} Expectations take every unit to be censored at {_decimal(data.likelihood.time)} (type I)."
 
 
 def _entry(fit: Fit, digits: int | None) -> dict[str, Any]:
@@ -204,6 +220,7 @@ def run(arguments: Namespace) -> options.Output:
             notes += ["double-precision sums"] * any(f.estimate and "sums" in f.estimate.method for f in fits[label])
             document += [Heading(f"{family.name} fit to {', '.join(columns)}{group}")]
             document += [Paragraph(_what_was_read(columns, groups[label])), Paragraph("; ".join(notes))]
+            document += [Paragraph(_censoring(arguments.censored, data))] if arguments.censored else []
             document += fit_table(fits[label], arguments.coords, arguments.digits) if fits[label] else []
         return writing.rendered(document, arguments.format)
 
@@ -215,6 +232,7 @@ def run(arguments: Namespace) -> options.Output:
                 "least": [writing.json_number(least, _DIGITS) for least, _ in data.counts.extremes[: len(columns)]],
                 "greatest": [writing.json_number(most, _DIGITS) for _, most in data.counts.extremes[: len(columns)]],
                 "n": int(data.n) if data.n.is_Integer else float(data.n),
+                **({"censored": data.censored} if arguments.censored else {}),
                 "missing": data.counts.missing, "rescaled": data.counts.rescaled,
                 "estimates": [_entry(fit, arguments.digits) for fit in fits[label]],
             }

@@ -24,7 +24,7 @@ def run(arguments: Namespace) -> options.Output:
     geometry = GeometrySummary(family, reading.coordinates(arguments.coords))
     bayes, mdl = (
         derive.projected_bayes(family, reading.prior(arguments, "jeffreys")),
-        derive.mdl(family, reading.prior(arguments, "uniform-eta")),
+        derive.mdl(family, reading.prior(arguments)),
     )
     style = reading.style(arguments, [bayes, mdl], geometry.frame.coordinates)
     assumptions = AssumptionSummary([bayes, mdl])

@@ -10,7 +10,6 @@ import sympy as sp
 
 from derive.declaration.model import Coordinates
 from derive.errors import PrecisionNotReached
-from derive.estimators.adjusted_score import AdjustedSeries
 from derive.estimators.maximum_likelihood import maximum_likelihood
 from derive.estimators.mdl.aim import DESCRIPTION, Aim
 from derive.estimators.mdl.formula import NotProvedMinimum, estimating_equations, stationary_form
@@ -51,6 +50,10 @@ class MinimumDescriptionLength(Rule):
         """The w of the description length."""
         return self.prior
 
+    @property
+    def needs_expectations(self) -> bool:
+        return bool(self.coding_prior.over_jeffreys.power)
+
     @cached_property
     def _conjugate(self) -> Conjugacy | None:
         return conjugacy(self.coding_prior.over_jeffreys)
@@ -69,7 +72,7 @@ class MinimumDescriptionLength(Rule):
         return {} if self.local else {"local solution": replace(self, local=True)}
 
     def expander(self, calculus: Calculus) -> Expander:
-        return AdjustedSeries(self, calculus, lambda: calculus.score(self.coding_prior.over_jeffreys))
+        return self.likelihood.adjusted_series(calculus, lambda: calculus.score(self.coding_prior.over_jeffreys))
 
     def solved(self, target: Coordinates, frame: Frame) -> ClosedForm:
         if self._conjugate:
@@ -88,7 +91,7 @@ class MinimumDescriptionLength(Rule):
             raise
 
     def estimating_equations(self, frame: Frame) -> tuple[sp.Expr, ...]:
-        return estimating_equations(self.coding_prior, frame)
+        return () if self.geometry.model.form else estimating_equations(self.coding_prior, frame)
 
     def plan(self, plan: "Plan", target: Coordinates) -> Sequence[sp.Expr]:
         from derive.estimators.mdl.batch import ShortestLengths  # formulas never need NumPy, and start faster without
@@ -109,7 +112,7 @@ def attained_minimum(weight: PriorDensity, aim: Aim) -> Assumption:
     ends, sample = PosteriorTails(weight.over_jeffreys, (), of_integral=False), central_sample(weight.likelihood)
     name, statement = aim.assumption, f"{aim.length} has its minimum inside Θ"
     # A level tail is harmless here: for large N the likelihood lifts it above the minimum.
-    found = from_tails(name, statement, ends.tails(sample.mean, _REACH), weight.geometry)
+    found = from_tails(name, statement, ends.tails(sample, _REACH), weight.geometry)
     linear = conjugacy(weight.over_jeffreys)
     if found.holds and linear and linear.place(weight.likelihood) is Place.OUTSIDE:
         return Assumption(name, statement, True, None, PULLS_OUTSIDE, depends_on_mean=True)

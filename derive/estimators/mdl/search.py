@@ -25,10 +25,12 @@ from derive.numerics.domains.features import find_features
 from derive.numerics.optimize.minimise import Objective, Status, jet_of, minimise
 from derive.numerics.optimize.newton import refine_root
 from derive.numerics.tails.rays import Growth
-from derive.precision import working_bits
+from derive.precision import roughly, working_bits
 from derive.symbolic.shared_parts import substitute
 from derive.symbolic.symbols import N
 
+_ROUGH_BITS = 16  # of a length that may come from doubles, and then gains nothing from more precision
+_ROW_BITS = 128  # where each value passes over the observations
 _RIDGE_VALUES = 1_500  # of the length, for one descent in search of a witness
 
 
@@ -108,7 +110,7 @@ class DescriptionLength:
 
     def minimum(self, sample: Sample, local: bool) -> Solution:
         search = _MinimumSearch(self, sample)
-        with working_bits(search.bits):
+        with working_bits(search.bits), roughly(not self.likelihood.has_mean):
             best = search.nearest() if local else search.lowest()
         assert best.refine is not None
         return GivenTheta(sample, "newton", best.refine)
@@ -119,13 +121,17 @@ class _MinimumSearch:
         self.problem, self.sample, self.geometry = problem, sample, problem.geometry
         self.domain = self.geometry.model.domain
         self.reach = sample.likelihood.reach(max(sample.log_scale, problem.scale))
-        self.bits = self.reach + 64
+        self.bits = self.reach + 64 if sample.likelihood.has_mean else _ROW_BITS
 
     def lowest(self) -> Candidate:
-        n, tails = self.sample.n, self.problem.ends.tails(self.sample.mean, self.reach, self.sample.located.theta)
+        n, tails = self.sample.n, self.problem.ends.tails(self.sample, self.reach, self.sample.located.theta)
         worst, certainty = worst_failure(tails, n, f"{self.problem.aim.length} is bounded below", self.geometry)
         if worst:
-            when = worst.when(n) if self.sample.interior else f"at the boundary mean {self.sample}"
+            when = (
+                worst.when(n)
+                if self.sample.interior or self.geometry.model.form
+                else f"at the boundary mean {self.sample}"
+            )
             raise self.problem.aim.no_minimum(
                 f"is unbounded below {when}, as {self.geometry.wording.approach(worst.ray.where)}", certainty
             )
@@ -133,7 +139,7 @@ class _MinimumSearch:
         if lower := [self.descend(surface, start) for surface, start in self.along_ridges(best)]:
             best = self.best([best, *lower])
         for tail in tails:
-            if tail.at(n).growth is Growth.LEVEL and -tail.ray.level(tail.weights(n)) < best.length:
+            if tail.at(n).growth is Growth.LEVEL and -tail.level(n) < best.length:
                 raise self.problem.aim.no_minimum(
                     f"has no minimum at N = {n}: it is lowest as {self.geometry.wording.approach(tail.ray.where)}"
                 )
@@ -207,7 +213,7 @@ class _MinimumSearch:
 
     def starts(self, everywhere: bool) -> list[Start]:
         """The MLE first. Every piece gets at least one start."""
-        theta = self.sample.located.theta if self.sample.interior else self.sample.likelihood.start
+        theta = [*self.sample.peaks, self.sample.likelihood.start][0]
         errors = self.covariance(theta, self.geometry.theta)
         # Slightly off the MLE, which symmetry can make a stationary point of the wrong kind.
         mle = {
@@ -221,13 +227,17 @@ class _MinimumSearch:
             inside = length(centre).is_finite()
             points = [centre if inside else [x.mid() for x in cell.place([0.1] * len(centre))[0].values()]]
             if everywhere:
-                covariance, count = self.covariance(theta, cell.axes), 20 if self.geometry.model.summed else 150
+                covariance, count = (
+                    self.covariance(theta, cell.axes),
+                    20 if self.sample.likelihood.summed or not self.sample.likelihood.has_mean else 150,
+                )
                 for bump in bumps:  # alone, each has wide flanks in the logarithm, however narrow it is
                     beside = (
                         scan_space(cell, self.length_on(bump), centre, covariance, count // 4) if centre[1:] else []
                     )
                     points += [self.rough_minimum(bump, point) for point in (points[0], *beside)]
                 points += near_features(cell, features, centre)
+                points += [[self.by_axis(peak)[axis] for axis in cell.axes] for peak in self.sample.located.others]
                 points += [
                     [arb(position + width / 4) if axis == self.geometry.theta[k] else mle[axis] for axis in cell.axes]
                     for k, position, width in self.problem.rho.bends
@@ -275,7 +285,8 @@ class _MinimumSearch:
             found = locate(self.bits)
             with working_bits(2 * self.bits):
                 at = partial(surface.objective.bind([surface.length], values).filled, *[x.mid() for x in found])
-                (length,) = sharpen(at, lambda got: got[0].rad() < (1 + abs(got[0].mid())) * arb(2) ** -self.bits)
+                grain = arb(2) ** -(self.bits if self.sample.likelihood.has_mean else _ROUGH_BITS)
+                (length,) = sharpen(at, lambda got: got[0].rad() < (1 + abs(got[0].mid())) * grain)
                 if not length.is_finite():
                     raise PrecisionNotReached("the description length cannot be evaluated at its minimum", 0)
                 return Candidate(

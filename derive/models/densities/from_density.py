@@ -10,16 +10,17 @@ from derive.declaration.cases import Cases
 from derive.declaration.measures import ends_of, log_partition, measure_of, whole_trial, with_cumulants
 from derive.declaration.model import Coordinates, Model, assumed_signs, declare, read_constants
 from derive.declaration.observation import Observation, read_observation
-from derive.errors import InvalidInput, NoClosedForm, as_typed
+from derive.errors import InvalidInput, NoClosedForm
 from derive.geometry.inverse import invert
 from derive.models.densities.image import on_image
 from derive.models.densities.normalisation import log_total, require_normalised
-from derive.models.densities.rank import Witnesses
-from derive.numerics.domains.region import SAMPLE_BITS, Region, read_margins
+from derive.models.densities.regular import regular_model
+from derive.numerics.domains.region import SAMPLE_BITS, Region, margins_of, read_margins
 from derive.numerics.sums.runs import gaps_of
 from derive.precision import working_bits
 from derive.symbolic.arguments import parse, parse_names
 from derive.symbolic.field import Field
+from derive.symbolic.rational_functions import TooLarge
 from derive.symbolic.roots import Unsolved, roots
 from derive.symbolic.separation import Entangled, Separated
 from derive.symbolic.shared_parts import Differentiator, parts, substitute, symbols_in
@@ -46,10 +47,8 @@ def from_density(
     density = with_cumulants(typed, axes)
     observation = read_observation(names, None, None, support, scope)
     assert observation is not None
-    if moving := [condition for condition in observation.conditions if condition.has(*axes)]:
-        raise _not_a_family(
-            f"its support, {moving[0]}, moves with a parameter", symbols_in(moving[0]) & set(axes), axes
-        )
+    moving = [condition for condition in observation.conditions if condition.has(*axes)]
+    observation = replace(observation, conditions=tuple(c for c in observation.conditions if c not in moving))
     symbolic = tuple(value for value in known.values() if value.is_Symbol)
     margins = [*assumed_signs(parameters, scope), *read_margins(domain, scope, "domain")]
     trial = whole_trial(symbolic, bool(observation.integer))
@@ -58,10 +57,25 @@ def from_density(
     region = Region(axes, tuple(margins), axes, symbolic).narrowed(_implied(cases, margins))
     if not region.cells:
         raise InvalidInput(f"the domain is empty: no parameters satisfy {region}")
-    splitter = _Splitter(density, observation, region, trial)
-    split = splitter.full_family()
-    observation = splitter.observed(split)
-    if domain is None and not symbolic:
+    splitter = None if moving else _Splitter(density, observation, region, trial)
+    if splitter and (split := splitter.full_family()):
+        _require_no_fold(split, region)
+        with suppress(NoClosedForm):  # the natural parameters have no inverse
+            return replace(
+                _full(splitter, split, scope, constants, name, domain is None and not symbolic), density=typed
+            )
+    fixed = replace(observation, conditions=(*observation.conditions, *cases.narrowed))
+    formula = density if cases.formulas[1:] else cases.formulas[0]
+    model = regular_model(formula, fixed, cases.ends, margins_of(moving, "support"), region, known, name or "family")
+    return replace(model, density=typed)
+
+
+def _full(
+    splitter: "_Splitter", split: Separated, scope: dict[str, sp.Expr], constants: Any, name: str | None, narrow: bool
+) -> Model:
+    """If it may `narrow` the domain, that becomes where the total converges."""
+    observation, region, axes, variable = splitter.observed(split), splitter.region, splitter.axes, splitter.x
+    if narrow:
         converging = region.narrowed(log_total(split, observation, region)[0].margins())
         region = converging if converging.cells else region
     require_normalised(split, observation, region)
@@ -82,7 +96,21 @@ def from_density(
         name=name,
         seed=seed,
     )
-    return replace(on_image(model, region, split.coefficients), observation=observation, density=typed)
+    return replace(on_image(model, region, split.coefficients), observation=observation)
+
+
+def _require_no_fold(split: Separated, region: Region) -> None:
+    """Where the natural parameter of one turns back, two values name the same member."""
+    (axis, *others), periodic = region.theta, _angles(split, region)
+    if (
+        not others
+        and not periodic
+        and {1, -1} <= set(region.signs(Differentiator()(split.coefficients[0], axis)) or ())
+    ):
+        raise InvalidInput(
+            f"the model is not identifiable: the density depends on {axis} only through {split.coefficients[0]}, "
+            "which takes some values twice; narrow the domain"
+        )
 
 
 def _is_differentiable(psi: sp.Expr, theta: list[sp.Symbol]) -> bool:
@@ -128,16 +156,6 @@ def _shares_a_zero(density: sp.Expr, base: sp.Expr, x: sp.Symbol) -> bool:
     return False
 
 
-def _not_a_family(problem: str, suspects: set[sp.Symbol], axes: tuple[sp.Symbol, ...]) -> InvalidInput:
-    advice = ""
-    if suspects and len(suspects) < len(axes):
-        advice = (
-            f"; hold {' and '.join(sorted(map(str, suspects)))} fixed, by listing it under "
-            f"{as_typed('constants', '--constants')}"
-        )
-    return InvalidInput(f"the density is not a full exponential family: {problem}{advice}")
-
-
 class _Splitter:
     def __init__(
         self, density: sp.Expr, observation: Observation, region: Region, trial: dict[sp.Symbol, sp.Expr]
@@ -160,46 +178,20 @@ class _Splitter:
             conditions=(*self.observation.conditions, *self.cases.narrowed),
         )
 
-    def attempt(self, axes: tuple[sp.Symbol, ...]) -> Separated | Entangled:
+    def full_family(self) -> Separated | None:
+        """None if the logarithm does not fall into as many terms as there are parameters."""
         try:
-            return self.cases.separated(self.field, axes)
-        except Entangled as error:
-            return error
-
-    def full_family(self) -> Separated:
-        split, size = self.attempt(self.axes), len(self.axes)
-        if isinstance(split, Separated) and len(split.statistic) == size:
-            return split
-        problem = self._problem(split)
-        for axis in reversed(self.axes if size > 1 else ()):
-            held = self.attempt(tuple(other for other in self.axes if other != axis))
-            if isinstance(held, Separated) and len(held.statistic) == size - 1:
-                raise _not_a_family(problem, {axis}, self.axes)
-        raise _not_a_family(problem, set(), self.axes)
-
-    def _problem(self, split: Separated | Entangled) -> str:
-        """Too few terms is an identity. Too many may be an illusion of the formula, so that needs a witness."""
-        size, witnesses = len(self.axes), Witnesses(self.cases, self.region, self.trial)
-        if isinstance(split, Entangled):
-            if witnesses.support_moves():
-                given = [part for part in parts(split.term) if part.is_Relational or isinstance(part, sp.Heaviside)]
-                return f"its support, given by {[*given, split.term][0]}, moves with a parameter"
-            seen = proved = f"in its logarithm, {split.term} is not a function of {self.x} times one of the parameters"
-        else:
-            terms = ", ".join(str(f * s) for f, s in zip(split.coefficients, split.statistic, strict=True))
-            if len(split.statistic) < size:
-                if terms:  # a parameter that only scales the density is a mistake of another kind
-                    require_normalised(split, self.observed(split), self.region)
-                return (
-                    f"its {size} parameters are not identifiable from the terms that hold {self.x} ({terms or 'none'})"
-                )
-            seen = f"its logarithm has the {len(split.statistic)} terms {terms}"
-            proved = f"it is curved, with {size} parameter(s) for {witnesses.rank()} independent terms among {terms}"
-        if witnesses.rank() > size:
-            return proved
-        raise NoClosedForm(
-            f"cannot tell whether the density is a full exponential family: as it is written, {seen}, but an identity "
-            "may undo that; simplify it, or declare the family by its statistic, carrier and support"
+            split = self.cases.separated(self.field, self.axes)
+        except (Entangled, TooLarge):
+            return None
+        if len(split.statistic) >= len(self.axes):
+            return split if len(split.statistic) == len(self.axes) else None
+        terms = ", ".join(str(f * s) for f, s in zip(split.coefficients, split.statistic, strict=True))
+        if terms:  # a parameter that only scales the density is a mistake of another kind
+            require_normalised(split, self.observed(split), self.region)
+        raise InvalidInput(
+            f"the model is not identifiable: its {len(self.axes)} parameters cannot be told from the terms that hold "
+            f"{self.x} ({terms or 'none'})"
         )
 
 

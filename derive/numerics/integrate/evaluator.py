@@ -10,6 +10,7 @@ from derive.evaluation.on_balls import ball, staged
 from derive.numerics.integrate.integrand import Integrand, Request
 from derive.numerics.optimize.peak import Peak
 from derive.precision import bits_for, current_bits
+from derive.symbolic.averages import Expectation, Observed
 from derive.symbolic.cumulant_function import Cumulant
 from derive.symbolic.functions import facts_of
 from derive.symbolic.shared_parts import parts
@@ -77,5 +78,9 @@ class Evaluator:
     def cost(self) -> float:
         """Of one node, in operations on short balls, of which a million take about a second."""
         nodes = parts(self.integrand.log_density, *self.integrand.observables)
-        count = sum(_SUM if isinstance(node, Cumulant) else _CALL if facts_of(node).quick else 1 for node in nodes)
+        rows = sum(len(value.values) for value in self.request.values if isinstance(value, Observed))
+        count = sum(
+            _SUM if isinstance(node, Cumulant | Expectation) else _CALL if facts_of(node).quick else 1 for node in nodes
+        )
+        count += _CALL * rows
         return count * (1 + (self.bits / 500) ** 1.6)

@@ -9,8 +9,8 @@ import numpy as np
 from flint import arb
 
 from derive.evaluation.balls import ZERO, Ball, Vector, square
-from derive.evaluation.on_arrays import Array, vectorised
-from derive.evaluation.on_balls import Bound, ball
+from derive.evaluation.on_arrays import Array, double, vectorised
+from derive.evaluation.on_balls import Bound
 from derive.failures import Unresolved
 from derive.numerics.chart import chart_of
 from derive.numerics.integrate.integrand import Integrand, Request
@@ -22,6 +22,7 @@ from derive.precision import working_bits
 from derive.symbolic.shared_parts import substitute
 
 _BITS = 256
+_FAINT = 20  # nats below the digits asked for: there an observable that has no value is left out
 _BULK = 0.75  # of the lattice's radius
 
 
@@ -49,9 +50,7 @@ class _Integral:
             self.axes = np.linalg.cholesky(np.linalg.inv(np.array(square([float(v) for v in jet[self.size :]]))))
         except np.linalg.LinAlgError:
             raise Unresolved("the posterior is too ill-conditioned for double precision") from None
-        self.function = vectorised(integrand.parameters, ys, expressions)(
-            *[np.float64(float(ball(v))) for v in request.values]
-        )
+        self.function = vectorised(integrand.parameters, ys, expressions)(*map(double, request.values))
         self.rounding = self._rounding(Bound(expressions, ys, integrand.parameters, request.values))
         self._require_smooth(integrand, Bound([*axes.values()], ys))
         if integrand.is_uneven:
@@ -117,6 +116,8 @@ class _Integral:
         totals, count = np.zeros((3, len(self.rounding))), 0
         for block in in_blocks(radius, step, shift):
             values = np.array(np.broadcast_arrays(*self.function(*(self.mode[:, None] + self.axes @ block.nodes))))
+            faint = values[0] < float(self.height) - 2.31 * self.request.digits - _FAINT
+            values[1:, faint] = np.where(np.isnan(values[1:, faint]), 0, values[1:, faint])
             broken = ~(values[0] < np.inf) | ~np.isfinite(values[1:]).all(axis=0)
             if (block.radii[broken] < _BULK * radius).any():
                 raise Unresolved("double precision overflows inside the posterior's bulk")

@@ -9,6 +9,7 @@ from derive.evaluation.on_arrays import Array, on_arrays
 from derive.numerics.integrate.lattice import Lattice, lattice, unit_scales
 
 STEPS = {1: (0.25, 0.0625), 2: (0.3, 0.15, 0.075, 0.0375)}  # by the number of axes
+_FINER = (0.0156, 0.0039)
 _REACHES = (25, 80, 80, 80)  # in standard deviations, for each step in turn
 _NODES_AT_ONCE = 1 << 15
 
@@ -16,16 +17,26 @@ _NODES_AT_ONCE = 1 << 15
 class RowIntegrals:
     """The logarithm of the mass, then the means of the observables. A row that is not plainly settled is NaN."""
 
-    def __init__(self, variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr], tolerance: float) -> None:
-        """The variables are the axes, which cover the whole space, and the parameters. The log-density comes first."""
-        self.count, self.tolerance = len(expressions), tolerance
+    def __init__(
+        self, variables: Sequence[sp.Symbol], expressions: Sequence[sp.Expr], tolerance: float, worst: float = 0.0
+    ) -> None:
+        """The variables are the axes, which cover the whole space, and the parameters. The log-density comes first.
+
+        With a `worst` error, there are finer rules, and a row that they leave no worse than that is kept.
+        """
+        self.count, self.tolerance, self.worst = len(expressions), tolerance, max(worst, tolerance)
         self.plain, self.noisy = (on_arrays(variables, expressions, seed) for seed in (0, 1))
 
     def __call__(self, mode: Array, hessians: Array, parameters: Array) -> Array:
         """From the trials of the parameters to those of the results: as found, off by the rule, and off by rounding."""
-        scales, result = unit_scales(hessians), np.full((3, self.count, mode.shape[1]), np.nan)
+        return self.with_sizes(mode, hessians, parameters)[:3]
+
+    def with_sizes(self, mode: Array, hessians: Array, parameters: Array) -> Array:
+        """And after those, the means of the absolute values."""
+        scales, result = unit_scales(hessians), np.full((4, self.count, mode.shape[1]), np.nan)
         rows = np.flatnonzero(np.isfinite(mode).all(axis=0))
-        for step, reach in zip(STEPS[len(mode)], _REACHES, strict=False):
+        steps = [*STEPS[len(mode)], *_FINER * (self.worst > self.tolerance)]
+        for step, reach in zip(steps, _REACHES, strict=False):
             if not len(rows):
                 break
             rule = lattice(len(mode), step, reach)
@@ -38,11 +49,11 @@ class RowIntegrals:
                 noise = _means(rough, self.noisy(*y[..., rule.coarse], *parameters[1][:, part, None]))[0] - coarse
                 # Halving the step about squares the error; the power 3/2 leaves room.
                 error = sizes * ((np.abs(coarse - fine) / sizes) ** 1.5 + 10 * rim)
-                good = (error < self.tolerance * sizes).all(axis=0)
+                good = (error < (self.worst if step == steps[-1] else self.tolerance) * sizes).all(axis=0)
                 error[1::2] *= -1
-                result[..., part[good]] = np.array([fine, fine + error, fine + noise])[..., good]
+                result[..., part[good]] = np.array([fine, fine + error, fine + noise, sizes])[..., good]
             rows = rows[np.isnan(result[0, 0, rows])]
-        result[:, 0] += np.log(np.abs(np.linalg.det(np.nan_to_num(scales))))
+        result[:3, 0] += np.log(np.abs(np.linalg.det(np.nan_to_num(scales))))
         return result
 
 

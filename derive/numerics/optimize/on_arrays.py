@@ -68,12 +68,17 @@ class Minimiser:
     def gradients(self) -> list[Callable[..., Array]]:
         return [on_arrays(self._variables, self._gradient, seed) for seed in SEEDS[1:]]
 
-    def descend(self, start: Array, parameters: Array) -> tuple[Array, Array, Array]:
-        """The last points, their Hessians, and which of them are minima."""
+    def descend(
+        self, start: Array, parameters: Array, settled: float = 0.0, most_steps: int = _MAX_STEPS
+    ) -> tuple[Array, Array, Array]:
+        """The last points, their Hessians, and which of them are minima.
+
+        For a rough search, a decrement below `settled` is enough.
+        """
         size, count = start.shape
-        found, hessians, settled = start.copy(), np.full((size, size, count), np.nan), np.zeros(count, bool)
+        found, hessians, minima = start.copy(), np.full((size, size, count), np.nan), np.zeros(count, bool)
         active, point, step, height = np.arange(count), start, np.zeros_like(start), np.full(count, np.inf)
-        for _ in range(_MAX_STEPS):
+        for _ in range(most_steps):
             trial = self._inside(point, step, parameters)
             jet = self.jet(*trial, *parameters)
             gradient, hessian = jet[1 : 1 + size], jet[1 + size :].reshape(size, size, -1)
@@ -83,19 +88,19 @@ class Minimiser:
             point, step = np.where(better, trial, point), np.where(better, newton, step / 4)
             height = np.where(better, jet[0], height)
             small = (np.abs(newton) <= _LAST_STEP * np.abs(trial) + 1e-15 * np.abs(trial).max(axis=0) + 1e-17).all(0)
-            done = better & definite & small & (decrement < _LAST_STEP**2)
+            done = better & definite & ((small & (decrement < _LAST_STEP**2)) | (decrement < settled))
             ended = done | ~np.isfinite(height) | (height < -1e40) | (point - step == point).all(axis=0)
             if ended.any():
                 rows = active[ended]
                 found[:, rows] = (point - step * done)[:, ended]
-                hessians[..., rows], settled[rows] = hessian[..., ended], done[ended]
+                hessians[..., rows], minima[rows] = hessian[..., ended], done[ended]
                 going = np.flatnonzero(~ended)
                 active, point, step, height = active[going], point[:, going], step[:, going], height[going]
                 parameters = parameters[:, going]
                 if not len(going):
                     break
         found[:, active] = point
-        return found, hessians, settled
+        return found, hessians, minima
 
     def _inside(self, point: Array, step: Array, parameters: Array) -> Array:
         """Shortens `step` in place until it stays in the domain, which costs less than to evaluate the function."""

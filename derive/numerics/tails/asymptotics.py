@@ -13,6 +13,7 @@ from derive.errors import InvalidInput
 from derive.evaluation.balls import ONE, ZERO, Ball, Vector
 from derive.evaluation.on_balls import lambdify
 from derive.numerics.tails.transseries import Coefficient, NoExpansion, Scale, Transseries, Undecided, enclosed, total
+from derive.symbolic.averages import Average
 from derive.symbolic.branches import branch
 from derive.symbolic.functions import in_plainer_functions
 from derive.symbolic.large_constants import applied, large_power
@@ -88,7 +89,7 @@ class Expansion:
 
     def _expand(self, node: sp.Expr) -> Transseries:
         scale = self.scale
-        if not isinstance(node, sp.Expr) or isinstance(node, sp.hyper) or node is sp.nan or node.is_infinite:
+        if not isinstance(node, sp.Expr) or isinstance(node, sp.hyper | Average) or node is sp.nan or node.is_infinite:
             raise NoExpansion
         if not node.args or isinstance(node, IsolatedRoot):
             return scale.constant(scale.number(node))

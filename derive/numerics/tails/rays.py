@@ -11,7 +11,7 @@ from contextlib import suppress
 from copy import copy
 from enum import Enum
 from functools import cached_property, lru_cache
-from itertools import combinations, pairwise, product
+from itertools import chain, combinations, pairwise, product
 from typing import NamedTuple, TypeVar
 
 import sympy as sp
@@ -23,7 +23,8 @@ from derive.evaluation.on_balls import ball, lambdify
 from derive.numerics.cells import Approach, Cell, Limit
 from derive.numerics.tails.asymptotics import BITS, Expansion, decided
 from derive.numerics.tails.transseries import NoExpansion, Scale, Transseries, Undecided, total
-from derive.precision import working_bits
+from derive.precision import roughly, working_bits
+from derive.symbolic.averages import Average, Expectation
 from derive.symbolic.cumulant_function import Cumulant
 from derive.symbolic.field import Field
 from derive.symbolic.shared_parts import holds, parts, substitute
@@ -37,6 +38,7 @@ FAR = -1  # in place of a depth: the axis is held, but far towards its end
 _DRIFTS = (1, 3)
 _GROWN = {depth: sp.Dummy(f"exp_of_log{depth}", positive=True) for depth in (0, *_DRIFTS)}
 DISTANCE = sp.log(_GROWN[0])  # y, for use in a term
+VOID = -sp.exp(_GROWN[0] ** 4)  # stands for the logarithm of a density that is zero
 
 Answer = TypeVar("Answer")
 Weights = Sequence[sp.Expr]
@@ -100,12 +102,12 @@ def _continued(explicit: Transseries, values: Vector | None, reach: float) -> Gr
 class Ray:
     """Judges weighted sums of `terms`. What does not depend on the weights is worked out once."""
 
-    def __init__(self, cell: Cell, course: Course, terms: Sequence[sp.Expr], reach: int = 256) -> None:
+    def __init__(self, cell: Cell, course: Course, terms: Sequence[sp.Expr], reach: int = 256, far: int = 0) -> None:
         """Nothing of interest is larger than exp(reach/8) or smaller than its reciprocal."""
         self.cell, self.course, self.terms = cell, course, terms
-        self.summed = holds(Cumulant, *terms)
+        self.summed = holds(Cumulant | Expectation, *terms)
         self.reach = min(reach, _SUMMED_REACH) if self.summed else reach
-        self.places, self.log_volume, self.held = _curve(cell, course, self._far())
+        self.places, self.log_volume, self.held = _curve(cell, course, sp.Integer(far) or self._far())
         self._expansions: dict[int, Expansion] = {}
         self._stations: dict[tuple[float, int], Vector | None] = {}
         self._apart: Ray | None = None  # its terms are the parts of these that hold no sum, and then those that do
@@ -200,7 +202,19 @@ class Ray:
         if (exact := self.exact_growth(weights, integral)) is not Growth.UNKNOWN:
             return Verdict(exact, Certainty.PROVED)
         growth = self._with_sums_measured(weights, integral, landmark) if self.summed else None
+        if growth is None and holds(Expectation, *self.terms) and self._outweighs_expectations(weights, integral):
+            growth = Growth.FALLS
         return Verdict(growth or self._at_stations(weights, integral, landmark), Certainty.CHECKED)
+
+    def growth_or_nearer(
+        self, weights: Weights, integral: bool = False, landmark: Mapping[sp.Symbol, Ball] | None = None
+    ) -> Growth:
+        """If it is unknown, an axis that is held far out is held less so, where x to its power can be told from 0."""
+        nearer = (
+            Ray(self.cell, self.course, self.terms, self.reach, far) for far in (128, 8) if FAR in self.course.depths
+        )
+        found = (ray.growth(weights, integral, landmark).growth for ray in chain([self], nearer))
+        return next((growth for growth in found if growth is not Growth.UNKNOWN), Growth.UNKNOWN)
 
     def _with_sums_measured(
         self, weights: Weights, integral: bool, landmark: Mapping[sp.Symbol, Ball] | None
@@ -210,7 +224,10 @@ class Ray:
         The axes are measured with the sums where the two cancel. None leaves the whole to the stations.
         """
         if self._apart is None:
-            summed = [sp.Add(*[part for part in sp.Add.make_args(t) if holds(Cumulant, part)]) for t in self.terms]
+            summed = [
+                sp.Add(*[part for part in sp.Add.make_args(t) if holds(Cumulant | Expectation, part)])
+                for t in self.terms
+            ]
             self._apart = self.judging(*(t - part for t, part in zip(self.terms, summed, strict=True)), *summed)
         apart, zeros = self._apart, [sp.S.Zero] * len(weights)
         early = not landmark or all(abs(value) < arb(self.reach / 2).exp() for value in landmark.values())
@@ -222,6 +239,23 @@ class Ray:
             if found is Growth.UNKNOWN or found is Growth.FALLS or (found and early):
                 return found
         return None
+
+    def _outweighs_expectations(self, weights: Weights, integral: bool) -> bool:
+        """Whether the series falls even if the logarithm of an expectation rises at twice the steepest rate seen."""
+        assert self._apart is not None
+        apart, zeros, distance = self._apart, [sp.S.Zero] * len(weights), float(self.reach)
+        while (values := apart.values([*zeros, *weights], distance)) is None and distance > NEAREST:
+            distance /= 2
+        if values is None:
+            return False
+        stations = pairwise(zip(SHARES, values, strict=True))
+        rate = max((2 * abs(b - a) / ((far - near) * distance)).upper() for (near, a), (far, b) in stations)
+
+        def question(combined: Callable[..., Transseries]) -> int:
+            explicit = combined([*weights, *zeros], integral)
+            return (explicit + explicit.scale.bounded(widen(ZERO, rate), explicit.scale.logarithms[0])).growth
+
+        return apart.exactly(question) == -1
 
     @property
     def _first(self) -> Weights:
@@ -315,13 +349,16 @@ class Ray:
         term = [*self.terms, self.log_volume + sp.log(DISTANCE)][position]
         function = lambdify([*self.places, _GROWN[0]], substitute([term], self.held))
 
+        rough = holds(Average, term)
         nested = max(sum(map(abs, self.course.sides)) // 2, 1)  # each bound that follows others cancels anew
 
         def at(share: float) -> Ball | None:
             grown = arb(share * distance).exp().mid()
             for bits in rising_bits(int(2 * distance) + 128, int(16 * distance * nested) + 128):
-                with working_bits(bits):
-                    if (value := function(*self.point(grown), grown)[0]).rad() < 2.0**-64:
+                with working_bits(bits), roughly():
+                    value = function(*self.point(grown), grown)[0]
+                    relative = rough or abs(value) > grown**64  # as an exponential of an exponential is
+                    if value.rad() < ((abs(value) + 1) * 2.0**-20 if relative else 2.0**-64):
                         return value
             return None
 
