@@ -26,6 +26,10 @@ from derive.symbolic.shared_parts import parts, substitute, symbols_in
 from derive.symbolic.symbols import real
 
 
+class NoCumulant(InvalidInput):
+    """A sum or an integral is well formed, but is not that of an exponential family."""
+
+
 def ends_of(observation: Observation, trial: dict[sp.Symbol, sp.Expr]) -> Bounds:
     """The support of a scalar observation, as one interval or one run of integers."""
     if len(observation.x) != 1:
@@ -134,7 +138,7 @@ def _as_exponential(total: sp.Sum | sp.Integral, theta: Collection[sp.Symbol]) -
         raise InvalidInput("each sum or integral must be over one variable, with both limits given")
     (bound, low, high), discrete = total.limits[0], isinstance(total, sp.Sum)
     if low.has(*theta) or high.has(*theta):
-        raise InvalidInput("the limits of a sum or integral must not depend on the parameters")
+        raise NoCumulant("the limits of a sum or integral must not depend on the parameters")
     if discrete and not all(end.is_infinite or end.is_integer or end.free_symbols for end in (low, high)):
         raise InvalidInput("the limits of a sum must be whole numbers")
     if (low < high) == sp.false:
@@ -145,7 +149,7 @@ def _as_exponential(total: sp.Sum | sp.Integral, theta: Collection[sp.Symbol]) -
     try:
         split = cases.separated(field_on(x, ends := cases.ends), theta)
     except Entangled as error:
-        raise InvalidInput(f"{error.term} is not a function of {x} times a function of the parameters") from None
+        raise NoCumulant(f"{error.term} is not a function of {x} times a function of the parameters") from None
     if not split.statistic:
         raise InvalidInput(f"the terms of {total} do not couple {x} to the parameters")
     pairs = sorted(

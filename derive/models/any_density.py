@@ -28,7 +28,7 @@ from derive.symbolic.functions import in_plainer_functions
 from derive.symbolic.large_constants import applied
 from derive.symbolic.roots import Unsolved, roots
 from derive.symbolic.separation import logarithm
-from derive.symbolic.shared_parts import Differentiator, holds, substitute, symbols_in
+from derive.symbolic.shared_parts import Differentiator, holds, parts, substitute, symbols_in
 
 _ROWS_IN_TAILS = 5
 _GAP, _LINE = sp.Dummy("t", positive=True), sp.Dummy("t", real=True)
@@ -58,9 +58,19 @@ def log_of(density: sp.Expr, x: sp.Symbol, field: Field) -> sp.Expr:
     return sp.Add(*terms, sp.log(sp.Mul(*rest), evaluate=not rest))
 
 
+def at_zero_apart(log: sp.Expr, x: sp.Symbol, ends: Bounds, discrete: bool) -> sp.Expr:
+    """Where x has a power that moves and may be 0, the derivatives would otherwise hold 0·ln 0."""
+    zero, (low, high) = {x: sp.S.Zero}, ends
+    inside = (low is None or low.is_negative or (discrete and low == 0)) and (high is None or high.is_positive)
+    powers = [p for p in parts(log) if p.is_Pow and symbols_in(p.exp) and p.base.xreplace(zero) == 0]
+    if not inside or not powers or holds(sp.Piecewise, log):
+        return log
+    return sp.Piecewise((*substitute([log], dict.fromkeys(powers, sp.S.Zero) | zero), sp.Eq(x, 0)), (log, True))
+
+
 @lru_cache(maxsize=32)
 def _pivot(form: GivenDensity, x: sp.Symbol, region: Region) -> Pivot | None:
-    if holds(sp.Piecewise | Cumulant, form.density):
+    if holds(sp.Piecewise | Cumulant | NamedExpectation, form.density):
         return None
     return find_pivot(form.density, logarithm(form.density, x, region.theta), x, form.ends, form.margins, region)
 
@@ -90,6 +100,7 @@ class AnyDensity(General):
         self.log_density = log_of(
             self.form.density, self.x, Field([*model.natural.positive, *gaps, *self.form.margins])
         )
+        self.log_density = at_zero_apart(self.log_density, self.x, self.form.ends, self.discrete)
         self.pivot = None if self.discrete else _pivot(self.form, self.x, model.natural)
         self.terms, self.moment = (self.log_density,), cache(self._moment)
         super().__init__(model, summaries)

@@ -14,9 +14,9 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
-from derive.evaluation.balls import Ball, Vector, accurate, pivots, resolved, sharpen, square
+from derive.evaluation.balls import Ball, Vector, accurate, finite, pivots, resolved, sharpen, square
 from derive.evaluation.on_arrays import Array, double, on_arrays
-from derive.evaluation.on_balls import lambdify
+from derive.evaluation.on_balls import ball, lambdify
 from derive.failures import Unresolved
 from derive.models.likelihood import Likelihood, Located, Place
 from derive.numerics.averages.over_rows import Rows
@@ -33,7 +33,7 @@ _GRID = 1_500  # points
 _STEPS = 40  # of a descent; one that has not settled by then is running off
 _SETTLED = 1e-9  # the decrement at which a descent in doubles ends
 _SAME = 1e-6  # descents that end this near in value have found one peak, or mirror images of it
-_MOST_PEAKS = 64
+_MOST_ESCAPES = 3  # descents that are followed out of the domain
 _ROW_BITS = 96  # where each value passes over the observations
 _RAN_OFF = 8  # in the chart: the distance that shows along which axis a descent left
 
@@ -52,6 +52,7 @@ class _Charted:
         self.likelihood, self.cell, self.chart = likelihood, cell, chart_of(cell.axes, cell.bounds)
         self._jet = jet_of(substitute(likelihood.objective.jet[:1], self.chart.axes)[0], self.chart.y)
         self.theta = lambdify(self.chart.y, [self.chart.axes[axis] for axis in likelihood.theta])
+        self.slopes = lambdify((*likelihood.mean, *self.chart.y), self._jet[1 : 1 + len(cell.axes)])
         self.y = lambdify(likelihood.theta, self.chart.inverse)
 
     def _on_arrays(self, expressions: Sequence[sp.Expr], data: Sequence[Any]) -> Any:
@@ -93,6 +94,11 @@ class _Charted:
         return [_End(*end, self) for end in zip(values, ends.T, settled, strict=True) if np.isfinite(end[0])]
 
 
+def _is_beyond(end: _End, escapes: Sequence[_End]) -> bool:
+    """Whether it is one more false peak, out on a plateau where others turned out to be only the noise of doubles."""
+    return any(abs(end.value - other.value) < 100 * _SAME for other in escapes)
+
+
 class PeakFinder:
     def __init__(self, likelihood: Likelihood) -> None:
         self.likelihood, self.objective = likelihood, likelihood.objective
@@ -120,26 +126,47 @@ class PeakFinder:
         return []
 
     def _explore(self, mean: Summaries, reach: int) -> tuple[list[Outcome], list[tuple[Outcome, _End]]]:
-        """The peaks, and the descents that leave the domain although they are higher than every peak."""
+        """The peaks, and the descents that leave the domain although they may be higher than every peak."""
         ends = self._ends(mean) or [
             _End(0.0, np.full(len(chart.cell.axes), y), False, chart) for chart in self._charts for y in (0.1, -2, 2)
         ]
-        tried: list[_End] = []
-        peaks: list[Outcome] = []
-        escapes: list[tuple[Outcome, _End]] = []
+        tried, lost = list[_End](), list[_End]()
+        peaks, escapes = list[Outcome](), list[tuple[Outcome, _End]]()
         for end in sorted(ends, key=lambda end: not end.settled):
-            if self._is_known(end, tried) or (not end.settled and (len(escapes) > 1 or self._is_beaten(end, tried))):
+            enough = len(escapes) + len(lost) >= _MOST_ESCAPES and (
+                not end.settled or _is_beyond(end, [*lost, *(e for _, e in escapes)])
+            )
+            if enough or self._is_known(end, tried) or (not end.settled and self._is_beaten(end, tried)):
                 continue
-            with suppress(Unresolved):
+            try:
                 outcome = self._settle(end, mean, reach)
-                tried.append(end._replace(settled=outcome.status is Status.MINIMUM and end.settled))
-                if outcome.status is not Status.MINIMUM:
-                    escapes.append((outcome, end))
-                elif not any(self._is_same(outcome.point, peak.point, mean) for peak in peaks):
-                    peaks.append(outcome)
-            if len(peaks) > _MOST_PEAKS:
-                break
-        return sorted(peaks, key=lambda peak: peak.value.mid()), escapes
+            except Unresolved:
+                lost.append(end)
+                continue
+            tried.append(end._replace(settled=outcome.status is Status.MINIMUM and end.settled))
+            if outcome.status is not Status.MINIMUM:
+                escapes.append((outcome, end))
+            elif not any(self._is_same(outcome.point, peak.point, mean) for peak in peaks):
+                peaks.append(outcome)
+        peaks.sort(key=lambda peak: peak.value.mid())
+        for end in () if escapes and not peaks else lost:
+            point = [x.mid() for x in end.chart.theta(*map(arb, end.y))]
+            if not peaks or self._value(point, mean) < peaks[0].value:
+                where = self.likelihood.geometry.wording.point(point)
+                raise Unresolved(f"the search for the likelihood's maximum leads to {where}, and does not settle there")
+        return peaks, escapes
+
+    def _value(self, point: Vector, mean: Summaries) -> Ball:
+        value = self.objective.bind(self.objective.jet[:1], mean).filled
+        return sharpen(partial(value, *point), resolved(32, 32), 4096)[0]
+
+    def _is_unbounded(self, escape: Outcome, end: _End, mean: Summaries) -> bool:
+        """Towards a wall where the likelihood has a limit, its slope in the chart dies out."""
+        if escape.status not in (Status.SINKS, Status.PLUNGES):
+            return False
+        y = [value.mid() for value in sharpen(partial(end.chart.y, *escape.point), finite, 4096)]
+        slopes = sharpen(partial(end.chart.slopes, *map(ball, mean), *y), resolved(8, 32), 4096)
+        return any(abs(slope) * (abs(at) + 1) > _SAME for slope, at in zip(slopes, y, strict=True))
 
     @staticmethod
     def _is_known(end: _End, tried: Sequence[_End]) -> bool:
@@ -168,10 +195,7 @@ class PeakFinder:
                 return outcome
             root = refine_root(system, outcome.point, current_bits())
         point = [x.mid() for x in root]
-        value = sharpen(
-            partial(self.objective.bind(self.objective.jet[:1], mean).filled, *point), resolved(32, 32), 4096
-        )
-        return Outcome(Status.MINIMUM, point, *value)
+        return Outcome(Status.MINIMUM, point, self._value(point, mean))
 
     def _is_peak(self, root: Vector, mean: Summaries) -> bool:
         if self.likelihood.model.natural.side(root) <= 0:
@@ -182,7 +206,7 @@ class PeakFinder:
     def _verdict(self, peaks: list[Outcome], escapes: list[tuple[Outcome, _End]], mean: Summaries) -> Located:
         wording, remark = self.likelihood.geometry.wording, ""
         for escape, end in sorted(escapes, key=lambda pair: pair[0].value.mid()):
-            unbounded, where = escape.status in (Status.SINKS, Status.PLUNGES), self._way_out(escape, end, peaks)
+            unbounded, where = self._is_unbounded(escape, end, mean), self._way_out(escape, end, peaks)
             if peaks and not escape.value < peaks[0].value:
                 continue
             if peaks and unbounded and isinstance(mean[0], Rows):  # a spike on single observations (Smith 1985)
@@ -190,8 +214,6 @@ class PeakFinder:
                 continue
             how = "is unbounded" if unbounded else "keeps rising"
             return Located(Place.NO_PEAK, escape.point, [peak.point for peak in peaks], f"it {how} as {where}")
-        if not peaks:
-            raise Unresolved("the search for the likelihood's maximum finds no point where it can be evaluated")
         best, *others = peaks
         slack = (1 + abs(best.value)) * arb(2) ** (-current_bits() // 2)
         if others and not others[0].value > best.value + slack:
@@ -200,7 +222,7 @@ class PeakFinder:
         return Located(Place.INTERIOR, best.point, [peak.point for peak in others], remark)
 
     def _way_out(self, escape: Outcome, end: _End, peaks: Sequence[Outcome]) -> str:
-        cell, far = end.chart.cell, [float(y) for y in end.chart.y(*escape.point)]
+        cell, far = end.chart.cell, [float(y) for y in sharpen(partial(end.chart.y, *escape.point), finite, 4096)]
         moves = [
             np.arcsinh(y) - np.arcsinh(start) if bounds == (None, None) else y
             for y, start, bounds in zip(far, end.y, cell.bounds, strict=True)

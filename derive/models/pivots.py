@@ -248,12 +248,17 @@ class Pivot:
                 sp.expand_mul(margin).as_coeff_Add() for margin in (self.first + p, self.second + q)
             ):
                 least[rest] = min(constant, least.get(rest, constant))
-        margins = (self.field.tidy(constant + rest) for rest, constant in least.items())
+        margins = {self._essential(constant + rest) for rest, constant in least.items()}
         kept = sorted((margin for margin in margins if self._sign(margin) <= 0), key=sp.default_sort_key)
         for margin in kept[:]:
             if self.region.narrowed([other for other in kept if other != margin]).sign(margin) > 0:
                 kept.remove(margin)
         return kept
+
+    def _essential(self, margin: sp.Expr) -> sp.Expr:
+        """k − 2, and not 1 − 2/k."""
+        top, bottom = sp.fraction(sp.together(margin))
+        return top if self._sign(bottom) > 0 else margin
 
     def survival(self) -> sp.Expr | None:
         """ln P(X > x), where that is elementary."""

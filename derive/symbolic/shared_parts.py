@@ -100,6 +100,9 @@ def partial_derivative(call: sp.Expr, position: int) -> sp.Expr:
         return sp.S.Zero
     if isinstance(call, sp.zeta) and position == 0:
         return zeta_derivative(1, call.args[0], call.args[1] if len(call.args) > 1 else 1)
+    if isinstance(call, zeta_derivative) and position == 2:  # from ∂ζ(s, a)/∂a = −s ζ(s + 1, a)
+        k, s, a = call.args
+        return -s * zeta_derivative(k, s + 1, a) - (k * zeta_derivative(k - 1, s + 1, a) if k else 0)
     with suppress(ArgumentIndexError):
         if not holds(sp.meijerg, slope := call.fdiff(position + 1)):
             return slope

@@ -78,7 +78,7 @@ def test_the_remainder_falls_as_the_cube_on_a_curve_through_the_simplex(name):
 def test_the_bias_of_the_weibull_shape():
     family = families.weibull()
     shape = family.symbols()[0]
-    expected = 18 * (sp.pi**2 - 2 * sp.zeta(3)) * shape / sp.pi**4  # Hirose (1999) gives 1.3795 shape
+    expected = 18 * (sp.pi**2 - 2 * sp.zeta(3)) * shape / sp.pi**4
     assert sp.simplify(derive.mle(family).bias().terms[1][0] - expected) == 0
     assert float(expected / shape) == pytest.approx(1.3795, abs=5e-5)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scipy.integrate
 import scipy.optimize
+import scipy.special
 import scipy.stats
 import sympy as sp
 
@@ -16,6 +17,8 @@ from derive import DoesNotExist, Family, InvalidInput, Prior
 
 HOURS = [3, 5, 7, 18, 43, 85, 91, 98, 100, 130, 230, 487]  # between failures of an air conditioner (Proschan 1963)
 SPREAD = [-2.1, -0.7, -0.2, 0.1, 0.4, 0.5, 0.9, 1.3, 1.4, 2.2, 3.0, 3.9, 1.1, -1.2, 0.7]
+SPREAD += [0.2, 1.6, -0.4, 2.5, 0.8, 1.0, -1.6, 1.9, 0.0, 2.8]
+COUNTS, SIZES = np.array([1, 1, 1, 2, 1, 3, 1, 7, 2, 1, 1, 4, 15]), np.array(HOURS) / 150
 
 
 def floats(estimate):
@@ -184,7 +187,7 @@ def test_weights_missing_values_and_pickles():
 
 def test_a_simulated_bias_agrees_with_the_series():
     (risk,) = derive.compare(derive.mle(families.gumbel()), truth=[0, 1], n=10, samples=150)
-    # The scale's bias is −0.772/N to first order (Johnson, Kotz and Balakrishnan 1995, chapter 22).
+    # The scale's bias is −0.772/N to first order: that of 1/shape in a Weibull, 18 (π² − 2ζ(3))/π⁴ − 6/π².
     assert abs(risk.bias["scale"] + 0.0772) < 3 * risk.bias_error["scale"] < 0.07
     assert "does not show that a risk is finite" in " ".join(risk.notes)
 
@@ -201,3 +204,51 @@ def test_an_outlier_whose_terms_overflow_in_doubles():
     location, scale = floats(derive.mle(families.logistic()).fit(data))
     z = (data - location) / scale
     assert [np.tanh(z / 2).mean(), (z * np.tanh(z / 2)).mean()] == pytest.approx([0, 1], abs=1e-10)
+
+
+@pytest.mark.parametrize(
+    "density, parameters, support, domain, plain, data",
+    [
+        ("r*beta(x, r + 1)", "r", "x >= 1, integer", None, lambda x, r: scipy.stats.yulesimon.logpmf(x, r), COUNTS),
+        ("exp(-x^k)/Integral(exp(-y^k), (y, 0, oo))", "k", "x > 0", "k > 0", scipy.stats.halfgennorm.logpdf, SIZES),
+        (
+            "a*x^(a^2 - 1)*exp(-x^a)/uppergamma(a, 1)", "a", "x > 1", "a > 0",
+            lambda x, a: scipy.stats.gengamma.logpdf(x, a, a) - scipy.stats.gengamma.logsf(1, a, a), 1 + SIZES,
+        ),
+        (
+            "exp(-x^k)/Sum(exp(-j^k), (j, 0, oo))", "k", "x >= 0, integer", "k > 0",
+            lambda x, k: -(x**k) - np.log(np.exp(-(np.arange(1e5) ** k)).sum()), COUNTS - 1,
+        ),
+        (
+            "(x + q)^(-3)/zeta(3, q + 1)", "q", "x >= 1, integer", "q > -1",
+            lambda x, q: -3 * np.log(x + q) - np.log(scipy.special.zeta(3, q + 1)), COUNTS,
+        ),
+    ],
+    ids=["beta", "Integral", "uppergamma", "Sum", "Hurwitz"],
+)  # fmt: skip
+def test_normalisers_and_heavy_tailed_counts(density, parameters, support, domain, plain, data):
+    estimator = derive.mle(Family.from_density(density, parameters=parameters, support=support, domain=domain))
+    (found,) = floats(estimator.fit(data, digits=12))
+    low, top, high = (plain(data, found + step).sum() for step in (-1e-4, 0, 1e-4))
+    assert abs(high - low) < 1e-3 * (2 * top - high - low)
+
+
+def test_the_information_of_a_count_with_a_power_tail():
+    family = Family.from_density("r*beta(x, r + 1)", parameters="r", support="x >= 1, integer")
+    with mpmath.workdps(30):  # From ℓ″, g = 1/r² − Σ P(X ≥ j)/(r + j)², and at r = 1, P(X ≥ j) = 1/j
+        expected = 1 - mpmath.nsum(lambda j: 1 / (j * (1 + j) ** 2), [1, mpmath.inf])
+        assert abs(1 / derive.mle(family).mse().at({"r": 1}, 25)[1][0] - expected) < 1e-24
+
+
+def test_a_bounded_likelihood_is_not_called_unbounded_at_a_wall():
+    family = Family.from_density("(1 + a*cos(x))/(2*pi)", parameters="a", support="-pi < x < pi", domain="-1 < a < 1")
+    with pytest.raises(DoesNotExist, match="keeps rising as a → 1"):
+        derive.mle(family).fit([0.1, -0.3, 0.5])
+
+
+def test_an_angle_is_reported_within_one_turn():
+    family = Family.from_density(
+        "(1 - r^2)/(2*pi*(1 + r^2 - 2*r*cos(x - m)))", parameters="m r", support="angle", domain="0 < r < 1"
+    )
+    estimate = derive.bias_corrected(family).fit([0.4, 0.8, 1, 1.2, 1.6, 3, -1], digits=12)
+    assert floats(estimate)[0] == pytest.approx(1, rel=1e-11)  # the data are symmetric about 1

@@ -23,7 +23,7 @@ def correlation():
 
 def test_efrons_curvatures():
     variation = families.normal().submodel({"mean": "t", "variance": "t^2"}, "t", "t > 0")
-    assert variation.statistical_curvature() == sp.Rational(2, 27)  # Hinkley (1977)
+    assert variation.statistical_curvature() == sp.Rational(2, 27)
     assert nile().statistical_curvature() == sp.S.Half
     assert families.gamma().statistical_curvature() == 0
 

@@ -2,28 +2,31 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import sympy as sp
 
 from derive.declaration.cases import Cases
-from derive.declaration.measures import ends_of, log_partition, measure_of, whole_trial, with_cumulants
+from derive.declaration.measures import NoCumulant, ends_of, log_partition, measure_of, whole_trial, with_cumulants
 from derive.declaration.model import Coordinates, Model, assumed_signs, declare, read_constants
 from derive.declaration.observation import Observation, read_observation
 from derive.errors import InvalidInput, NoClosedForm
 from derive.geometry.inverse import invert
 from derive.models.densities.image import on_image
 from derive.models.densities.normalisation import log_total, require_normalised
+from derive.models.densities.normalisers import with_totals
 from derive.models.densities.regular import regular_model
 from derive.numerics.domains.region import SAMPLE_BITS, Region, margins_of, read_margins
 from derive.numerics.sums.runs import gaps_of
 from derive.precision import working_bits
 from derive.symbolic.arguments import parse, parse_names
+from derive.symbolic.averages import Expectation
 from derive.symbolic.field import Field
 from derive.symbolic.rational_functions import TooLarge
 from derive.symbolic.roots import Unsolved, roots
 from derive.symbolic.separation import Entangled, Separated
-from derive.symbolic.shared_parts import Differentiator, parts, substitute, symbols_in
+from derive.symbolic.shared_parts import Differentiator, holds, parts, substitute, symbols_in
 from derive.symbolic.singularities import factors, must_be_positive
 from derive.symbolic.symbols import real
 
@@ -44,20 +47,24 @@ def from_density(
     typed = parse(pdf, scope | {variable.name: variable}, "the density")
     if any(isinstance(part, sp.Sum | sp.Integral) and variable in part.free_symbols for part in parts(typed)):
         raise InvalidInput(f"a sum or an integral in a density must be its normaliser, and cannot hold {variable}")
-    density = with_cumulants(typed, axes)
+    symbolic = tuple(value for value in known.values() if value.is_Symbol)
+    margins = [*assumed_signs(parameters, scope), *read_margins(domain, scope, "domain")]
+    general = partial(with_totals, x=variable, arguments=(*axes, *symbolic), positive=margins)
+    try:
+        density = with_cumulants(typed, axes)
+    except NoCumulant:
+        density = general(typed)
     observation = read_observation(names, None, None, support, scope)
     assert observation is not None
     moving = [condition for condition in observation.conditions if condition.has(*axes)]
     observation = replace(observation, conditions=tuple(c for c in observation.conditions if c not in moving))
-    symbolic = tuple(value for value in known.values() if value.is_Symbol)
-    margins = [*assumed_signs(parameters, scope), *read_margins(domain, scope, "domain")]
     trial = whole_trial(symbolic, bool(observation.integer))
     ends = ends_of(observation, trial)
     cases = Cases(density, variable, ends, bool(observation.integer), trial)
     region = Region(axes, tuple(margins), axes, symbolic).narrowed(_implied(cases, margins))
     if not region.cells:
         raise InvalidInput(f"the domain is empty: no parameters satisfy {region}")
-    splitter = None if moving else _Splitter(density, observation, region, trial)
+    splitter = None if moving or holds(Expectation, density) else _Splitter(density, observation, region, trial)
     if splitter and (split := splitter.full_family()):
         _require_no_fold(split, region)
         with suppress(NoClosedForm):  # the natural parameters have no inverse
@@ -65,7 +72,9 @@ def from_density(
                 _full(splitter, split, scope, constants, name, domain is None and not symbolic), density=typed
             )
     fixed = replace(observation, conditions=(*observation.conditions, *cases.narrowed))
-    formula = density if cases.formulas[1:] else cases.formulas[0]
+    formula = general(density if cases.formulas[1:] else cases.formulas[0])
+    turns = [a for a in axes if a not in symbols_in(*region.positive) and formula.subs(a, a + 2 * sp.pi) == formula]
+    region = region.narrowed([sp.pi + side * axis for axis in turns if formula.has(axis) for side in (1, -1)])
     model = regular_model(formula, fixed, cases.ends, margins_of(moving, "support"), region, known, name or "family")
     return replace(model, density=typed)
 

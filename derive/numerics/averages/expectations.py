@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -21,15 +22,18 @@ from derive.numerics.averages.counts import ends_at, whole_numbers
 from derive.numerics.cells import Cell
 from derive.numerics.integrate.integrand import Integrand, Request
 from derive.numerics.integrate.iterated import integrate
+from derive.numerics.sums.window import Window
 from derive.precision import current_bits, is_rough, working_bits
 from derive.symbolic.averages import Expectation, Law, Product
 from derive.symbolic.field import Field
 from derive.symbolic.shared_parts import substitute
 
 _MOST_BITS = 4_000
-_MOST_TERMS, _MOST_ROUGH_TERMS = 200_000, 3_000
+_MOST_TERMS, _MOST_ROUGH_NODES = 200_000, 12_000
+_LISTED = 100  # terms, beyond which a count that has not ended varies slowly
+_WINDOW = sp.symbols("width middle", cls=sp.Dummy, real=True)
 _ROUGH_BITS = 24  # what a rough search needs of a value in doubles, or else takes it on balls
-_SEARCH_BITS = 96  # and what it then asks for
+_SEARCH_BITS = 72  # and what it then asks for
 _QUIET = 8  # terms in a row that must be negligible and falling
 
 
@@ -100,12 +104,8 @@ class ExpectationTable:
     def _point_in_doubles(self, point: tuple[float, ...]) -> Vector | None:
         with suppress(Unresolved):
             values, errors, sizes = self._arrays(*point)
-            too_long = self.law.counts is not None and math.isnan(values[0])
-            if too_long or (errors <= sizes * 2.0**-_ROUGH_BITS).all():
-                return [
-                    NAN if too_long else arb(float(value), float(error))
-                    for value, error in zip(values, errors, strict=True)
-                ]
+            if (errors <= sizes * 2.0**-_ROUGH_BITS).all():
+                return [arb(float(value), float(error)) for value, error in zip(values, errors, strict=True)]
         return None
 
     def _at_point(self, point: tuple[arb, ...], bits: int, rough: bool) -> Vector:
@@ -118,32 +118,49 @@ class ExpectationTable:
     def totals(self, point: Sequence[arb], bits: int, rough: bool = False) -> Vector:
         """The mass, and then the expectations."""
         scale = max(0.0, *(abs(log_size(x)) for x in point if not x.is_zero()), 0.0)
+        request = Request(
+            tuple(point), 0.3 * bits, 256 + 8 * scale, most_nodes=_MOST_ROUGH_NODES if rough else math.inf
+        )
         if self.law.counts is None:
-            request = Request(
-                tuple(point), 0.3 * bits, 256 + 8 * scale, most_nodes=_MOST_ROUGH_TERMS if rough else math.inf
-            )
             return integrate(self.integrands, request)
         with working_bits(bits + 32 + int(4 * scale)):
-            return self._added(point, arb(2) ** -bits, _MOST_ROUGH_TERMS if rough else _MOST_TERMS)
+            return self._added(point, request, bits)
 
-    def _added(self, point: Sequence[arb], tolerance: arb, most: int) -> Vector:
-        (integrand,), law = self.integrands, self.law
+    def _added(self, point: Sequence[arb], request: Request, bits: int) -> Vector:
+        (integrand,), law, tolerance = self.integrands, self.law, arb(2) ** -bits
         function = staged(law.arguments, (law.x,), (integrand.log_density, *integrand.observables))(*point)
-        totals, sizes, quiet = [ZERO] * (len(self.products) + 1), [ZERO] * (len(self.products) + 1), 0
-        before = sizes
-        for done, k in enumerate(whole_numbers(*ends_at(law, point))):
+        (low, high), rows = ends_at(law, point), list[Vector]()
+        sizes = before = [ZERO] * (len(self.products) + 1)
+        quiet, window = 0, Window(0.7 * bits + 10)
+        for k in whole_numbers(low, high):
             log, *values = function(arb(k))
-            terms = [weight := log.exp(), *(weight * value for value in values)]
-            totals, current = [t + term for t, term in zip(totals, terms, strict=True)], [t.abs_upper() for t in terms]
+            weight = log.exp()
+            rows.append([weight, *(weight * value for value in values)])
+            if len(rows) > _MOST_TERMS or not finite(rows[-1]):
+                raise Unresolved(f"the sum over {law.x} does not settle within {_MOST_TERMS} terms")
+            current = [term.abs_upper() for term in rows[-1]]
             sizes = [size + term for size, term in zip(sizes, current, strict=True)]
-            if done > most or not finite(terms):
-                raise Unresolved(f"the sum over {law.x} does not settle within {most} terms")
             # If the terms fall at least as 1/k², what is left is no more than k times the last.
-            small = all(term * (done + 1) <= size * tolerance for term, size in zip(current, sizes, strict=True))
+            small = all(term * len(rows) <= size * tolerance for term, size in zip(current, sizes, strict=True))
             quiet, before = quiet + 1 if small and not current[0] > 4 * before[0] else 0, current
             if quiet >= _QUIET:
-                return [widen(total, size * tolerance) for total, size in zip(totals, sizes, strict=True)]
-        return totals
+                break
+            if low is not None and high is None and len(rows) == _LISTED + 2 * window.inset:
+                # The window hands the endless rest over to a quadrature.
+                rows[_LISTED:] = [[t * s for t in row] for row, s in zip(rows[_LISTED:], window.shares(), strict=True)]
+                start = low + _LISTED
+                rest = Integrand(
+                    Cell((law.x,), ((sp.Integer(start), None),), ()),
+                    (*law.arguments, *_WINDOW),
+                    integrand.log_density + window.log_weight(law.x, 1, *_WINDOW),
+                    integrand.observables,
+                )
+                rows.append(
+                    integrate([rest], replace(request, values=(*point, window.width, arb(start + window.inset))))
+                )
+                break
+        columns = zip(*rows, strict=True)
+        return [widen(sum(column, ZERO), size * tolerance) for column, size in zip(columns, sizes, strict=True)]
 
 
 def _tidied(value: sp.Expr, law: Law) -> sp.Expr:

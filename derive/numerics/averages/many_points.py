@@ -19,7 +19,7 @@ from derive.symbolic.shared_parts import substitute
 
 _TOLERANCE = 1e-10  # of the rule's estimate, which its true error is far below
 _WORST = 1e-4  # for a point far out in a posterior, whose weight is as small. A single one has its error in its ball
-_FIRST_TERMS, _MOST_TERMS, _AT_ONCE = 64, 1 << 17, 1 << 16
+_FIRST_TERMS, _MOST_TERMS, _AT_ONCE = 64, 1 << 13, 1 << 16
 
 
 class ManyPoints:
@@ -81,7 +81,7 @@ class _Sum:
         numbers, length = whole_numbers(*ends), _FIRST_TERMS
         totals, rows = np.zeros((3, self.count, points.shape[1])), np.arange(points.shape[1])
         while len(rows) and len(x := np.array(list(islice(numbers, length)), float)):
-            if length > _MOST_TERMS or length * len(rows) > 64 * _MOST_TERMS:
+            if length > _MOST_TERMS or length * len(rows) > 1024 * _MOST_TERMS:
                 totals[..., rows] = np.nan
                 break
             parts = np.array_split(rows, len(rows) * length // _AT_ONCE + 1)

@@ -22,6 +22,7 @@ FEW_ROWS = 64  # up to here balls are as quick as doubles with their probes
 BLOCK = 1 << 14  # values whose intermediate results stay in the processor's cache
 SUM_ERROR = 2.0**-48  # of NumPy's pairwise sum over a block, relative to the sum of absolute values
 _PROBES = 12
+_INSISTING = 512  # bits: a search raises its precision so far only where doubles do not serve
 _MOST_IN_BALLS = 2_000  # rows that a rough search may take on balls, where doubles fail
 
 
@@ -77,7 +78,8 @@ class Rows(Observed):
 
 @lru_cache(maxsize=16)
 def _as_balls(rows: Rows, _bits: int) -> tuple[Vector, Vector]:
-    assert rows.exact is not None
+    if rows.exact is None:
+        return [arb(repr(x)) for x in rows.values.tolist()], [arb(w, w * SUM_ERROR) for w in rows.shares.tolist()]
     return [ball(x) for x, _ in rows.exact], [ball(share) for _, share in rows.exact]
 
 
@@ -102,11 +104,12 @@ class RowTable:
     def on_balls(self, *arguments: Any) -> Vector:
         *point, rows = arguments
         count = len(rows.values)
-        if rows.exact is None or (is_rough() and count > FEW_ROWS):
+        insists = current_bits() > _INSISTING and count <= _MOST_IN_BALLS
+        if not insists and (rows.exact is None or (is_rough() and count > FEW_ROWS)):
             found = self._rough(tuple(map(float, point)), rows)
             if found is not None and (finite(values := self._probed(point, rows, *found)) or values[0] < 0):
                 return values
-            if rows.exact is None or count > _MOST_IN_BALLS:
+            if count > _MOST_IN_BALLS:
                 return [NAN] * len(self._outside)
         values, shares = _as_balls(rows, current_bits())
         function = staged(*self._signature)(*point)

@@ -20,10 +20,10 @@ from derive.numerics.integrate.iterated import integrate
 from derive.numerics.sums.blocks import BITS, Block, Columns
 from derive.numerics.sums.branch_and_bound import BranchAndBound, Piece, islands
 from derive.numerics.sums.runs import smooth_parts
+from derive.numerics.sums.window import Window
 from derive.precision import current_bits, working_bits
 from derive.symbolic.cumulant_function import Cumulant, Measure
 from derive.symbolic.shared_parts import inner, parts
-from derive.symbolic.symbols import erfc
 
 Index = tuple[int, ...]
 _FEW_TERMS = 2_000  # and some for each bit; so many are added sooner than an integral is taken
@@ -127,7 +127,7 @@ def _by_method(search: BranchAndBound, nats: float) -> tuple[list[Block], list[l
             smooth.append(piece)
         elif piece.length < _SHORTEST_SMOOTH or not piece.columns.analytic:
             add_up([piece])
-        elif piece.is_smooth(search.weights, _inset(nats)):
+        elif piece.is_smooth(search.weights, Window(nats).inset):
             smooth.append(piece)
         else:
             for half in piece.pieces:
@@ -139,10 +139,6 @@ def _by_method(search: BranchAndBound, nats: float) -> tuple[list[Block], list[l
     stretches = list(islands(smooth))
     add_up([piece for stretch in stretches if not is_long(stretch) for piece in stretch])
     return listed, list(filter(is_long, stretches))
-
-
-def _inset(nats: float) -> int:
-    return int(nats) // 2 + 1
 
 
 class _Part:
@@ -170,18 +166,13 @@ class _Part:
         return [sum(column, ZERO) for column in terms.values()]
 
     def windowed(self, theta: Vector, order: int, centre: Vector, places: Sequence[Ball | None]) -> Vector:
-        """By Poisson's summation formula, terms that are analytic and tame in a strip sum to their integral.
-
-        Smooth windows hand the terms near each end to a direct sum, and the rest to quadrature.
-        """
-        nats = 0.7 * current_bits() + 10
-        width, inset = arb(nats).sqrt().mid() / 2, _inset(nats)  # inset = width·√nats
+        window = Window(0.7 * current_bits() + 10)
+        width, inset = window.width, window.inset
         ends = [(int(end.unique_fmpz()), s) for end, s in ((places[0], 1), (places[-1], -1)) if end is not None]
         middles = {side: arb(end + side * inset) for end, side in ends}
         totals = self.integrated(theta, order, centre, places, (width, middles.get(1, ZERO), middles.get(-1, ZERO)))
         for end, side in ends:
-            shares = [((j - inset) / width).erfc() / 2 for j in range(2 * inset)]
-            near = self.added(theta, order, centre, range(end, end + 2 * side * inset, side), shares)
+            near = self.added(theta, order, centre, range(end, end + 2 * side * inset, side), window.shares())
             totals = [total + value for total, value in zip(totals, near, strict=True)]
         return [widen(total, total * arb(2) ** (8 - current_bits())) for total in totals]
 
@@ -194,7 +185,7 @@ class _Part:
         part, x, (theta, centre), (width, *middles) = self.part, self.part.x, self._symbols, self._window
         density = part.log_carrier + inner(theta, part.statistic)
         for end, side, middle in zip((places[0], places[-1]), (1, -1), middles, strict=True):
-            density += sp.log(erfc(side * (middle - x) / width) / 2) if windowed and end is not None else 0
+            density += Window.log_weight(x, side, width, middle) if windowed and end is not None else 0
         offsets = [s - c for s, c in zip(part.statistic, centre, strict=True)]
         monomials = tuple(sp.Mul(*[offsets[axis] for axis in index]) for index in _indices(self.size, order)[1:])
         parameters = (*theta, *centre, *(self._window if windowed else ()))
