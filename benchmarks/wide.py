@@ -34,6 +34,7 @@ from typing import Any
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
+from densities import LAWS
 
 import derive
 import families
@@ -87,7 +88,8 @@ DECLARED = {
     "trinomial_pair": {"psi": "log(1 + 2*exp(a + b) + exp(2*a + 4*b))", "theta": "a b"},
     "conway_maxwell": {"psi": "log(Sum(exp(a*k)/factorial(k)^nu, (k, 0, oo)))", "theta": "a nu"},
 }
-NAMES = [*POINTS, *(name for name in families.__all__ if name not in {key.split(":")[0] for key in POINTS})]
+LISTED = {*(key.split(":")[0] for key in POINTS), *LAWS}  # the last have densities.py
+NAMES = [*POINTS, *(name for name in families.__all__ if name not in LISTED)]
 ESTIMATORS = ["mle", "bias-corrected", "mdl", "projected-bayes"]
 UNSIZED = ["declare", "geometry", "formula", "assumptions", "code", "quantity", "report"]
 FEATURES = [*UNSIZED, "expansion", *ESTIMATORS, "fit", "compile", "compare", "smml"]

@@ -9,7 +9,7 @@ HEAD = """# The catalogue
 
 Each entry is a function of `families` that returns a `Family`. On the command line, write
 `binomial:12` for `binomial(12)`. A constant given as a name, such as `"m"`, stays symbolic and is taken
-to be positive: formulas work, and numbers need a value.
+to be positive: formulas work, and numbers need a value. An entry with no statistic is a [general model](any-model.md).
 
 | Entry | Density | Standard parameters | Statistic |
 | --- | --- | --- | --- |
