@@ -35,7 +35,7 @@ class Compiled:
 
     def __call__(self, n: ArrayLike, means: ArrayLike, executor: Executor | None = None) -> Array:
         require_executor(executor)
-        size = self._batch.rule.geometry.size
+        size = len(self._batch.rule.likelihood.expected)
         counts, rows = _real(n, "n"), _real(means, "means")
         rows = rows.reshape(-1, 1) if size == 1 and rows.ndim < 2 else rows
         if rows.ndim not in (1, 2) or rows.shape[-1] != size:

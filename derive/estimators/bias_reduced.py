@@ -1,6 +1,7 @@
 """The root of an adjusted score: Firth's (1993) for the mean, and that of Kenne Pagui et al. (2017) for the median."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
@@ -112,6 +113,8 @@ class MeanReduced(Rule):
         return system_of(Bound(equations, self.geometry.theta, symbols, given))
 
     def solution(self, sample: Sample, digits: int | None, method: str) -> Solution:
+        if any(self._in_theta) and sample.located.inland:
+            return self._without_mle(sample)
         if not any(self._in_theta) or sample.located.place in (Place.GAP, Place.NO_PEAK):
             return maximum_likelihood(sample)
         # A mean on the boundary has no MLE to start from. It is reached from one with a further, central observation.
@@ -128,6 +131,35 @@ class MeanReduced(Rule):
                 theta = self._followed(theta, origin, goal, sample, reach)
             self.require_finite_moments(theta)
         return GivenTheta(sample, "newton", lambda bits: refine_root(self._system(stops[-1]), theta, bits))
+
+    def _without_mle(self, sample: Sample) -> Solution:
+        """The residual is shrunk to nothing from points on the likelihood's way out, which must lead to one root."""
+        system, natural, roots = self._system((1 / sample.n, *sample.mean)), self.geometry.model.natural, []
+
+        def shrunk(residuals: Vector, share: Ball) -> System:
+            def lessened(point: Vector) -> tuple[Vector, Sequence[Vector]]:
+                values, slopes = system(point)
+                return [value - (ONE - share) * r.mid() for value, r in zip(values, residuals, strict=True)], slopes
+
+            return lessened
+
+        with working_bits(96), roughly(not self.likelihood.has_mean):
+            for start in sample.located.inland:
+                system_at = partial(shrunk, system(start)[0])
+                with suppress(Unresolved):
+                    root, share = continue_root(
+                        system_at, start, lambda point: natural.side(point) > 0, arb(2) ** -12, 4 * _FEWEST_STRIDES
+                    )
+                    roots += [refine_root(system, root, 48)] if share >= 1 else []
+                if not roots:
+                    break
+            if not roots[1:] or not all(map(arb.overlaps, *roots)):
+                raise Unresolved(
+                    f"the likelihood has no maximum, since {sample.located.remark}, and no one root of the adjusted "
+                    "score was found without it"
+                )
+            self.require_finite_moments(theta := [x.mid() for x in roots[0]])
+        return GivenTheta(sample, "newton", partial(refine_root, system, theta))
 
     def _followed(
         self, start: Vector, origin: Sequence[sp.Expr], goal: Sequence[sp.Expr], sample: Sample, reach: int

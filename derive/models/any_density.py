@@ -140,10 +140,8 @@ class AnyDensity(General):
 
         at, count = dict(zip(self.theta, map(to_rational, self.start), strict=True)), 5
         if self.discrete:
-            first = self.form.ends[0] or sp.S.Zero
-            points = [
-                first + k * (self.form.ends[1] is None or first + k <= self.form.ends[1]) for k in (0, 0, 1, 2, 5)
-            ]
+            first, last = self.form.ends[0] or sp.S.Zero, self.form.ends[1]
+            points = [first + k if last is None else min(first + k, last) for k in (0, 0, 1, 2, 5)]
         else:
             variable, x, _ = self.law.stretches[0]
             places = [substitute([x], at | {variable: sp.Rational(k * k, 7)})[0] for k in range(1, count + 1)]

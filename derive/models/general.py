@@ -128,7 +128,7 @@ class General(Likelihood):
                         * bool(others)
                     )
             tested += finite(values)
-        if not tested:
+        if not tested and not region.constants:  # a trial value need not suit a constant, such as a number of trials
             raise InvalidInput(
                 f"the model is not regular: at {region.describe(point)} its Fisher information is infinite, or "
                 "cannot be found"

@@ -38,6 +38,7 @@ class Located(NamedTuple):
     theta: list[Ball]  # rough; where the search ended, if the mean is not interior
     others: Sequence[list[Ball]] = ()  # lower peaks
     remark: str = ""  # why there is no maximum, or in what sense this is one
+    inland: Sequence[list[Ball]] = ()  # moderate points on the way, where the likelihood rises out of the domain
 
 
 def magnitude(*expressions: sp.Expr) -> float:

@@ -31,6 +31,7 @@ from derive.symbolic.symbols import N
 
 _ROUGH_BITS = 16  # of a length that may come from doubles, and then gains nothing from more precision
 _ROW_BITS = 128  # where each value passes over the observations
+_PER_ROW = 64  # at this distance for each row, a gain that is linear in it passes a loss of N times its logarithm
 _RIDGE_VALUES = 1_500  # of the length, for one descent in search of a witness
 
 
@@ -150,10 +151,14 @@ class _MinimumSearch:
 
         The prior can outgrow the likelihood along a curved ridge, which no straight ray follows.
         """
-        size = self.geometry.size
-        for piece, surface, _, _ in self.problem.pieces if size > 1 and self.problem.rho.given != 1 else []:
+        size, distances = self.geometry.size, [6, 20, self.reach / 4]
+        if of_rows := not (self.sample.likelihood.has_mean or self.sample.likelihood.summed):
+            distances.append(_PER_ROW * float(self.sample.n))
+        for piece, surface, _, _ in (
+            self.problem.pieces if size > 1 and (of_rows or self.problem.rho.given != 1) else []
+        ):
             for level, side in product(range(size), (-1, 1)):
-                for distance in (6, 20, self.reach / 4):
+                for distance in distances:
                     y = [side * distance if k == level else 0.1 for k in range(size)]
                     point = [x.mid() for x in piece.cell.place(y)[0].values()]
                     held, values = point.pop(level), self.sample.values

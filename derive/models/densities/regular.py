@@ -88,7 +88,7 @@ def _implied_support(
     field = Field(known)
     for base in dict.fromkeys(must_be_positive(density)):
         linear = x in symbols_in(base) and base.is_polynomial(x) and sp.degree(base, x) == 1
-        if linear and symbols_in(base) & set(axes) and field.sign(base) <= 0:
+        if linear and symbols_in(base) & set(axes) and all(field.sign(base - gap) <= 0 for gap in (0, *known)):
             yield base
 
 

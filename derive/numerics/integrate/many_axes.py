@@ -19,10 +19,12 @@ from derive.numerics.optimize.all_peaks import PeakSearch
 from derive.numerics.optimize.minimise import Objective, Status, jet_of, minimise
 from derive.numerics.optimize.peak import Peak
 from derive.precision import working_bits
-from derive.symbolic.shared_parts import substitute
+from derive.symbolic.averages import Expectation
+from derive.symbolic.shared_parts import holds, substitute
 
 _BITS = 256
 _FAINT = 20  # nats below the digits asked for: there an observable that has no value is left out
+_AVERAGED_REACH = 30  # in the chart: further out, an expectation in the density is dear at every point
 _BULK = 0.75  # of the lattice's radius
 
 
@@ -60,14 +62,14 @@ class _Integral:
         """Survey each axis through the mode, and climb from far out and from the landmark."""
         several = Unresolved("the posterior has several peaks, and the lattice for more than three axes follows one")
         value, mode = objective.bind(objective.jet[:1], self.request.values).plain, list(map(arb, self.mode))
-        starts = []
+        starts, reach = [], arb(_AVERAGED_REACH if holds(Expectation, integrand.log_density) else 1e30)
         for k, spread in enumerate(np.sqrt((self.axes**2).sum(axis=1))):
 
             def height(y: Ball, k: int = k) -> Ball | None:
                 (found,) = value(*mode[:k], y, *mode[k + 1 :])
                 return -found.mid() if found.rad() < 0.01 else None
 
-            search = PeakSearch(height, arb(1e30), 0.2, 60)
+            search = PeakSearch(height, reach, 0.2, 60)
             search.explore(Peak(mode[k], arb(spread), self.height, (mode[k], mode[k])))
             if search.cuts():
                 raise several
@@ -75,7 +77,7 @@ class _Integral:
         if (landmark := self.request.landmark) is not None:
             there = Bound(self.chart.inverse, list(landmark)).plain(*landmark.values())
             starts.append([y.mid() for y in there])
-        for start in starts:
+        for start in (start for start in starts if max(map(abs, start)) < reach):
             try:
                 end, there, lowest = minimise(objective, self.request.values, start, self.request.reach)
             except Unresolved:

@@ -165,7 +165,7 @@ class _DampedNewton:
                     return Outcome(Status.LEVELS if decrement < 1e-6 else Status.SINKS, point, value)
                 longest = (15 * (size + 1) / max(abs(s.mid()) for s in step)).mid()
                 point, value, length, hit = self.search(point, step, value, weight, longest)
-                if decrement > self.huge and length >= longest:
+                if decrement > self.huge and length >= longest and size**8 > self.huge:  # else it only overshot
                     return Outcome(Status.PLUNGES, point, value)
                 blocked = blocked + 1 if hit else 0
                 if blocked >= most_blocked:
