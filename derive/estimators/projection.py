@@ -26,6 +26,7 @@ from derive.symbolic.shared_parts import substitute
 
 _MOST_STEPS = 30
 _QUICK_DIGITS = 6  # each node of the posterior costs an integral over the observation
+_BLURRED = 1e-3  # a step that is known no better, in those units, shows that the lattice ran out of nodes
 _NEAR = 3e-2  # after a Newton step this short, in standard deviations of one observation, every digit counts
 
 
@@ -141,6 +142,9 @@ class OntoDensity:
                 step = solve(hessian, values[:size])
                 if not finite(step) or not pivots(hessian)[-1] > 0:
                     break
+                blur = sum(abs(s.rad() * g.rad()) for s, g in zip(step, values, strict=False)).sqrt()
+                if size > 1 and digits <= 4 and blur > _BLURRED:
+                    raise Unresolved("the posterior is too far from normal for the lattice that the projection needs")
                 length = float(abs(sum(s * g for s, g in zip(step, values, strict=False)))) ** 0.5
                 if digits == working and length**2 < 10**-working:
                     return [widen(x + s, s * (8 * length)) for x, s in zip(point, step, strict=True)]

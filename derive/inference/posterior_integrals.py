@@ -35,6 +35,7 @@ from derive.symbolic.shared_parts import symbols_in
 from derive.symbolic.symbols import N
 
 QUICK_NODES, MOST_NODES = 10_000_000, 100_000_000
+_DEAR_NODES = 200  # times the digits to the power of the dimension, where each node is an integral itself
 MAX_NESTED = 3
 _ROUGH_DIGITS = 8  # what doubles give for a posterior over observations
 
@@ -210,7 +211,8 @@ class PosteriorIntegrals:
         rough = digits <= _ROUGH_DIGITS + 3
         with suppress(Unresolved) if self.dimension == 1 else nullcontext():
             if rough or self.dimension > 1:
-                return self.on_lattice(sample, digits, QUICK_NODES, [sp.S.Zero] * len(self.observables), further)
+                budget = int(_DEAR_NODES * max(digits, 4) ** max(self.dimension, 2))
+                return self.on_lattice(sample, digits, budget, [sp.S.Zero] * len(self.observables), further)
         with roughly(rough):
             return self.integrals(sample, digits, further=further)
 

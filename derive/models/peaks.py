@@ -85,7 +85,8 @@ class PeakFinder:
         peaks.sort(key=lambda peak: peak.value.mid())
         for end in lost:
             point = end.chart.theta(end.y)
-            if not any(other.value < self._value(point, mean) + SAME for other in (*peaks, *escapes)):
+            values = [*(peak.value for peak in peaks), *(escape.value for escape in escapes)]
+            if not any(value < self._value(point, mean) + SAME for value in values):
                 where = self.likelihood.geometry.wording.point(point)
                 raise Unresolved(f"the search for the likelihood's maximum leads to {where}, and does not settle there")
         return peaks, escapes

@@ -106,3 +106,10 @@ def test_a_curved_family_compiles_with_the_whole_statistic():
     means = np.array([[1.0, 2.0], [3.0, 11.0]])
     expected = (np.sqrt(means[:, 0] ** 2 + 4 * means[:, 1]) - means[:, 0]) / 2
     assert derive.mle(curve).compile()(12, means)[:, 0] == pytest.approx(expected, rel=1e-10)
+
+
+def test_a_likelihood_on_its_way_to_a_limit_does_not_hide_a_vanishing_information():
+    """As a and b grow, the beta-binomial becomes a binomial, and ln det g falls without bound."""
+    data = stats.betabinom(10, 1.4, 1.9).rvs(50, random_state=0)
+    with pytest.raises((derive.DoesNotExist, derive.PrecisionNotReached), match="bounded below"):
+        derive.mdl(families.beta_binomial(10)).fit(data)

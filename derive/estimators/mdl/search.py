@@ -32,6 +32,7 @@ from derive.symbolic.symbols import N
 _ROUGH_BITS = 16  # of a length that may come from doubles, and then gains nothing from more precision
 _ROW_BITS = 128  # where each value passes over the observations
 _PER_ROW = 64  # at this distance for each row, a gain that is linear in it passes a loss of N times its logarithm
+_ROW_REACH = 32  # of the axes that are not held, where each value passes over the observations
 _RIDGE_VALUES = 1_500  # of the length, for one descent in search of a witness
 
 
@@ -154,6 +155,7 @@ class _MinimumSearch:
         size, distances = self.geometry.size, [6, 20, self.reach / 4]
         if of_rows := not (self.sample.likelihood.has_mean or self.sample.likelihood.summed):
             distances.append(_PER_ROW * float(self.sample.n))
+        reach, most = (_ROW_REACH, _RIDGE_VALUES // 5) if of_rows else (2 * self.reach, _RIDGE_VALUES)
         for piece, surface, _, _ in (
             self.problem.pieces if size > 1 and (of_rows or self.problem.rho.given != 1) else []
         ):
@@ -163,9 +165,7 @@ class _MinimumSearch:
                     point = [x.mid() for x in piece.cell.place(y)[0].values()]
                     held, values = point.pop(level), self.sample.values
                     try:
-                        _, point, length = minimise(
-                            surface.holding(level), (*values, held), point, 2 * self.reach, _RIDGE_VALUES
-                        )
+                        _, point, length = minimise(surface.holding(level), (*values, held), point, reach, most)
                     except Unresolved:
                         break
                     if length < best.length:

@@ -25,6 +25,7 @@ from derive.symbolic.shared_parts import holds, substitute
 _BITS = 256
 _FAINT = 20  # nats below the digits asked for: there an observable that has no value is left out
 _AVERAGED_REACH = 30  # in the chart: further out, an expectation in the density is dear at every point
+_AVERAGED_VALUES = 60  # of such a density, for one climb
 _BULK = 0.75  # of the lattice's radius
 
 
@@ -62,7 +63,8 @@ class _Integral:
         """Survey each axis through the mode, and climb from far out and from the landmark."""
         several = Unresolved("the posterior has several peaks, and the lattice for more than three axes follows one")
         value, mode = objective.bind(objective.jet[:1], self.request.values).plain, list(map(arb, self.mode))
-        starts, reach = [], arb(_AVERAGED_REACH if holds(Expectation, integrand.log_density) else 1e30)
+        averaged, starts = holds(Expectation, integrand.log_density), []
+        reach, most = (arb(_AVERAGED_REACH), _AVERAGED_VALUES) if averaged else (arb(1e30), np.inf)
         for k, spread in enumerate(np.sqrt((self.axes**2).sum(axis=1))):
 
             def height(y: Ball, k: int = k) -> Ball | None:
@@ -73,13 +75,15 @@ class _Integral:
             search.explore(Peak(mode[k], arb(spread), self.height, (mode[k], mode[k])))
             if search.cuts():
                 raise several
-            starts += [[*mode[:k], mode[k] + far * spread, *mode[k + 1 :]] for far in (-40, -6, 6, 40)]
+            starts += [
+                [*mode[:k], mode[k] + far * spread, *mode[k + 1 :]] for far in (-6, 6, *(-40, 40) * (not averaged))
+            ]
         if (landmark := self.request.landmark) is not None:
             there = Bound(self.chart.inverse, list(landmark)).plain(*landmark.values())
             starts.append([y.mid() for y in there])
         for start in (start for start in starts if max(map(abs, start)) < reach):
             try:
-                end, there, lowest = minimise(objective, self.request.values, start, self.request.reach)
+                end, there, lowest = minimise(objective, self.request.values, start, self.request.reach, most)
             except Unresolved:
                 continue
             distance = np.abs(np.linalg.solve(self.axes, np.array([float(y) for y in there]) - self.mode)).max()

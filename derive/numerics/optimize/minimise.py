@@ -15,9 +15,10 @@ from derive.evaluation.balls import ONE, ZERO, Ball, Vector, dot, finite, pivots
 from derive.evaluation.on_balls import Bound
 from derive.failures import Unresolved
 from derive.numerics.optimize.newton import System, system_of
-from derive.precision import current_bits, working_bits
+from derive.precision import current_bits, is_rough, working_bits
 from derive.symbolic.shared_parts import Differentiator
 
+_BEYOND_DOUBLES = 512  # bits: an error that does not shrink above this comes from doubles, and never will
 _SAME_VALUE = 1e-9  # two searches that stop this near in value have met the same wall
 
 
@@ -90,6 +91,8 @@ class _DampedNewton:
         self.jet, self.value = objective.bind(objective.jet, values), objective.bind(objective.jet[:1], values)
         self.margins = objective.bind(objective.margins, values).plain
         self.bits, self.most_bits, self.huge = 96, 16 * int(reach) + 4096, arb(reach).exp()
+        if is_rough() and most_values < math.inf:  # each value passes over rows, or is an integral
+            self.most_bits = min(self.most_bits, 2 * int(reach) + 512)
 
     @cached_property
     def barrier(self) -> Bound:
@@ -102,12 +105,16 @@ class _DampedNewton:
 
     def direction(self, point: Vector, weight: Ball) -> tuple[Ball, list[Ball], Ball, list[Ball]]:
         """The value, the step, the decrement and the pivots, at a precision that leaves them all meaningful."""
-        size = len(point)
+        size, error = len(point), arb.pos_inf()
         for self.bits in rising_bits(self.bits, self.most_bits):  # noqa: B020
             with working_bits(self.bits):
                 values = self.guided(self.jet.filled(*point), point, weight)
                 gradient, hessian = values[1 : size + 1], square(values[size + 1 :])
                 found = pivots(hessian)
+                if is_rough() and self.bits > _BEYOND_DOUBLES and finite(values):
+                    if not (largest := max(value.rad() for value in values)) < error / 2 and not largest.is_zero():
+                        break
+                    error = largest
                 if max(map(abs, point)) > self.reach and all(abs(v) * self.huge**2 < 1 for v in values[1:]):
                     return values[0], [ZERO] * size, self.huge**-2, [ZERO]  # level, beyond any precision
                 singular = self.bits > 4 * self.reach and found[-1].contains(0)

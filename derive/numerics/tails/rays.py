@@ -202,8 +202,11 @@ class Ray:
         if (exact := self.exact_growth(weights, integral)) is not Growth.UNKNOWN:
             return Verdict(exact, Certainty.PROVED)
         growth = self._with_sums_measured(weights, integral, landmark) if self.summed else None
-        if growth is None and holds(Expectation, *self.terms) and self._outweighs_expectations(weights, integral):
-            growth = Growth.FALLS
+        if growth is None and holds(Expectation, *self.terms):
+            if self._outweighs_expectations(weights, integral):
+                growth = Growth.FALLS
+            elif (unbounded := self._without_bounded_terms(weights)) != list(weights):
+                weights, landmark = unbounded, None
         return Verdict(growth or self._at_stations(weights, integral, landmark), Certainty.CHECKED)
 
     def growth_or_nearer(
@@ -256,6 +259,12 @@ class Ray:
             return (explicit + explicit.scale.bounded(widen(ZERO, rate), explicit.scale.logarithms[0])).growth
 
         return apart.exactly(question) == -1
+
+    def _without_bounded_terms(self, weights: Weights) -> list[sp.Expr]:
+        """On its way to a limit, a likelihood would outweigh all else at the few stations that can be reached."""
+        alone = ([w * int(j == k) for j, w in enumerate(weights)] for k in range(len(weights)))
+        bounded = [self.exact_growth(own) is Growth.LEVEL for own in alone]
+        return [sp.S.Zero if level else weight for weight, level in zip(weights, bounded, strict=True)]
 
     @property
     def _first(self) -> Weights:
