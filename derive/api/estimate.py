@@ -52,8 +52,12 @@ class Estimate(Displayed):
         self._model.require_full("the mean parameter η")
         return self._certified("eta")
 
-    @public
     def _certified(self, key: str, fewer: int | None = None) -> tuple[mpmath.mpf, ...]:
+        """What is known does not wait for another thread's computation."""
+        return known if isinstance(known := self._known.get(key), tuple) else self._certify(key, fewer)
+
+    @public
+    def _certify(self, key: str, fewer: int | None) -> tuple[mpmath.mpf, ...]:
         if key not in self._known:
             solution, functions = self.solution, self._functions[key.removeprefix("errors in ")]
             if key.startswith("errors in "):

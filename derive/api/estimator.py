@@ -216,7 +216,7 @@ class Estimator:
         >>> derive.projected_bayes(families.bernoulli(), "jeffreys").expansion(order=2).terms
         ((p,), (1/2 - p,), (p - 1/2,))
         """
-        coords = coords or ("standard" if self.family.model.form else "eta")
+        coords = coords if coords is not None else "standard" if self.family.model.form else "eta"
         return series_of(self, "estimate", coords, order, written_in, definitions, symbols)
 
     def bias(

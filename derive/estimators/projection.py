@@ -142,7 +142,7 @@ class OntoDensity:
                 step = solve(hessian, values[:size])
                 if not finite(step) or not pivots(hessian)[-1] > 0:
                     break
-                blur = sum(abs(s.rad() * g.rad()) for s, g in zip(step, values, strict=False)).sqrt()
+                blur = dot([s.rad() for s in step], [g.rad() for g in values[:size]]).sqrt()
                 if size > 1 and digits <= 4 and blur > _BLURRED:
                     raise Unresolved("the posterior is too far from normal for the lattice that the projection needs")
                 length = float(abs(sum(s * g for s, g in zip(step, values, strict=False)))) ** 0.5

@@ -35,7 +35,7 @@ SPECIAL = [
     (derive.bias_corrected, families.zeta, 20, [-0.4]),
 ]
 SWEPT = {
-    "plain": """bernoulli categorical zero_truncated_poisson negative_binomial logarithmic rayleigh weibull lindley
+    "plain": """bernoulli categorical zero_truncated_poisson geometric logarithmic rayleigh weibull lindley
         continuous_bernoulli hyperbolic_secant normal inverse_gaussian wishart""",
     "special": "gamma von_mises",
 }
