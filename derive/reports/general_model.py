@@ -91,7 +91,7 @@ class GeneralSteps(FamilySteps):
     def geometry_steps(self, with_skewness: bool) -> Iterator[Any]:
         yield from self.scores()
         words = (
-            r"Let $\ell = \ln f$, and let indices refer to @. Entries that are not listed are zero or follow "
+            r"With $\ell = \ln f$, indices refer to @. Entries that are not listed are zero or follow "
             r"by symmetry. "
             r"The Fisher information $g_{ij} = \mathrm{E}[\ell_i \ell_j]$ of one observation is"
         )
@@ -124,7 +124,8 @@ class GeneralSteps(FamilySteps):
             yield Heading(title[0].upper() + title[1:], level)
             words = _DEFINITIONS.get(rule.kind, "")
             if rule.shifts_mle:
-                lead = say(f"{words} In terms of the MLE, to order $1/N$:")
+                formal = ", as a formal series that does not show that it exists" * (rule.prior is not None)
+                lead = say(f"{words} In terms of the MLE, to order $1/N${formal}:")
                 yield self._series(lead, rule, "estimate", target, min(order, 1))
             if not rule.shifts_mle or order > 1:
                 lead = say(f"{words} Its bias is".lstrip() if not rule.shifts_mle else "Its bias is")

@@ -10,6 +10,7 @@ import sympy as sp
 from derive import limits
 
 _LARGEST = 1_000
+_LONGEST_ROOT = 10**6  # sympy raises the prime factors of a base to the numerator of a fractional power
 
 
 class _Unevaluated:
@@ -34,7 +35,7 @@ _UNEVALUATED: dict[Callable[..., sp.Basic], type] = {kind.__bases__[1]: kind for
 
 
 class large_power(sp.Function):
-    """A positive constant to a large rational power."""
+    """A positive constant to a rational power that is large, or has a long denominator."""
 
     nargs = 2
     is_positive = True
@@ -52,9 +53,12 @@ class large_power(sp.Function):
 
 def is_large_power(base: sp.Expr, exponent: sp.Expr) -> bool:
     factor = base.as_coeff_Mul()[0]
-    if not (exponent.is_Rational and factor.is_Rational and abs(exponent) > _LARGEST):
+    if not (exponent.is_Rational and factor.is_Rational):
         return False
-    return bool(abs(exponent) * math.log10(max(abs(factor.p), factor.q)) > limits.NUMBER_DIGITS)
+    digits = math.log10(max(abs(factor.p), factor.q))
+    if exponent.q > _LONGEST_ROOT:
+        return digits > 0
+    return bool(abs(exponent) > _LARGEST and abs(exponent) * digits > limits.NUMBER_DIGITS)
 
 
 def applied(function: Callable[..., sp.Basic], *arguments: sp.Basic) -> sp.Basic:
