@@ -12,6 +12,8 @@ from functools import cached_property
 import mpmath
 from flint import ctx
 
+ROUGH_BITS = 16  # of a value that may come from doubles, and then gains nothing from more precision
+BEYOND_DOUBLES = 512  # bits: a rough search raises its precision so far only where doubles do not serve
 _LOCK = threading.RLock()
 _SAVED: list[tuple[int, int, int]] = []  # the precisions around the blocks that are open, outermost first
 SERIES_TERMS = 64

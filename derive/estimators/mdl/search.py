@@ -25,11 +25,10 @@ from derive.numerics.domains.features import find_features
 from derive.numerics.optimize.minimise import Objective, Status, jet_of, minimise
 from derive.numerics.optimize.newton import refine_root
 from derive.numerics.tails.rays import Growth
-from derive.precision import roughly, working_bits
+from derive.precision import ROUGH_BITS, roughly, working_bits
 from derive.symbolic.shared_parts import substitute
 from derive.symbolic.symbols import N
 
-_ROUGH_BITS = 16  # of a length that may come from doubles, and then gains nothing from more precision
 _ROW_BITS = 128  # where each value passes over the observations
 _PER_ROW = 64  # at this distance for each row, a gain that is linear in it passes a loss of N times its logarithm
 _ROW_REACH = 32  # of the axes that are not held, where each value passes over the observations
@@ -290,7 +289,7 @@ class _MinimumSearch:
             found = locate(self.bits)
             with working_bits(2 * self.bits):
                 at = partial(surface.objective.bind([surface.length], values).filled, *[x.mid() for x in found])
-                grain = arb(2) ** -(self.bits if self.sample.likelihood.has_mean else _ROUGH_BITS)
+                grain = arb(2) ** -(self.bits if self.sample.likelihood.has_mean else ROUGH_BITS)
                 (length,) = sharpen(at, lambda got: got[0].rad() < (1 + abs(got[0].mid())) * grain)
                 if not length.is_finite():
                     raise PrecisionNotReached("the description length cannot be evaluated at its minimum", 0)

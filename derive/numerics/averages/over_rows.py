@@ -15,14 +15,13 @@ from derive.evaluation.balls import NAN, ZERO, Ball, Vector, dot, finite, log_si
 from derive.evaluation.on_arrays import Array, vectorised
 from derive.evaluation.on_balls import ball, staged
 from derive.failures import Unresolved
-from derive.precision import current_bits, is_rough, working_bits
+from derive.precision import BEYOND_DOUBLES, current_bits, is_rough, working_bits
 from derive.symbolic.averages import Law, Observed, Product, SampleMean
 
 FEW_ROWS = 64  # up to here balls are as quick as doubles with their probes
 BLOCK = 1 << 14  # values whose intermediate results stay in the processor's cache
 SUM_ERROR = 2.0**-48  # of NumPy's pairwise sum over a block, relative to the sum of absolute values
 _PROBES = 12
-_INSISTING = 512  # bits: a search raises its precision so far only where doubles do not serve
 _MOST_IN_BALLS = 2_000  # rows that a rough search may take on balls, where doubles fail
 
 
@@ -104,7 +103,7 @@ class RowTable:
     def on_balls(self, *arguments: Any) -> Vector:
         *point, rows = arguments
         count = len(rows.values)
-        insists = current_bits() > _INSISTING and count <= _MOST_IN_BALLS
+        insists = current_bits() > BEYOND_DOUBLES and count <= _MOST_IN_BALLS
         if not insists and (rows.exact is None or (is_rough() and count > FEW_ROWS)):
             found = self._rough(tuple(map(float, point)), rows)
             if found is not None and (finite(values := self._probed(point, rows, *found)) or values[0] < 0):

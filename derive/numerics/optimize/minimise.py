@@ -15,10 +15,9 @@ from derive.evaluation.balls import ONE, ZERO, Ball, Vector, dot, finite, pivots
 from derive.evaluation.on_balls import Bound
 from derive.failures import Unresolved
 from derive.numerics.optimize.newton import System, system_of
-from derive.precision import current_bits, is_rough, working_bits
+from derive.precision import BEYOND_DOUBLES, current_bits, is_rough, working_bits
 from derive.symbolic.shared_parts import Differentiator
 
-_BEYOND_DOUBLES = 512  # bits: an error that does not shrink above this comes from doubles, and never will
 _SAME_VALUE = 1e-9  # two searches that stop this near in value have met the same wall
 
 
@@ -111,7 +110,7 @@ class _DampedNewton:
                 values = self.guided(self.jet.filled(*point), point, weight)
                 gradient, hessian = values[1 : size + 1], square(values[size + 1 :])
                 found = pivots(hessian)
-                if is_rough() and self.bits > _BEYOND_DOUBLES and finite(values):
+                if is_rough() and self.bits > BEYOND_DOUBLES and finite(values):
                     if not (largest := max(value.rad() for value in values)) < error / 2 and not largest.is_zero():
                         break
                     error = largest

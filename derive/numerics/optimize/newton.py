@@ -20,18 +20,17 @@ from derive.evaluation.balls import (
 )
 from derive.evaluation.on_balls import Bound
 from derive.failures import Unresolved
-from derive.precision import current_bits, is_rough, working_bits
+from derive.precision import ROUGH_BITS, current_bits, is_rough, working_bits
 
 System = Callable[[Vector], tuple[Vector, Sequence[Vector]]]  # residuals and their Jacobian
 _MOST_STRIDES = 2_000
-_ROUGH_BITS = 16  # of a Jacobian that may come from doubles, and then gains nothing from more precision
 
 
 def system_of(bound: Bound) -> System:
     """From residuals followed by their Jacobian, row by row."""
 
     def system(point: Vector) -> tuple[Vector, Sequence[Vector]]:
-        size, grain = len(point), arb(2) ** -(_ROUGH_BITS if is_rough() else current_bits() // 2)
+        size, grain = len(point), arb(2) ** -(ROUGH_BITS if is_rough() else current_bits() // 2)
 
         def sharp(values: Vector) -> bool:
             """Next to a removable singularity, the Jacobian costs several times the bits of the point."""
