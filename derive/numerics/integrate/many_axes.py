@@ -24,7 +24,7 @@ from derive.symbolic.shared_parts import holds, substitute
 
 _BITS = 256
 _FAINT = 20  # nats below the digits asked for: there an observable that has no value is left out
-_AVERAGED_REACH = 30  # in the chart: further out, an expectation in the density is dear at every point
+_AVERAGED_REACH = 30  # in the chart, past the mode: further out, an expectation in the density is dear at every point
 _AVERAGED_VALUES = 60  # of such a density, for one climb
 _BULK = 0.75  # of the lattice's radius
 
@@ -64,14 +64,18 @@ class _Integral:
         several = Unresolved("the posterior has several peaks, and the lattice for more than three axes follows one")
         value, mode = objective.bind(objective.jet[:1], self.request.values).plain, list(map(arb, self.mode))
         averaged, starts = holds(Expectation, integrand.log_density), []
-        reach, most = (arb(_AVERAGED_REACH), _AVERAGED_VALUES) if averaged else (arb(1e30), np.inf)
-        for k, spread in enumerate(np.sqrt((self.axes**2).sum(axis=1))):
+        spreads = np.sqrt((self.axes**2).sum(axis=1))
+        reaches, most = np.full(self.size, 1e30), np.inf
+        if averaged:  # an axis with no bounds is in the data's units, and not on a logarithmic scale
+            free = np.array([bounds == (None, None) for bounds in integrand.cell.bounds])
+            reaches, most = np.abs(self.mode) + _AVERAGED_REACH * (1 + free * spreads), _AVERAGED_VALUES
+        for k, spread in enumerate(spreads):
 
             def height(y: Ball, k: int = k) -> Ball | None:
                 (found,) = value(*mode[:k], y, *mode[k + 1 :])
                 return -found.mid() if found.rad() < 0.01 else None
 
-            search = PeakSearch(height, reach, 0.2, 60)
+            search = PeakSearch(height, arb(reaches[k]), 0.2, 60)
             search.explore(Peak(mode[k], arb(spread), self.height, (mode[k], mode[k])))
             if search.cuts():
                 raise several
@@ -81,7 +85,7 @@ class _Integral:
         if (landmark := self.request.landmark) is not None:
             there = Bound(self.chart.inverse, list(landmark)).plain(*landmark.values())
             starts.append([y.mid() for y in there])
-        for start in (start for start in starts if max(map(abs, start)) < reach):
+        for start in (start for start in starts if (np.abs(list(map(float, start))) < reaches).all()):
             try:
                 end, there, lowest = minimise(objective, self.request.values, start, self.request.reach, most)
             except Unresolved:
