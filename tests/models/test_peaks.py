@@ -113,3 +113,12 @@ def test_a_likelihood_on_its_way_to_a_limit_does_not_hide_a_vanishing_informatio
     data = stats.betabinom(10, 1.4, 1.9).rvs(50, random_state=0)
     with pytest.raises((derive.DoesNotExist, derive.PrecisionNotReached), match="bounded below"):
         derive.mdl(families.beta_binomial(10)).fit(data)
+
+
+def test_a_sum_goes_on_through_the_valley_between_two_modes():
+    density = "(exp(-a)*a^x + exp(-200*a)*(200*a)^x)/(2*x!)"
+    family = derive.Family.from_density(density, parameters="a", support="x >= 0, integer", domain="1/2 < a < 2")
+    estimate = derive.mle(family).fit([1, 2, 200, 210], digits=10)
+    # The modes do not overlap, so each count shows which Poisson it is from.
+    assert float(estimate.standard["a"]) == pytest.approx(413 / 402, rel=1e-9)
+    assert float(estimate.standard_errors["a"]) == pytest.approx((413 / 402 / 402) ** 0.5, rel=1e-6)

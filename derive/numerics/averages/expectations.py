@@ -143,7 +143,8 @@ class ExpectationTable:
             # If the terms fall at least as 1/k², what is left is no more than k times the last.
             small = all(term * len(rows) <= size * tolerance for term, size in zip(current, sizes, strict=True))
             quiet, before = quiet + 1 if small and not current[0] > 4 * before[0] else 0, current
-            if quiet >= _QUIET:
+            missing = law.whole and low is not None and sizes[0] < 1 - tolerance * 2**24  # as behind a deep valley
+            if quiet >= _QUIET and not missing:
                 break
             if low is not None and high is None and len(rows) == _LISTED + 2 * window.inset:
                 # The window hands the endless rest over to a quadrature.
